@@ -1,0 +1,5 @@
+import sys
+
+from kernelrank.cli import main
+
+sys.exit(main())

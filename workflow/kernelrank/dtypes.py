@@ -1,0 +1,74 @@
+"""NumPy dtypes, with bfloat16 and fp8 from ml_dtypes, and the C++ types that match them."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+DType = np.dtype[Any]
+
+SCALARS = {
+    "bool": "bool",
+    "char": "int8",
+    "signed char": "int8",
+    "unsigned char": "uint8",
+    "short": "int16",
+    "unsigned short": "uint16",
+    "int": "int32",
+    "unsigned int": "uint32",
+    "long": "int64",
+    "unsigned long": "uint64",
+    "long long": "int64",
+    "unsigned long long": "uint64",
+    "float": "float32",
+    "double": "float64",
+    "__half": "float16",
+    "__nv_bfloat16": "bfloat16",
+    "__nv_fp8_e4m3": "float8_e4m3fn",
+    "__nv_fp8_e5m2": "float8_e5m2",
+}
+VECTOR = re.compile(r"(u?)(char|short|int|long|longlong|float|double|__half|__nv_bfloat16)[1-4](?:_\d+a)?")
+ALSO_TAKES = {"char": {"uint8"}, "unsigned char": {"bool"}, "float2": {"complex64"}, "double2": {"complex128"}}
+
+
+def resolve(dtype: Any) -> DType:
+    if isinstance(dtype, str) and dtype.startswith(("bfloat", "float8")):
+        import ml_dtypes  # noqa: F401  (registers these names with NumPy; slow to import)
+    resolved: DType = np.dtype(dtype)
+    return resolved
+
+
+def is_extended(dtype: DType) -> bool:
+    return dtype.type.__module__ == "ml_dtypes"
+
+
+def is_float(dtype: DType) -> bool:
+    return dtype.kind in "fc" or (is_extended(dtype) and "float" in dtype.name)
+
+
+def finfo(dtype: DType) -> Any:
+    if is_extended(dtype):
+        import ml_dtypes
+
+        return ml_dtypes.finfo(dtype)
+    return np.finfo(dtype)
+
+
+def storage(dtype: DType) -> DType:
+    """A dtype of the same size that NumPy, CuPy and DLPack all handle."""
+    return np.dtype(f"u{dtype.itemsize}") if is_extended(dtype) else dtype
+
+
+def pointee(c_type: str) -> str | None:
+    """What a pointer type points to, without qualifiers; None if it is no pointer."""
+    bare = re.sub(r"\b(const|volatile|restrict)\b", "", c_type).strip()
+    return bare[:-1].strip() if bare.endswith("*") else None
+
+
+def accepted_by(element: str) -> set[str] | None:
+    """Names of the dtypes that a pointer to `element` takes. None for void and structs, which take any."""
+    scalar = element
+    if vector := VECTOR.fullmatch(element):
+        scalar = ("unsigned " if vector[1] else "") + vector[2].replace("longlong", "long long")
+    scalar = re.sub(r"^__nv_fp8x[24]", "__nv_fp8", scalar)
+    return {SCALARS[scalar], *ALSO_TAKES.get(element, ())} if scalar in SCALARS else None

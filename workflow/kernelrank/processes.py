@@ -1,0 +1,82 @@
+"""Child processes that end with all their own children."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelrank import files
+
+# The end of a log holds the error; the rest stays in the file.
+TAIL_CHARACTERS = 1500
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int | None  # None if the time ran out
+    output: str
+
+    @property
+    def tail(self) -> str:
+        text = self.output.strip()
+        return text if len(text) <= TAIL_CHARACTERS else "…" + text[-TAIL_CHARACTERS:]
+
+    def describe(self) -> str:
+        if self.code is None:
+            cause = "ran out of time"
+        elif self.code < 0:
+            cause = f"was ended by signal {-self.code} ({signal.strsignal(-self.code)})"
+            cause += ", which often means that the host ran out of memory" if -self.code == signal.SIGKILL else ""
+        else:
+            cause = f"exited with status {self.code}"
+        return f"{cause}:\n{self.tail}" if self.tail else cause
+
+
+@contextlib.contextmanager
+def started(
+    command: Sequence[str], log: Path, env: Mapping[str, str] | None = None, cwd: str | None = None
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """Start `command` with its output in `log`. Leaving the block ends it and whatever it started."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=env, cwd=cwd, start_new_session=True
+        )
+    try:
+        yield process
+    finally:
+        _end(process)
+
+
+def run(
+    command: Sequence[str],
+    log: Path,
+    timeout_s: float | None,
+    env: Mapping[str, str] | None = None,
+    cwd: str | None = None,
+) -> Finished:
+    try:
+        with started(command, log, env, cwd) as process:
+            code: int | None = process.wait(timeout_s)
+    except subprocess.TimeoutExpired:
+        code = None
+    except (FileNotFoundError, PermissionError) as error:
+        return Finished(127, f"{error.filename}: {error.strerror}")
+    return Finished(code, files.read_text(log))
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    if process.poll() is None:
+        import psutil
+
+        # Profilers and launchers start sessions of their own, which the group signal below would miss.
+        with contextlib.suppress(psutil.Error):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    child.kill()
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
