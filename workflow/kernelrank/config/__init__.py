@@ -1,0 +1,1 @@
+"""config/variants.yaml, read into validated Study, Variant and Target records."""

@@ -1,0 +1,141 @@
+"""A YAML file as dicts, lists and strings, with the line of every key.
+
+Scalars stay text here and get their type from the schema, so a variant may be called `off` or `1.10`.
+"""
+
+import difflib
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from kernelrank import files
+from kernelrank.errors import KernelrankError
+
+# 200 variants take about 30 kB and 2,000 values, six levels deep.
+MAX_FILE_BYTES = 1 << 20
+MAX_VALUES = 100_000
+MAX_DEPTH = 32
+
+Keys = tuple[str | int, ...]
+
+
+@dataclass(frozen=True)
+class Place:
+    """A position in the file, for errors."""
+
+    path: str
+    lines: dict[Keys, int]
+    keys: Keys = ()
+
+    def __truediv__(self, key: str | int) -> "Place":
+        return Place(self.path, self.lines, (*self.keys, key))
+
+    def error(self, message: str) -> KernelrankError:
+        prefixes = (self.keys[:length] for length in range(len(self.keys), 0, -1))
+        line = next((self.lines[keys] for keys in prefixes if keys in self.lines), 1)
+        where = ".".join(str(key) for key in self.keys)
+        return KernelrankError(f"{self.path}:{line}: {where + ': ' if where else ''}{message}")
+
+    def require(self, name: str, known: Iterable[str], what: str) -> str:
+        if name not in known:
+            raise self.error(unknown(what, name, known))
+        return name
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    options = list(known)
+    near = difflib.get_close_matches(name, options, n=1)
+    hint = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(options)}." if options else ""
+    return f"unknown {what} {name!r}. {hint}".strip()
+
+
+def read(path: str) -> tuple[Any, Place]:
+    data = files.read_bytes(path, MAX_FILE_BYTES + 1)
+    if len(data) > MAX_FILE_BYTES:
+        raise KernelrankError(f"{path}:1: the file is larger than {MAX_FILE_BYTES:,} bytes. Use anchors or sweeps.")
+    text = files.decode(data)
+    try:
+        yaml = YAML(typ="safe", pure=True)
+        yaml.composer.warn_double_anchors = False
+        root = yaml.compose(text)
+    except YAMLError as error:
+        raise _syntax_error(path, text, error) from None
+    except RecursionError:
+        raise KernelrankError(f"{path}:1: values are nested more than {MAX_DEPTH} deep") from None
+    builder = _Builder(path)
+    return (builder.build(root, ()) if root else None), Place(path, builder.lines)
+
+
+def _syntax_error(path: str, text: str, error: YAMLError) -> KernelrankError:
+    if not isinstance(error, MarkedYAMLError) or not error.problem_mark:
+        line = text.count("\n", 0, getattr(error, "position", 0)) + 1
+        return KernelrankError(f"{path}:{line}: {str(error).splitlines()[0]}. Save the file as plain text.")
+    line = error.problem_mark.line + 1
+    content = [*text.split("\n"), ""][line - 1]
+    if "\t" in content:
+        remedy = "YAML does not allow tabs here; use spaces."
+    elif re.search(r":\s+[>{*%]", content):
+        remedy = 'Put a value that begins with >, {, * or % in quotes, as in speedup: ">= 1.05".'
+    elif error.context_mark and error.context_mark.line + 1 != line:
+        remedy = f"Check the indentation, brackets and quotes from line {error.context_mark.line + 1} on."
+    else:
+        remedy = "Check the indentation, brackets and quotes."
+    return KernelrankError(f"{path}:{line}: not valid YAML: {error.problem}. {remedy}")
+
+
+class _Builder:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.lines: dict[Keys, int] = {}
+        self.visited = 0
+
+    def error(self, node: Node, message: str) -> KernelrankError:
+        return KernelrankError(f"{self.path}:{node.start_mark.line + 1}: {message}")
+
+    def visit(self, node: Node, depth: int) -> None:
+        self.visited += 1
+        if self.visited > MAX_VALUES:
+            raise self.error(node, f"aliases expand to more than {MAX_VALUES:,} values. Nest fewer of them.")
+        if depth > MAX_DEPTH:
+            raise self.error(node, f"values are nested more than {MAX_DEPTH} deep. Does an alias contain itself?")
+
+    def build(self, node: Node, keys: Keys) -> Any:
+        self.visit(node, len(keys))
+        if isinstance(node, ScalarNode):
+            return None if str(node.tag).endswith(":null") else node.value
+        built: dict[str | int, Any] = {}
+        children: Iterable[tuple[str | int, tuple[Node, Node]]]
+        if isinstance(node, SequenceNode):
+            children = ((index, (item, item)) for index, item in enumerate(node.value))
+        else:
+            children = self.entries(node, len(keys)).items()
+        for name, (key, value) in children:
+            self.lines[(*keys, name)] = key.start_mark.line + 1
+            built[name] = self.build(value, (*keys, name))
+        return list(built.values()) if isinstance(node, SequenceNode) else built
+
+    def entries(self, node: Node, depth: int) -> dict[str, tuple[Node, Node]]:
+        """A mapping's own entries over those that it merges with `<<`."""
+        if not isinstance(node, MappingNode):
+            raise self.error(node, "<< merges mappings only")
+        own: dict[str, tuple[Node, Node]] = {}
+        merged: dict[str, tuple[Node, Node]] = {}
+        for key, value in node.value:
+            self.visit(key, depth)
+            if not isinstance(key, ScalarNode):
+                raise self.error(key, "a key must be plain text. Put a value that contains {braces} in quotes.")
+            if str(key.tag).endswith(":merge"):
+                for source in value.value if isinstance(value, SequenceNode) else [value]:
+                    for name, entry in self.entries(source, depth + 1).items():
+                        merged.setdefault(name, entry)
+            elif key.value in own:
+                first = own[key.value][0].start_mark.line + 1
+                raise self.error(key, f"duplicate key {key.value!r}, first on line {first}. Rename or remove one.")
+            else:
+                own[key.value] = (key, value)
+        return merged | own

@@ -1,0 +1,140 @@
+"""variants.yaml to studies. The first mistake raises one error with its file, line and remedy."""
+
+import ast
+import os
+import re
+import unicodedata
+
+from kernelrank import files
+from kernelrank.config import bounds, document, schema
+from kernelrank.config.document import Place
+from kernelrank.config.expressions import ExpressionError
+from kernelrank.config.model import BEST, CLOCKS, DEFAULT_SIZE, Study, Target, Values, Variant
+from kernelrank.config.schema import StudyEntry, TargetEntry
+from kernelrank.config.variants import existing_file, require_matches, resolve_variant
+from kernelrank.errors import KernelrankError
+from kernelrank.layout import slug
+
+DEFAULT_PATH = "config/variants.yaml"
+MAX_NAME_LENGTH = 120
+METRIC_ALIASES = {"lines": "lines_of_code", "loc": "lines_of_code"}
+
+
+def load_studies(path: str = DEFAULT_PATH, only: list[str] | None = None) -> dict[str, Study]:
+    if not os.path.exists(path):
+        raise KernelrankError(f"{path}: no such file. Run in a project's root, or make one with `kernelrank init DIR`.")
+    data, root = document.read(path)
+    entries = schema.validate(data, root).studies
+    for name in only or []:
+        (root / "studies").require(name, entries, "study")
+    return {
+        name: _study(name, entry, root / "studies" / name) for name, entry in entries.items() if not only or name in only
+    }
+
+
+def _study(name: str, entry: StudyEntry, place: Place) -> Study:
+    _check_name(name, place)
+    sizes = _sizes(entry, place)
+    for pattern in entry.depends:
+        require_matches(pattern, place / "depends")
+    variants = {}
+    for variant_name in entry.variants:
+        _check_name(variant_name, place / "variants" / variant_name)
+        variants[variant_name] = resolve_variant(variant_name, entry, sizes, place / "variants" / variant_name)
+    problem = entry.problem and existing_file(entry.problem, place / "problem")
+    if problem:
+        _check_problem(problem, next(iter(sizes.values())))
+    elif any(variant.kind in ("cuda", "python") for variant in variants.values()):
+        raise place.error("add `problem:`, the file with inputs() and reference() that kernels are checked against")
+    if entry.tie >= 1:
+        raise (place / "tie").error("a tie is a share: write 0.02 or 2%")
+    final_sizes = [(place / "final").require(entry.final, sizes, "size")] if entry.final else list(sizes)
+    metrics = {metric for variant in variants.values() if variant.program for metric in variant.program.metrics}
+    return Study(
+        name=name,
+        problem=problem,
+        sizes=sizes,
+        check_sizes=entry.check_sizes,
+        variants=variants,
+        baseline=(place / "baseline").require(entry.baseline or next(iter(variants)), variants, "baseline"),
+        final_sizes=final_sizes,
+        rank_by=_rank_by(entry, variants, final_sizes, metrics, place / "rank_by"),
+        tie=entry.tie,
+        time_budget_s=entry.time_budget,
+        recording=entry.recording or f"kernels/{slug(name)}/recording",
+        targets=[
+            target
+            for index, item in enumerate(entry.targets)
+            for target in _targets(item, variants, sizes, metrics, place / "targets" / index)
+        ],
+        categories=entry.categories,
+    )
+
+
+def _check_name(name: str, place: Place) -> None:
+    if not name.strip() or len(name) > MAX_NAME_LENGTH or any(unicodedata.category(c) in ("Cc", "Cs") for c in name):
+        raise place.error(f"a name is one line of 1 to {MAX_NAME_LENGTH} characters. Rename it.")
+    if name.startswith(("/", "\\")) or {".", ".."} & set(re.split(r"[/\\]", name)):
+        raise place.error(f"the name {name!r} is a path that could lead out of results/. Rename it.")
+
+
+def _sizes(entry: StudyEntry, place: Place) -> dict[str, Values]:
+    sizes = entry.sizes or {DEFAULT_SIZE: {}}
+    first_name, first = next(iter(sizes.items()))
+    for key, group in (("sizes", entry.sizes), ("check_sizes", entry.check_sizes)):
+        for name, values in group.items():
+            _check_name(name, place / key / name)
+            if key == "check_sizes" and name in sizes:
+                raise (place / key / name).error(f"{name!r} is also the name of a timed size. Rename it.")
+            if values.keys() != first.keys():
+                raise (place / key / name).error(f"give the same names as size {first_name!r}: {', '.join(first)}")
+    return sizes
+
+
+def _check_problem(path: str, size: Values) -> None:
+    """Catch what can be seen without running the file."""
+    try:
+        tree = ast.parse(files.read_text(path), path)
+    except (SyntaxError, ValueError) as error:
+        raise KernelrankError(f"{path}:{getattr(error, 'lineno', 1)}: {getattr(error, 'msg', error)}") from None
+    for node in tree.body:
+        if isinstance(node, ast.FunctionDef) and node.name == "inputs":
+            for argument in node.args.args[: len(node.args.args) - len(node.args.defaults)]:
+                if argument.arg not in (known := [*size, "rng", "xp"]):
+                    raise KernelrankError(f"{path}:{node.lineno}: inputs(): {document.unknown('name', argument.arg, known)}")
+
+
+def _rank_by(
+    entry: StudyEntry, variants: dict[str, Variant], final_sizes: list[str], metrics: set[str], place: Place
+) -> str:
+    if entry.rank_by is None:
+        ranked = [variant for variant in variants.values() if set(final_sizes) <= set(variant.sizes)]
+        return "end_to_end" if any(variant.on_cpu or variant.program for variant in ranked) else "cold"
+    place.require(entry.rank_by, [*CLOCKS, *sorted(metrics)], "clock or metric")
+    for variant in variants.values():
+        printed = variant.program.metrics if variant.program else {}
+        if entry.rank_by not in CLOCKS and entry.rank_by not in printed and variant.kind != "trace":
+            raise place.error(f"variant {variant.name!r} has no metric {entry.rank_by!r}. Add it, or rank by a clock.")
+    return entry.rank_by
+
+
+def _targets(
+    entry: TargetEntry, variants: dict[str, Variant], sizes: dict[str, Values], metrics: set[str], place: Place
+) -> list[Target]:
+    known = [*bounds.METRICS, *sorted(metrics)]
+    if not entry.model_extra:
+        raise place.error(f'a target bounds one of {", ".join(known)}, as in speedup: ">= 1.05"')
+    variant = (place / "variant").require(entry.variant or BEST, [*variants, BEST], "variant")
+    over = entry.over and (place / "over").require(entry.over, [*variants, BEST], "variant")
+    size = entry.size and (place / "size").require(entry.size, sizes, "size")
+    targets = []
+    for key, value in entry.model_extra.items():
+        metric = key if key in known else METRIC_ALIASES.get(key, key)
+        (place / key).require(metric, [*known, *TargetEntry.model_fields], "key")
+        text = " to ".join(map(str, value)) if isinstance(value, list) else str(value)
+        try:
+            bound = bounds.parse_bound(text, metric, relative=over is not None)
+        except ExpressionError as error:
+            raise (place / key).error(str(error)) from None
+        targets.append(Target(metric, bound, variant, over, size, entry.clock))
+    return targets

@@ -1,0 +1,203 @@
+"""The keys of variants.yaml and their types. What depends on several keys is checked in `load`."""
+
+import re
+import shlex
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
+
+from kernelrank.config.document import Place, unknown
+from kernelrank.config.expressions import ExpressionError, Value, number
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _number(text: Any) -> Any:
+    if not isinstance(text, str):
+        return text
+    return number(text[:-1]) / 100 if text.endswith("%") else number(text)
+
+
+def _param(text: Any) -> Value:
+    if not isinstance(text, str):
+        raise ValueError("expected a number or a word")
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    try:
+        return number(text)
+    except ExpressionError:
+        return text
+
+
+def _size(text: Any) -> Value:
+    """Like a param, but what begins as a number must be one: `4O96` is a slip, not a word."""
+    return number(text) if isinstance(text, str) and re.match(r"[-+(.\d]", text) else _param(text)
+
+
+def _words(value: Any) -> Any:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+def _pattern(text: Any) -> Any:
+    try:
+        re.compile(text)
+    except (re.error, TypeError) as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return text
+
+
+def _short_for(key: str) -> BeforeValidator:
+    return BeforeValidator(lambda value: value if isinstance(value, dict) else {key: value})
+
+
+SCALAR = {"type": ["string", "number", "boolean"]}
+SCALARS = WithJsonSchema({"anyOf": [SCALAR, {"type": "array", "items": SCALAR}]})
+Text = Annotated[str, WithJsonSchema(SCALAR)]
+Texts = Annotated[list[str], BeforeValidator(_listed), SCALARS]
+Words = Annotated[list[str], BeforeValidator(_words), SCALARS]
+Dimensions = Annotated[list[str], Field(min_length=1, max_length=3), BeforeValidator(_listed), SCALARS]
+Number = Annotated[float, Field(ge=0), BeforeValidator(_number), WithJsonSchema(SCALAR)]
+Seconds = Annotated[float, Field(gt=0, le=1e6), BeforeValidator(_number), WithJsonSchema(SCALAR)]
+Pattern = Annotated[str, BeforeValidator(_pattern)]
+Size = dict[str, Annotated[Any, BeforeValidator(_size)]]
+Sweep = Annotated[list[Annotated[Any, BeforeValidator(_param)]], Field(min_length=1), BeforeValidator(_listed), SCALARS]
+
+
+class Entry(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class ToleranceEntry(Entry):
+    rtol: Number = 0
+    atol: Number | None = None
+
+
+class ScratchEntry(Entry):
+    shape: Texts
+    dtype: str = "float32"
+    start: Literal["poison", "zero"] = "poison"
+
+
+class MetricEntry(Entry):
+    pattern: Pattern
+    unit: Literal["s", "ms", "us", "ns", "per_s"] | None = None
+
+
+class LaunchEntry(Entry):
+    source: str | None = None
+    kernel: str | None = None
+    block: Dimensions | None = None
+    threads: Dimensions | None = None
+    grid: Dimensions | None = None
+    args: Texts | None = None
+    shared_bytes: Text | None = None
+
+
+class Inherited(Entry):
+    """Keys that a study sets for all its variants, and a variant for itself."""
+
+    timeout: Seconds | None = None
+    tolerance: Annotated[ToleranceEntry, _short_for("rtol")] | None = None
+    sanitize: bool | None = None
+    counters: bool | None = None
+    depends: Texts = []
+    metrics: dict[str, Annotated[MetricEntry, _short_for("pattern")]] = {}
+
+
+class VariantEntry(LaunchEntry, Inherited):
+    params: dict[str, Sweep] = {}
+    where: Texts = []
+    sizes: Texts | None = None
+    peer: bool = False
+    flags: Words = []
+    launches: Annotated[list[LaunchEntry], Field(min_length=1)] | None = None
+    scratch: dict[str, Annotated[ScratchEntry, _short_for("shape")]] = {}
+    arrays: Literal["cupy", "torch", "numpy"] = "cupy"
+    command: Words | None = None
+    build: Texts = []
+    program: str | None = None
+    cwd: str | None = None
+    env: dict[str, Text | None] = {}
+    gpu: bool | None = None
+    trace: Texts | None = None
+    range: Text | None = None
+    run: Annotated[int, Field(ge=1)] | None = None
+
+
+class TargetEntry(BaseModel):
+    """Its other keys are metrics, built in or a program's."""
+
+    model_config = ConfigDict(extra="allow")
+
+    variant: Text | None = None
+    over: Text | None = None
+    size: Text | None = None
+    clock: Literal["cold", "hot", "end_to_end"] | None = None
+
+
+def _named_sizes(value: Any) -> Any:
+    if isinstance(value, list) and all(isinstance(size, dict) for size in value):
+        return {" ".join(f"{name}={amount}" for name, amount in size.items()): size for size in value}
+    return value
+
+
+class StudyEntry(Inherited):
+    problem: str | None = None
+    sizes: dict[str, Size] = {}
+    check_sizes: Annotated[dict[str, Size], BeforeValidator(_named_sizes)] = {}
+    variants: Annotated[dict[str, VariantEntry], Field(min_length=1)]
+    baseline: Text | None = None
+    final: Text | None = None
+    rank_by: Text | None = None
+    tie: Number = 0.01
+    time_budget: Seconds = 2
+    recording: str | None = None
+    targets: list[TargetEntry] = []
+    categories: dict[str, Pattern] = {}
+
+
+class Configuration(Entry):
+    studies: Annotated[dict[str, StudyEntry], Field(min_length=1)]
+
+
+EXPECTED = {
+    "dict_type": "expected a mapping (key: value)",
+    "model_type": "expected a mapping (key: value)",
+    "list_type": "expected a list",
+    "string_type": "expected one value; put text that contains {braces} or [brackets] in quotes",
+    "bool_parsing": "expected true or false",
+    "missing": "this key is required",
+    "too_short": "must not be empty",
+}
+
+
+def validate(data: Any, root: Place) -> Configuration:
+    if not isinstance(data, dict):
+        raise root.error("expected `studies:`, with one entry for each study")
+    # Top-level keys that begin with x- or a dot are there to hold anchors.
+    data = {key: value for key, value in data.items() if not key.startswith(("x-", "."))}
+    try:
+        return Configuration.model_validate(data)
+    except ValidationError as failure:
+        # A misspelt key also makes the right one missing, and the misspelling is the more useful news.
+        error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
+    place = Place(root.path, root.lines, error["loc"])
+    if error["type"] == "extra_forbidden":
+        raise place.error(unknown("key", str(error["loc"][-1]), _model_at(error["loc"][:-1]).model_fields))
+    raise place.error(EXPECTED.get(error["type"], error["msg"].removeprefix("Value error, ")))
+
+
+def _model_at(keys: tuple[str | int, ...]) -> type[BaseModel]:
+    model: type[BaseModel] = Configuration
+    remaining = list(keys)
+    while remaining:
+        annotation: Any = model.model_fields[str(remaining.pop(0))].annotation
+        while not (isinstance(annotation, type) and issubclass(annotation, BaseModel)):
+            origin = getattr(annotation, "__origin__", None)
+            if origin in (dict, list):
+                remaining.pop(0)
+            annotation = get_args(annotation)[1 if origin is dict else 0]
+        model = annotation
+    return model
