@@ -1,0 +1,1 @@
+"""Compiling variants, with no GPU needed."""
