@@ -1,0 +1,1 @@
+"""Checks, timing and machine facts: the only code that runs variants."""

@@ -1,0 +1,95 @@
+"""Loading the user's Python files, calling their functions by name, and saying where they failed."""
+
+import contextlib
+import functools
+import importlib.util
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any
+
+from kernelrank import files, sources
+from kernelrank.errors import Status, VariantError
+
+COMPILE_ERRORS = {"SyntaxError", "CompileException", "CompilationError", "OutOfResources", "PTXASError"}
+MAX_MESSAGE_CHARACTERS = 1500
+
+_imported_beside: dict[str, set[str]] = {}
+
+
+@functools.cache
+def load(path: str) -> ModuleType:
+    """Run a file once, with its own folder first on the import path."""
+    folder = os.path.abspath(os.path.dirname(path))
+    # Two folders may each have a helpers.py, and the second must not be handed the first's.
+    for other, names in _imported_beside.items():
+        for name in names if other != folder else ():
+            if (getattr(sys.modules.get(name), "__file__", None) or "").startswith(other + os.sep):
+                del sys.modules[name]
+    sys.path[:] = [folder, os.getcwd(), *(entry for entry in sys.path if entry not in (folder, os.getcwd()))]
+    specification = importlib.util.spec_from_file_location(f"kernelrank_user_{sources.digest(path)}", path)
+    assert specification is not None
+    module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
+    own_files = {os.path.abspath(file) for file in sources.with_dependencies([path])}
+    for file in own_files:
+        # Bytecode is matched by size and whole seconds, so it can outlive a quick edit of a helper.
+        with contextlib.suppress(OSError):
+            os.unlink(importlib.util.cache_from_source(file))
+    try:
+        exec(compile(files.read_text(path), os.path.abspath(path), "exec"), module.__dict__)
+    finally:
+        _imported_beside.setdefault(folder, set()).update(
+            name for name, loaded in list(sys.modules.items()) if loaded is not module and _file(loaded) in own_files
+        )
+    return module
+
+
+def _file(module: Any) -> Any:
+    return getattr(module, "__dict__", {}).get("__file__")
+
+
+def wanted_names(function: Callable[..., Any]) -> set[str]:
+    return set(inspect.signature(function).parameters)
+
+
+def bind(function: Callable[..., Any], available: Mapping[str, Any]) -> Callable[[], Any]:
+    """`function` with the values that it names. With **kwargs it gets them all."""
+    chosen = {}
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind is parameter.VAR_KEYWORD:
+            return functools.partial(function, **available)
+        if name in available:
+            chosen[name] = available[name]
+        elif parameter.default is parameter.empty and parameter.kind is not parameter.VAR_POSITIONAL:
+            raise unknown_name(f"{getattr(function, '__name__', 'the function')}()", name, available)
+    return functools.partial(function, **chosen)
+
+
+def unknown_name(asker: str, name: str, available: Mapping[str, Any]) -> VariantError:
+    return VariantError("build_failed", f"{asker} asks for {name!r}, but the names here are: {', '.join(available)}")
+
+
+def explain(error: BaseException) -> tuple[Status, str]:
+    """A status, and a message that begins with the innermost line of the user's own code."""
+    if isinstance(error, VariantError):
+        return error.status, str(error)
+    if isinstance(error, ModuleNotFoundError):
+        return "unavailable", f"it needs the module {error.name!r}, which is not installed"
+    text = str(error).strip()
+    if len(text) > MAX_MESSAGE_CHARACTERS:
+        text = f"{text[: MAX_MESSAGE_CHARACTERS // 2]}\n…\n{text[-MAX_MESSAGE_CHARACTERS // 2 :]}"
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    if kinds & {"MemoryError", "OutOfMemoryError"}:
+        text = f"out of memory. {text}"
+    own = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if frame.filename.startswith(tuple(folder + os.sep for folder in _imported_beside))
+        and "site-packages" not in frame.filename
+        and not frame.filename.startswith(os.path.dirname(files.__file__))
+    ]
+    where = f"{os.path.relpath(own[-1].filename)}:{own[-1].lineno}: " if own else ""
+    return "build_failed" if kinds & COMPILE_ERRORS else "crashed", f"{where}{type(error).__name__}: {text}".strip(": ")
