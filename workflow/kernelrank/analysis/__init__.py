@@ -1,0 +1,1 @@
+"""Pure functions from measurements to conclusions: statistics, ranks, causes and verdicts."""
