@@ -1,0 +1,101 @@
+"""A study's measurements to its result: ranks, the selected variant, gaps and the verdict."""
+
+import itertools
+
+from kernelrank import units
+from kernelrank.analysis import gap, ranking, targets
+from kernelrank.analysis.standings import Measurements, Standings
+from kernelrank.analysis.variant_result import variant_result
+from kernelrank.config.model import Study
+from kernelrank.records import Machine
+from kernelrank.summary import Description, Origin, SizeResult, StudyResult, VariantResult
+
+# A card touches its power cap for moments under any heavy kernel.
+THROTTLED_SHARE = 0.1
+# A noise floor this many times the tie is worth a warning: it, and no longer the tie, decides what is a win.
+NOISY = 2.0
+
+
+def judge(study: Study, measured: Measurements, origin: Origin, about: dict[str, Description]) -> StudyResult:
+    standings = Standings(study, measured)
+    variants = {name: variant_result(standings, variant, about[name]) for name, variant in study.variants.items()}
+    for size in (None, *study.sizes):
+        _compare(standings, variants, size)
+    selected = _select(study, variants)
+    outcomes = [targets.evaluate(t, standings, variants, selected) for t in study.targets or [targets.DEFAULT_TARGET]]
+    timing = measured.timing
+    machine = measured.machine
+    if origin == "imported":
+        machine = Machine(gpu=standings.reference and standings.gpu_of(standings.reference))
+    result = StudyResult(
+        origin=origin,
+        machine=machine,
+        baseline=study.baseline,
+        selected=selected,
+        verdict=targets.verdict_of([outcome.status for outcome in outcomes]),
+        targets=outcomes,
+        variants=variants,
+        date=None if origin == "imported" else timing.date,
+        sizes={size: study.sizes[size] for size in study.by_size(list(study.sizes))},
+        check_sizes=study.check_sizes,
+        final_sizes=study.final_sizes,
+        rank_by=study.rank_by,
+        tie=study.tie,
+        time_budget_s=study.time_budget_s,
+        timing_s=sum(size.seconds for size in timing.sizes.values()) or None,
+        noise_floor=standings.noise_floor(None),
+        ceilings=timing.ceilings,
+        conditions=timing.conditions,
+        categories=study.categories,
+        shapes=standings.shapes,
+    )
+    result.gaps = [found for pair in _pairs(standings, result) if (found := gap.between(result, *pair))]
+    result.warnings = timing.warnings + _warnings(result)
+    return result
+
+
+def _compare(standings: Standings, variants: dict[str, VariantResult], size: str | None) -> None:
+    """Fill in ranks and speedups, at one size or on the Final."""
+    times = {name: time for name in variants if (time := standings.comparable_time(name, size))}
+    baseline = times.get(standings.study.baseline)
+    for name, rank in ranking.ranks(times, standings.margin(size)).items():
+        result: VariantResult | SizeResult = variants[name].sizes[size] if size else variants[name]
+        result.rank = rank
+        if baseline:
+            speedup = baseline / times[name]
+            result.speedup, result.speedup_interval = speedup.value, speedup.interval()
+        if size is None:
+            variants[name].final_ms, variants[name].final_interval_ms = times[name].value, times[name].interval()
+
+
+def _select(study: Study, variants: dict[str, VariantResult]) -> str | None:
+    finals = {name: result.final_ms for name, result in variants.items() if result.final_ms}
+    candidates = [name for name in finals if name != study.baseline and not variants[name].peer]
+    return min(candidates, key=finals.__getitem__, default=study.baseline if study.baseline in finals else None)
+
+
+def _pairs(standings: Standings, result: StudyResult) -> list[tuple[str, str, str | None]]:
+    """The selected variant and its rival, the pairs that targets name, and each variant with the one before it."""
+    pairs = [(result.selected, result.rival, result.final_sizes[0] if len(result.final_sizes) == 1 else None)]
+    pairs += [(*targets.pair_of(t, standings, result.selected), t.size) for t in standings.study.targets if t.metric == "speedup"]
+    ladder = [name for name, variant in result.variants.items() if variant.sizes]
+    pairs += [(before, name, None) for before, name in itertools.pairwise(ladder)]
+    unique: dict[frozenset[str], tuple[str, str, str | None]] = {}
+    for first, second, size in pairs:
+        if first and second and first != second:
+            unique.setdefault(frozenset((first, second)), (first, second, size))
+    return list(unique.values())
+
+
+def _warnings(result: StudyResult) -> list[str]:
+    warnings = []
+    baseline = result.variants[result.baseline]
+    if baseline.rank is None and result.selected:
+        cause = "has no Final" if baseline.status == "ok" else f"is {baseline.status}"
+        warnings.append(f"The baseline, {result.baseline}, {cause}, so there are no speedups over it.")
+    for reason, share in (result.conditions.throttled if result.conditions else {}).items():
+        if share >= THROTTLED_SHARE:
+            warnings.append(f"The GPU was throttled ({reason}) for {units.percent(share)} of the timing.")
+    if result.noise_floor and result.noise_floor > NOISY * max(result.tie, 0.01):
+        warnings.append(f"The same variant differed from itself by {units.percent(result.noise_floor)}; less is a tie.")
+    return warnings

@@ -1,0 +1,102 @@
+"""A study's measurements, and the times that follow from them for variants that have not failed."""
+
+import functools
+from dataclasses import dataclass, field
+
+from kernelrank.analysis import statistics
+from kernelrank.analysis.statistics import Estimate
+from kernelrank.config.model import Study
+from kernelrank.profiles import Profile, Profiles
+from kernelrank.records import Check, Failure, Machine, Samples, Shapes, Timing, Work
+
+
+@dataclass
+class Measurements:
+    machine: Machine
+    timing: Timing
+    checks: dict[str, Check] = field(default_factory=dict)
+    profiles: dict[str, Profiles] = field(default_factory=dict)
+
+
+class Standings:
+    def __init__(self, study: Study, measured: Measurements) -> None:
+        self.study, self.measured = study, measured
+        self._times: dict[tuple[str, str, str], Estimate | None] = {}
+
+    def failures(self, name: str) -> dict[str, Failure]:
+        """By point, whether it failed in its build, its check or while it was timed."""
+        if self.study.variants[name].trace:
+            failure = self.measured.profiles[name].failure
+            return {"": failure} if failure else {}
+        checked = {label: point.failure for label, point in self.measured.checks[name].points.items() if point.failure}
+        return self.measured.timing.failures.get(name, {}) | checked
+
+    def samples(self, name: str, size: str) -> Samples | None:
+        timing = self.measured.timing.sizes.get(size)
+        samples = timing.variants.get(name) if timing and size in self.study.variants[name].sizes else None
+        return samples if samples and samples.point not in self.failures(name) else None
+
+    def imported(self, name: str) -> Profile | None:
+        parts = self.measured.profiles[name].parts if self.study.variants[name].trace else []
+        return parts[0].profile if parts else None
+
+    def time(self, name: str, size: str, clock: str | None = None) -> Estimate | None:
+        """In ms."""
+        key = name, size, clock or self.study.rank_by
+        if key not in self._times:
+            if profile := self.imported(name):
+                busy_ns = profile.busy_ns if size in self.study.variants[name].sizes else None
+                self._times[key] = Estimate(busy_ns / 1e6) if busy_ns else None
+            else:
+                rounds = samples.on(key[2]) if (samples := self.samples(name, size)) else []
+                self._times[key] = statistics.median(rounds, size) if rounds else None
+        return self._times[key]
+
+    def comparable_time(self, name: str, size: str | None, clock: str | None = None) -> Estimate | None:
+        """The time at one size, or the Final; None also for a time from another machine."""
+        times = [self.time(name, each, clock) for each in ([size] if size else self.study.final_sizes)]
+        known = [time for time in times if time]
+        return statistics.geometric_mean(known) if len(known) == len(times) and self.is_comparable(name) else None
+
+    def gpu_of(self, name: str) -> str | None:
+        profile = self.imported(name)
+        return profile.gpu if profile else self.measured.machine.gpu
+
+    @functools.cached_property
+    def reference(self) -> str | None:
+        """The variant whose machine the ranking is for."""
+        names = [self.study.baseline, *self.study.variants]
+        timed = [name for name in names if any(self.time(name, size) for size in self.study.sizes)]
+        if timed and self.imported(timed[0]) and not self.gpu_of(timed[0]):
+            return next((name for name in timed if self.imported(name) and self.gpu_of(name)), timed[0])
+        return next(iter(timed), None)
+
+    def is_comparable(self, name: str) -> bool:
+        """Traces that do not name their GPU are taken at the user's word, among traces."""
+        if self.reference is None:
+            return False
+        traces = [self.imported(each) is not None for each in (name, self.reference)]
+        gpu, wanted = self.gpu_of(name), self.gpu_of(self.reference)
+        return not any(traces) or (all(traces) if gpu is None else gpu == wanted)
+
+    def noise_floor(self, size: str | None) -> float | None:
+        """How far the same variant, timed twice in the same rounds, is from itself."""
+        ratios = []
+        for each in [size] if size else self.study.final_sizes:
+            timing, clock = self.measured.timing.sizes.get(each), self.study.rank_by
+            first = timing.variants.get(timing.twin_of or "") if timing else None
+            if timing and timing.twin and timing.twin.on(clock) and first and first.on(clock):
+                ratios.append(statistics.median(timing.twin.on(clock), each) / statistics.median(first.on(clock), each))
+        return abs(statistics.geometric_mean(ratios).value - 1) if ratios else None
+
+    def margin(self, size: str | None) -> float:
+        """The least difference that separates two ranks."""
+        return max(self.study.tie, self.noise_floor(size) or 0.0)
+
+    @functools.cached_property
+    def shapes(self) -> dict[str, Shapes]:
+        found = {size: shapes for check in self.measured.checks.values() for size, shapes in check.shapes.items()}
+        return {size: found[size] for size in self.study.by_size(list(self.study.sizes)) if size in found}
+
+    def work(self, size: str) -> Work:
+        return self.shapes[size].work if size in self.shapes else Work()

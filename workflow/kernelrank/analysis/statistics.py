@@ -1,0 +1,83 @@
+"""Medians with their uncertainty, from samples that were taken in rounds.
+
+Samples of one turn are not independent, and neither are neighbouring rounds, so the bootstrap draws blocks of whole
+rounds. Variants with equally many rounds get the same draws: what drifted under both then cancels in their ratio.
+"""
+
+import math
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import numpy.typing as npt
+from scipy.special import stdtrit
+
+DRAWS = 1000
+
+Floats = npt.NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    draws: Floats | None = None  # None: exact, or measured once; either way it has no interval
+    rounds: int = 0
+
+    def __truediv__(self, other: "Estimate") -> "Estimate":
+        if self.draws is None or other.draws is None:
+            return Estimate(self.value / other.value)
+        return Estimate(self.value / other.value, self.draws / other.draws, min(self.rounds, other.rounds))
+
+    def __rtruediv__(self, amount: float) -> "Estimate":
+        return Estimate(amount / self.value, None if self.draws is None else amount / self.draws, self.rounds)
+
+    def interval(self, confidence: float = 0.95) -> tuple[float, float] | None:
+        """The wider of the percentile interval, which follows two modes, and Student's, which allows for few rounds."""
+        if self.draws is None:
+            return None
+        tail = (1 - confidence) / 2
+        factor = float(stdtrit(self.rounds - 1, 1 - tail)) * math.sqrt(self.rounds / (self.rounds - 1))
+        if self.value > 0 and (self.draws > 0).all():
+            reach = math.exp(min(factor * float(np.log(self.draws).std()), 50))
+            low, high = self.value / reach, self.value * reach
+        else:
+            reach = factor * float(self.draws.std())
+            low, high = self.value - reach, self.value + reach
+        first, last = np.quantile(self.draws, [tail, 1 - tail])
+        return min(low, float(first)), max(high, float(last))
+
+
+def median(rounds: Sequence[Sequence[float]], occasion: str = "") -> Estimate:
+    """`occasion` names the set of rounds. Only estimates of one occasion are paired."""
+    value = float(np.median(np.concatenate(rounds)))
+    count = len(rounds)
+    if count < 2 or not math.isfinite(value):
+        return Estimate(value)
+    width = min(map(len, rounds))
+    samples = np.array([turn[:width] for turn in rounds], np.float64)
+    rng = np.random.default_rng([zlib.crc32(occasion.encode()), count])
+    block = max(1, int(count ** (1 / 3)))
+    starts = rng.integers(0, count, (DRAWS, -(-count // block), 1))
+    chosen = (starts + np.arange(block)).reshape(DRAWS, -1)[:, :count] % count
+    draws = np.median(samples[chosen].reshape(DRAWS, -1), axis=1)
+    return Estimate(value, draws + _tick_noise(samples), count)
+
+
+def _tick_noise(samples: Floats) -> Floats | float:
+    """A clock that ticks repeats its readings, and a median that never moves would claim to be exact."""
+    readings = np.unique(samples)
+    if not 1 < len(readings) <= samples.size / 2:
+        return 0.0
+    tick = min(float(np.diff(readings).min()), abs(float(readings[0])))
+    return np.random.default_rng(zlib.crc32(samples.tobytes())).uniform(-tick / 2, tick / 2, DRAWS)
+
+
+def geometric_mean(estimates: Sequence[Estimate]) -> Estimate:
+    if len(estimates) == 1:
+        return estimates[0]
+    value = math.exp(sum(math.log(estimate.value) for estimate in estimates) / len(estimates))
+    draws = [estimate.draws for estimate in estimates if estimate.draws is not None]
+    if len(draws) < len(estimates):
+        return Estimate(value)
+    return Estimate(value, np.exp(np.log(draws).mean(axis=0)), min(estimate.rounds for estimate in estimates))

@@ -1,0 +1,154 @@
+"""One variant's row of the summary, before it is compared with any other."""
+
+import dataclasses
+
+import numpy as np
+
+from kernelrank.analysis import findings, kernel_findings, roofline
+from kernelrank.analysis.standings import Standings
+from kernelrank.config.model import CLOCKS, Variant
+from kernelrank.profiles import Profile, Profiles
+from kernelrank.records import Check, Failure, PointCheck
+from kernelrank.summary import Breakdown, Description, PointResult, SizeResult, VariantResult
+
+HIDDEN_KERNELS = "kernels inside graph launches"
+# A host that needs this many times the GPU's time is the limit in real use.
+HOST_BOUND = 2.0
+# Below this, the synchronisation that ends an end-to-end sample explains the difference.
+HOST_BOUND_FLOOR_MS = 0.025
+
+
+def variant_result(standings: Standings, variant: Variant, about: Description) -> VariantResult:
+    study, name = standings.study, variant.name
+    check = standings.measured.checks.get(name) or Check({"": PointCheck()})
+    profiles = standings.measured.profiles.get(name) or Profiles()
+    failures = standings.failures(name)
+    result = VariantResult("ok", peer=variant.peer, on_cpu=variant.on_cpu, sanitized=check.sanitized, about=about)
+    result.notes = check.notes + profiles.notes
+    for size in study.by_size(variant.sizes):
+        if at_size := _size_result(standings, variant, size, check, profiles):
+            result.sizes[size] = at_size
+    if len(variant.points) > 1:
+        result.points = [_point_result(standings, variant, label, check, failures) for label in variant.labelled_points]
+    largest = next(reversed(result.sizes), None)
+    point = result.sizes[largest].point if largest else next(iter(check.points))
+    result.resources = check.points[point].resources
+    if part := profiles.at(largest or variant.sizes[0], point):
+        result.profile, result.profile_size, result.trace = _with_spills(part.profile, result, standings), part.size, part.trace
+    if largest is None:
+        failure = _main_failure(failures, len(variant.points))
+        result.status, result.message = failure.status, failure.message
+        result.checked = failure.status == "wrong"
+        return result
+    chosen = [check.points[label] for label in dict.fromkeys(size.point for size in result.sizes.values())]
+    result.checked = bool(study.problem) and not variant.trace
+    result.error = max((point.error for point in chosen if point.error is not None), default=None)
+    result.tolerance = chosen[0].tolerance
+    result.checked_sizes = list(dict.fromkeys(size for point in chosen for size in point.passed_sizes if result.checked))
+    _add_remarks(result, standings, variant, failures)
+    return result
+
+
+def _main_failure(failures: dict[str, Failure], points: int) -> Failure:
+    if not failures:
+        return Failure("not_measured", "it has no samples on this study's clock")
+    label = min(failures, key=lambda label: failures[label].status != "wrong")
+    failure = failures[label]
+    alike = len({each.message for each in failures.values()}) == 1
+    return failure if points == 1 or alike else Failure(failure.status, f"No point is left. With {label}: {failure.message}")
+
+
+def _point_result(
+    standings: Standings, variant: Variant, label: str, check: Check, failures: dict[str, Failure]
+) -> PointResult:
+    failure = failures.get(label) or Failure("ok", "")
+    sweeps = {size: timing.sweeps.get(variant.name, {}) for size, timing in standings.measured.timing.sizes.items()}
+    sizes = {size: points[label] for size, points in sweeps.items() if label in points and label not in failures}
+    params = variant.labelled_points[label]
+    return PointResult(label, params, failure.status, failure.message, sizes, check.points[label].resources)
+
+
+def _size_result(standings: Standings, variant: Variant, size: str, check: Check, profiles: Profiles) -> SizeResult | None:
+    time, samples = standings.time(variant.name, size), standings.samples(variant.name, size)
+    if time is None:
+        return None
+    result = SizeResult(time.value, samples=1, interval_ms=time.interval(), point=samples.point if samples else "")
+    work = standings.work(size)
+    result.rates = {name: amount / time.value * 1e3 for name, amount in roofline.amounts(work).items()}
+    if part := profiles.at(size, result.point):
+        result.breakdown = breakdown(part.profile)
+    if samples is None:
+        return result
+    values = np.concatenate(samples.on(standings.study.rank_by))
+    result.samples, result.quantiles_ms = len(values), np.quantile(values, [0.05, 0.25, 0.5, 0.75, 0.95]).tolist()
+    result.params = variant.labelled_points[samples.point]
+    result.clocks_ms = {clock: float(np.median(np.concatenate(rounds))) for clock, rounds in samples.rounds_ms.items()}
+    result.energy_j, result.power_w, result.conditions = samples.energy_j, samples.power_w, samples.conditions
+    result.memory_bytes = check.points[samples.point].memory_bytes.get(size)
+    if samples.conditions:
+        result.memory_bytes = samples.conditions.added_memory_bytes or None
+        result.energy_j, result.power_w = samples.conditions.energy_j, samples.conditions.power_w
+    result.metrics = {name: _typical(runs) for name, runs in samples.metrics.items() if any(runs)}
+    if not variant.on_cpu and (floor := roofline.floor(work, standings.measured.timing.ceilings)):
+        result.roofline, result.bound = floor[0] / time.value, floor[1]
+    gpu_ms = result.clocks_ms.get("hot" if standings.study.rank_by == "hot" else CLOCKS[0])
+    if result.breakdown and gpu_ms:
+        result.profiler_overhead = (result.breakdown.busy_ns + (result.breakdown.idle_ns or 0)) / 1e6 / gpu_ms - 1
+    return result
+
+
+def _typical(runs: list[list[float]]) -> list[float]:
+    """The series of the run whose last value is the median one: a curve that was really printed."""
+    printed = sorted(filter(None, runs), key=lambda series: series[-1])
+    return printed[len(printed) // 2]
+
+
+def breakdown(profile: Profile) -> Breakdown | None:
+    if not profile.busy_ns:
+        return None
+    runs, rows = profile.iterations, profile.kernels or []
+    kernels = {row.name: 0.0 for row in rows}
+    for row in rows:
+        kernels[row.name] += (row.total_ns if row.exclusive_ns is None else row.exclusive_ns) / runs
+    if profile.split and profile.graphs and profile.graphs.count:
+        kernels[HIDDEN_KERNELS] = profile.split.kernel_ns / runs - sum(kernels.values())
+    copy_ns = profile.split.copy_ns / runs if profile.split else profile.busy_ns - sum(kernels.values())
+    idle_ns = profile.split.idle_ns / runs if profile.split else None
+    return Breakdown(kernels, copy_ns, idle_ns, sum(row.count for row in rows) / runs)
+
+
+def _with_spills(profile: Profile, result: VariantResult, standings: Standings) -> Profile:
+    bandwidth = standings.measured.timing.ceilings.get("bytes")
+    spills = kernel_findings.spill_findings(profile.kernels or [], result.resources, bandwidth)
+    spills = findings.by_stake(spills, profile.split.elapsed_ns if profile.split else 0)
+    return dataclasses.replace(profile, findings=findings.by_stake(profile.findings + spills, 0))
+
+
+def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, failures: dict[str, Failure]) -> None:
+    study, notes = standings.study, result.notes
+    shares = {size: at.roofline for size, at in result.sizes.items() if at.roofline}
+    result.warnings += filter(None, [roofline.warning(shares)])
+    notes += filter(None, [roofline.note(shares, next(reversed(result.sizes.values())).bound)])
+    if failures:
+        result.warnings.append(f"{len(failures)} of its {len(variant.points)} points failed, and are left out.")
+    samples = [each for size in result.sizes if (each := standings.samples(variant.name, size))]
+    if any(each.synchronises for each in samples):
+        notes.append("It waits for the GPU during a run, so its GPU time includes the host's launches and pauses.")
+    if any(each.other_streams for each in samples):
+        notes.append("It leaves work on other streams, and is timed until all of them are done.")
+    if any(each.host_only for each in samples) and study.rank_by in CLOCKS[:2]:
+        notes.append(f"It has no {study.rank_by} GPU time, so its time is the host's.")
+    if any(scratch.start == "zero" for scratch in variant.scratch.values()):
+        notes.append("Its scratch is zeroed before each run, and that is not timed.")
+    slow_host = [
+        size
+        for size, at in result.sizes.items()
+        if at.clocks_ms.get("end_to_end", 0) > max(HOST_BOUND * at.median_ms, at.median_ms + HOST_BOUND_FLOOR_MS)
+    ]
+    if slow_host and study.rank_by in CLOCKS[:2]:
+        notes.append(f"At {', '.join(slow_host)}, the call takes the host longer than the GPU: see the end-to-end clock.")
+    gpu = standings.gpu_of(variant.name)
+    if not standings.is_comparable(variant.name):
+        result.warnings.append(f"Not ranked: it ran on {gpu or 'an unknown machine'}, and {standings.reference} did not.")
+    elif variant.trace:
+        notes.append("Its time is the GPU's busy time in the trace." + ("" if gpu else " The trace does not name its GPU."))
