@@ -87,7 +87,9 @@ class Kernel:
         try:
             driver.funcSetAttribute(self._function.ptr, MAX_DYNAMIC_SHARED_ATTRIBUTE, shared_bytes)
         except driver.CUDADriverError:
-            raise VariantError("crashed", f"this GPU cannot give a block {shared_bytes:,} bytes of shared memory") from None
+            raise VariantError(
+                "crashed", f"this GPU cannot give a block {shared_bytes:,} bytes of shared memory"
+            ) from None
         self._shared_limit = shared_bytes
 
 

@@ -1,5 +1,7 @@
 """The two ways that things go wrong: the run cannot go on, or one variant cannot."""
 
+import difflib
+from collections.abc import Iterable
 from typing import Literal
 
 Status = Literal["ok", "build_failed", "wrong", "crashed", "timed_out", "unavailable", "not_measured"]
@@ -15,3 +17,10 @@ class VariantError(Exception):
     def __init__(self, status: Status, message: str) -> None:
         super().__init__(message)
         self.status: Status = status
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    options = list(known)
+    near = difflib.get_close_matches(name, options, n=1)
+    hint = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(options)}." if options else ""
+    return f"unknown {what} {name!r}. {hint}".strip()

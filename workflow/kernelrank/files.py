@@ -16,6 +16,9 @@ BYTE_ORDER_MARKS = (
 )
 
 
+LFS_POINTER = b"version https://git-lfs"
+
+
 def decode(data: bytes) -> str:
     """Text with Unix line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
     encoding = next((name for mark, name in BYTE_ORDER_MARKS if data.startswith(mark)), None)
@@ -59,4 +62,6 @@ def write(path: str | Path, content: str | bytes) -> None:
 def packaged(folder: str) -> Path:
     """A folder that wheels carry inside the package and a checkout keeps beside it: rules, report or profiles."""
     package = Path(__file__).parent
-    return next(place / folder for place in (package, package.parent, package.parent.parent) if (place / folder).is_dir())
+    return next(
+        place / folder for place in (package, package.parent, package.parent.parent) if (place / folder).is_dir()
+    )

@@ -4,24 +4,31 @@ import hashlib
 import re
 from pathlib import Path
 
+CONFIG = "config/variants.yaml"
 RESULTS = Path("results")
 PAGES = RESULTS / ".pages"
 CACHE = RESULTS / ".cache"
 RUN_LOCK = RESULTS / ".lock"
 REPORT = RESULTS / "report.html"
 SUMMARY = RESULTS / "summary.json"
+# A user's own templates, which are used in place of the packaged ones of the same name.
+OWN_TEMPLATES = Path("report")
 CURRENT = "current"
 JOB = "job.json"
 TERMINAL = ".terminal.txt"
+# Pages whose number varies, relative to RESULTS. Those that the current report does not have are removed.
+GENERATED_PAGES = ("logs/*_log.md", "*/charts/*.svg")
 
 VARIANT_FOLDER = f"{RESULTS}/{{study}}/variants/{{variant}}/{{key}}"
 TIMING_FOLDER = f"{RESULTS}/{{study}}/timing/{{key}}"
 VERDICT_FOLDER = f"{RESULTS}/{{study}}/verdict/{{key}}"
 PAGES_FOLDER = f"{PAGES}/{{key}}"
 PRODUCT_FOLDER = f"{RESULTS}/{{study}}/products/{{variant}}/{{key}}"
+MACHINE_FOLDER = f"{RESULTS}/.machine/{{key}}"
 
 # The file that each stage writes last, which tells Snakemake that it is done.
 OUTPUTS = {
+    "probe": f"{MACHINE_FOLDER}/machine.json",
     "make": f"{PRODUCT_FOLDER}/product.json",
     "build": f"{VARIANT_FOLDER}/build.json",
     "check": f"{VARIANT_FOLDER}/check.json",
@@ -54,6 +61,15 @@ def output(stage: str, job_folder: str | Path) -> Path:
 def build_dir(study: str, variant: str) -> Path:
     """Where a `build:` command works. It outlives keys, so that make and CMake can build incrementally."""
     return RESULTS / slug(study) / "builds" / slug(variant)
+
+
+def current_verdict(study: str) -> Path:
+    """A link to the folder in which the last report's result of this study was judged."""
+    return Path(folder(VERDICT_FOLDER, CURRENT, study))
+
+
+def export_dir(study: str) -> Path:
+    return RESULTS / slug(study) / "export"
 
 
 def history(study: str) -> Path:

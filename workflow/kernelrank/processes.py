@@ -1,9 +1,11 @@
 """Child processes that end with all their own children."""
 
 import contextlib
+import ctypes
 import os
 import signal
 import subprocess
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +14,7 @@ from kernelrank import files
 
 # The end of a log holds the error; the rest stays in the file.
 TAIL_CHARACTERS = 1500
+PR_SET_PDEATHSIG = 1
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,25 @@ def run(
     except (FileNotFoundError, PermissionError) as error:
         return Finished(127, f"{error.filename}: {error.strerror}")
     return Finished(code, files.read_text(log))
+
+
+def end_with_parent(at_once: bool = False) -> None:
+    """Never outlive a run that was killed, and go on holding the GPU. Children are ended on the way out.
+
+    A process that may be stuck in native code, where no handler runs, must end `at_once`.
+    """
+
+    def leave(number: int, _: object) -> None:
+        import psutil
+
+        for child in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                child.kill()
+        os._exit(128 + number)
+
+    signal.signal(signal.SIGTERM, leave)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL if at_once else signal.SIGTERM)
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:

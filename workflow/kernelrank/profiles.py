@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from kernelrank.records import Counters, Failure
+from kernelrank.records import Check, Counters, Failure, Timing
 
 # The NVTX domain of the ranges that kernelrank puts around a variant.
 DOMAIN = "kernelrank"
@@ -57,6 +57,9 @@ class RangeRow:
     kernel_count: int | None
     kernel_ns: int | None
     total_ns: int | None = None
+
+
+TABLES = {"kernels": KernelRow, "api": ApiRow, "memory": MemoryRow, "ranges": RangeRow}
 
 
 @dataclass(frozen=True)
@@ -171,3 +174,12 @@ class Profiles:
 
     def at(self, size: str, point: str) -> ProfileAt | None:
         return next((part for part in self.parts if (part.size, part.point) == (size, point)), None)
+
+
+@dataclass
+class Measurements:
+    """All that a study is judged on."""
+
+    timing: Timing
+    checks: dict[str, Check] = field(default_factory=dict)
+    profiles: dict[str, Profiles] = field(default_factory=dict)

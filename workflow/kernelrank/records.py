@@ -1,5 +1,6 @@
 """What the stages hand to each other. Recordings store these too, so a new field needs a default."""
 
+import datetime
 from dataclasses import dataclass, field
 
 from kernelrank.errors import Status
@@ -171,9 +172,14 @@ class SizeTiming:
     seconds: float = 0.0
 
 
+def now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+
+
 @dataclass
 class Timing:
-    date: str
+    date: str = field(default_factory=now)
+    machine: Machine = field(default_factory=Machine)
     sizes: dict[str, SizeTiming] = field(default_factory=dict)
     failures: dict[str, dict[str, Failure]] = field(default_factory=dict)  # variant -> point
     ceilings: dict[str, float] = field(default_factory=dict)  # "bytes" or a precision -> per second

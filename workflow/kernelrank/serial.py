@@ -45,14 +45,15 @@ def loads(text: str, kind: type[T], origin: str, newest_format: int | None = Non
     try:
         data = json.loads(text)
         if newest_format is not None and data["format"] > newest_format:
-            raise KernelrankError(
-                f"{origin}: has format {data['format']}, and this kernelrank reads up to format {newest_format}. "
-                "Upgrade kernelrank."
-            )
+            raise KernelrankError(too_new(origin, data["format"], newest_format))
         return restore(data, kind)
     except (ValueError, TypeError, KeyError, RecursionError) as error:
         reason = f"it has no {error}" if isinstance(error, KeyError) else error
         raise KernelrankError(f"{origin}: is not a kernelrank {kind.__name__.lower()} file: {reason}") from None
+
+
+def too_new(origin: str, found: int, newest: int) -> str:
+    return f"{origin}: has format {found}, and this kernelrank reads up to format {newest}. Upgrade kernelrank."
 
 
 def restore(data: Any, kind: type[T]) -> T:

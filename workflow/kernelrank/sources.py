@@ -18,6 +18,7 @@ from kernelrank.config.model import Study, Variant
 C_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".inl", ".inc", ".cpp", ".cc", ".c")
 SOURCE_SUFFIXES = (*C_SUFFIXES, ".py", ".sh", ".ptx", ".jl", ".pl")
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">\n]+)[">]', re.MULTILINE)
+IMPORT = re.compile(r"^\s*(?:import|from)\s+(\w+)", re.MULTILINE)
 C_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 # Hashing gigabytes of trace on every run would make a run with nothing to do slow.
 MAX_HASHED_BYTES = 64 << 20
@@ -107,6 +108,11 @@ def _references(path: str) -> Iterator[str]:
                 yield node.value[:1000].replace("\0", "")
 
 
+def imported_packages(paths: Iterable[str]) -> list[str]:
+    texts = (files.read_text(path) for path in paths if path.endswith(".py"))
+    return sorted({name for text in texts for name in IMPORT.findall(text)})
+
+
 def _module_files(parts: list[str]) -> Iterator[str]:
     for length in range(1, len(parts) + 1):
         stem = os.path.join(*parts[:length])
@@ -143,13 +149,13 @@ def idea(path: str, text: str) -> str:
     return "\n".join(re.sub(r"^\s*(?://+|#+|/?\*+) ?", "", line) for line in lines).strip()
 
 
-def lines_of_code(path: str, text: str) -> int:
+def code_lines(path: str, text: str) -> list[str]:
     """Lines that are not blank, comments or docstrings."""
     if path.endswith(C_SUFFIXES):
-        return sum(bool(line.strip()) for line in without_c_comments(text).split("\n"))
+        return [line for line in without_c_comments(text).split("\n") if line.strip()]
     lines = text.split("\n")
     for node in ast.walk(_python_tree(text) or ast.Pass()):
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             for index in range(node.lineno - 1, node.end_lineno or node.lineno):
                 lines[index] = ""
-    return sum(bool(line.strip()) and not line.lstrip().startswith("#") for line in lines)
+    return [line for line in lines if line.strip() and not line.lstrip().startswith("#")]

@@ -1,12 +1,14 @@
 """summary.json: all that the pages show. Stored summaries must keep opening, so a new field needs a default."""
 
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from kernelrank import serial
 from kernelrank.config.model import Values
-from kernelrank.errors import Status
+from kernelrank.errors import KernelrankError, Status, unknown
 from kernelrank.profiles import Profile
 from kernelrank.records import Conditions, Machine, Resources, Screened, Shapes
 
@@ -175,9 +177,15 @@ class StudyResult:
     gaps: list[Gap] = field(default_factory=list)  # the selected variant's first
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    problem: str | None = None
     definition: str = ""
     shapes: dict[str, Shapes] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)  # path -> text
+
+    def variant(self, name: str) -> VariantResult:
+        if name not in self.variants:
+            raise KernelrankError(unknown("variant", name, self.variants))
+        return self.variants[name]
 
     def in_rank_order(self) -> list[tuple[str, VariantResult]]:
         def place(item: tuple[str, VariantResult]) -> tuple[bool, bool, float]:
@@ -198,6 +206,39 @@ class Summary:
     studies: dict[str, StudyResult]
     kernelrank: str = ""
 
+    def study(self, name: str) -> StudyResult:
+        if name not in self.studies:
+            raise KernelrankError(unknown("study", name, self.studies))
+        return self.studies[name]
+
 
 def load_summary(path: str | Path) -> Summary:
     return serial.load(path, Summary, FORMAT)
+
+
+def combine(summaries: list[Summary]) -> Summary:
+    """Side by side, each ranked on its own. A study that several have is named after its machine."""
+    named = [item for summary in summaries for item in summary.studies.items()]
+    uses, studies = Counter(name for name, _ in named), dict[str, StudyResult]()
+    for index, (name, study) in enumerate(named, 1):
+        title = f"{name} on {study.machine.gpu or study.machine.cpu}" if uses[name] > 1 else name
+        studies[f"{title} ({index})" if title in studies else title] = study
+    return Summary(FORMAT, studies, ", ".join(dict.fromkeys(summary.kernelrank for summary in summaries)))
+
+
+def ranking_records(summary: Summary) -> Iterator[dict[str, Any]]:
+    """One flat record for each variant."""
+    for study_name, study in summary.studies.items():
+        for name, variant in study.in_rank_order():
+            low, high = variant.speedup_interval or (None, None)
+            yield {
+                **{"study": study_name, "variant": name, "status": variant.status, "rank": variant.rank},
+                **{"final_ms": variant.final_ms, "speedup": variant.speedup, "speedup_low": low, "speedup_high": high},
+                **{"selected": name == study.selected, "baseline": name == study.baseline, "peer": variant.peer},
+                **{"checked": variant.checked, "origin": study.origin, "gpu": study.machine.gpu},
+                "message": " ".join(variant.message.split()),
+                **{
+                    f"{size}_ms" if size != "final" else "size_final_ms": at.median_ms
+                    for size, at in variant.sizes.items()
+                },
+            }

@@ -60,10 +60,16 @@ def compare(old: Summary, new: Summary, threshold: float = 0.05, speedups: bool 
 def _require_comparable(name: str, old: StudyResult, new: StudyResult, speedups: bool) -> None:
     if speedups:
         if old.baseline != new.baseline:
-            raise KernelrankError(f"{name}: the baselines differ ({old.baseline}, {new.baseline}), and so do the speedups.")
+            raise KernelrankError(
+                f"{name}: the baselines differ ({old.baseline}, {new.baseline}), and so do the speedups."
+            )
         return
     machines = [study.machine.gpu or study.machine.cpu for study in (old, new)]
-    for what, before, after in (("machines", *machines), ("sizes", old.sizes, new.sizes), ("clocks", old.rank_by, new.rank_by)):
+    for what, before, after in (
+        ("machines", *machines),
+        ("sizes", old.sizes, new.sizes),
+        ("clocks", old.rank_by, new.rank_by),
+    ):
         if before != after:
             raise KernelrankError(
                 f"{name}: the {what} differ ({before} against {after}), so times cannot be compared. "
@@ -87,7 +93,11 @@ def _judge(old: VariantResult, new: VariantResult, threshold: float, speedups: b
         return "regression", f"{worst.text}{grown}", worst.ratio
     doubtful = max(steps, key=lambda step: step.ratio)
     if doubtful.ratio > 1 + threshold:
-        return "inconclusive", f"{doubtful.text}, but noise of ±{units.percent(doubtful.noise - 1)} allows less", doubtful.ratio
+        return (
+            "inconclusive",
+            f"{doubtful.text}, but noise of ±{units.percent(doubtful.noise - 1)} allows less",
+            doubtful.ratio,
+        )
     if best.ratio * best.noise < 1 / (1 + threshold):
         return "improvement", best.text, doubtful.ratio
     return "unchanged", steps[-1].text, doubtful.ratio
@@ -108,7 +118,9 @@ def _steps(old: VariantResult, new: VariantResult, speedups: bool) -> list[_Step
     for size, *results in [*pairs, (FINAL, old, new)]:
         (before, old_bounds), (after, new_bounds) = (_figure(result, speedups) for result in results)  # type: ignore[arg-type]
         if before and after and before > 0 and after > 0:
-            widths = [math.log(high / low) / 2 for low, high in filter(None, (old_bounds, new_bounds)) if 0 < low <= high]
+            widths = [
+                math.log(high / low) / 2 for low, high in filter(None, (old_bounds, new_bounds)) if 0 < low <= high
+            ]
             ratio, show = (before / after, units.ratio) if speedups else (after / before, units.ms)
             text = f"{size}: {show(before)} → {show(after)} ({ratio - 1:+.1%} time)"
             steps.append(_Step(size, ratio, math.exp(math.hypot(*widths)), text))

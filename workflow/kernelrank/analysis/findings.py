@@ -126,8 +126,14 @@ def blocking_copy(lane: LaneView) -> Finding | None:
     calls = lane.op("call")[copies]
     # An asynchronous copy blocks too if it ends inside its call, or if the thread's next call waits for it.
     following = np.minimum(calls + 1, len(trace.calls) - 1)
-    awaited = trace.calls_named(SYNCHRONISE)[following] & (trace.call("thread")[following] == trace.call("thread")[calls])
-    blocks = trace.calls_named(BLOCKING_COPY)[calls] | (lane.ends[copies] <= trace.call("end")[calls]) & lane.op("pageable")[copies] | awaited
+    awaited = trace.calls_named(SYNCHRONISE)[following] & (
+        trace.call("thread")[following] == trace.call("thread")[calls]
+    )
+    blocks = (
+        trace.calls_named(BLOCKING_COPY)[calls]
+        | (lane.ends[copies] <= trace.call("end")[calls]) & lane.op("pageable")[copies]
+        | awaited
+    )
     inside, places = lane.between_launches(calls[blocks])
     if places < MIN_REPEATS:
         return None
@@ -221,8 +227,12 @@ def small_grid(lane: LaneView) -> Finding | None:
     blocks = lane.op("amount")
     rows = np.flatnonzero((lane.kinds == KERNEL) & (blocks > 0) & (blocks <= SMALL_GRID_SHARE * available))
     durations, codes = lane.ends[rows] - lane.starts[rows], lane.op("name")[rows]
-    waiting = [code for code in np.unique(codes) if any(word in lane.trace.names[code].lower() for word in COMMUNICATION)]
-    kept = (durations > SHORT_KERNEL_NS) & (lane.exclusive_ns[rows] >= ALONE_SHARE * durations) & ~np.isin(codes, waiting)
+    waiting = [
+        code for code in np.unique(codes) if any(word in lane.trace.names[code].lower() for word in COMMUNICATION)
+    ]
+    kept = (
+        (durations > SHORT_KERNEL_NS) & (lane.exclusive_ns[rows] >= ALONE_SHARE * durations) & ~np.isin(codes, waiting)
+    )
     if not kept.any():
         return None
     rows, durations, codes = rows[kept], durations[kept], codes[kept]
@@ -244,7 +254,9 @@ def hidden_graph_kernels(lane: LaneView) -> Finding | None:
     if not len(graphs):
         return None
     calls = lane.op("call")[graphs]
-    return hidden_graphs(len(graphs), int((lane.ends[graphs] - lane.starts[graphs]).sum()), lane.call_evidence(calls[calls >= 0]))
+    return hidden_graphs(
+        len(graphs), int((lane.ends[graphs] - lane.starts[graphs]).sum()), lane.call_evidence(calls[calls >= 0])
+    )
 
 
 def hidden_graphs(count: int, total_ns: int | None, evidence: list[Evidence]) -> Finding:

@@ -8,7 +8,12 @@ from kernelrank.analysis.kernel_findings import base_name
 from kernelrank.config.model import CLOCKS
 from kernelrank.summary import Breakdown, Gap, GapRow, StudyResult, VariantResult
 
-COPIES, IDLE, OVERHEAD, OTHER = "copies and memsets", "idle GPU and launch latency", "profiler overhead", "other kernels"
+COPIES, IDLE, OVERHEAD, OTHER = (
+    "copies and memsets",
+    "idle GPU and launch latency",
+    "profiler overhead",
+    "other kernels",
+)
 MAX_KERNEL_ROWS = 10
 # A smaller share of the gap is not worth a clause.
 MENTIONED_SHARE = 0.02
@@ -46,7 +51,9 @@ def between(study: StudyResult, first: str, second: str, size: str | None = None
     rests = [total - part.busy_ns for total, part in zip(totals, parts, strict=True)]
     rows += [_row(COPIES, *(part.copy_ns for part in parts)), _row(IDLE, *(max(rest, 0) for rest in rests))]
     rows += [_row(OVERHEAD, *(min(rest, 0) for rest in rests))]
-    rows = sorted((row for row in rows if max(abs(row.slower_ns), abs(row.faster_ns)) > 1e-3), key=lambda row: -row.difference_ns)
+    rows = sorted(
+        (row for row in rows if max(abs(row.slower_ns), abs(row.faster_ns)) > 1e-3), key=lambda row: -row.difference_ns
+    )
     difference_ns = totals[0] - totals[1]
     sentence = f"{lead}."
     if not tied and difference_ns > 0:
@@ -101,7 +108,9 @@ def _clauses(rows: list[GapRow], gap_ns: float, more_launches: float) -> list[st
         share = f"{units.percent(row.difference_ns / gap_ns)} of the gap"
         if row.name == IDLE:
             change = "longer" if row.difference_ns > 0 else "less"
-            clause = f"the GPU idles {units.ns(abs(row.difference_ns))} {change}" + (f" ({share})" if change == "longer" else "")
+            clause = f"the GPU idles {units.ns(abs(row.difference_ns))} {change}" + (
+                f" ({share})" if change == "longer" else ""
+            )
         elif row.difference_ns < 0:
             clause = f"it saves {units.ns(-row.difference_ns)} on {row.name}"
         elif row.faster_ns:

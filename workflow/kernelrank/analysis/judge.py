@@ -4,9 +4,10 @@ import itertools
 
 from kernelrank import units
 from kernelrank.analysis import gap, ranking, targets
-from kernelrank.analysis.standings import Measurements, Standings
+from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.variant_result import variant_result
 from kernelrank.config.model import Study
+from kernelrank.profiles import Measurements
 from kernelrank.records import Machine
 from kernelrank.summary import Description, Origin, SizeResult, StudyResult, VariantResult
 
@@ -24,7 +25,7 @@ def judge(study: Study, measured: Measurements, origin: Origin, about: dict[str,
     selected = _select(study, variants)
     outcomes = [targets.evaluate(t, standings, variants, selected) for t in study.targets or [targets.DEFAULT_TARGET]]
     timing = measured.timing
-    machine = measured.machine
+    machine = timing.machine
     if origin == "imported":
         machine = Machine(gpu=standings.reference and standings.gpu_of(standings.reference))
     result = StudyResult(
@@ -77,7 +78,11 @@ def _select(study: Study, variants: dict[str, VariantResult]) -> str | None:
 def _pairs(standings: Standings, result: StudyResult) -> list[tuple[str, str, str | None]]:
     """The selected variant and its rival, the pairs that targets name, and each variant with the one before it."""
     pairs = [(result.selected, result.rival, result.final_sizes[0] if len(result.final_sizes) == 1 else None)]
-    pairs += [(*targets.pair_of(t, standings, result.selected), t.size) for t in standings.study.targets if t.metric == "speedup"]
+    pairs += [
+        (*targets.pair_of(t, standings, result.selected), t.size)
+        for t in standings.study.targets
+        if t.metric == "speedup"
+    ]
     ladder = [name for name, variant in result.variants.items() if variant.sizes]
     pairs += [(before, name, None) for before, name in itertools.pairwise(ladder)]
     unique: dict[frozenset[str], tuple[str, str, str | None]] = {}

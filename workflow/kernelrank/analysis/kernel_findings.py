@@ -26,7 +26,9 @@ def counter_findings(profile: Profile) -> list[Finding]:
     findings = []
     for counters in profile.counters:
         rows = [row for row in profile.kernels or [] if base_name(row.name) == base_name(counters.kernel)]
-        namesakes = sum(other.duration_ns for other in profile.counters if base_name(other.kernel) == base_name(counters.kernel))
+        namesakes = sum(
+            other.duration_ns for other in profile.counters if base_name(other.kernel) == base_name(counters.kernel)
+        )
         kernel_ns = sum(row.total_ns for row in rows) * counters.duration_ns / namesakes
         evidence = [Evidence("counters", counters.kernel), *(Evidence("kernels", row.name) for row in rows[:1])]
         for rule in (_uncoalesced, _low_occupancy, _bank_conflicts):

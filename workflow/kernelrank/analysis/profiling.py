@@ -35,7 +35,9 @@ def read_profile(paths: Sequence[Path], range_name: str | None = None, run: int 
             require_gpu_work(opened)
             return profile_of(opened if range_name is None else _narrowed(opened, range_name))
         if range_name is not None:
-            raise KernelrankError("holds totals only, which cannot be narrowed to a range. Give the .sqlite or .nsys-rep file.")
+            raise KernelrankError(
+                "holds totals only, which cannot be narrowed to a range. Give the .sqlite or .nsys-rep file."
+            )
         return _from_totals(opened)
     except KernelrankError as error:
         raise KernelrankError(f"{paths[0]}: {error}") from None
@@ -52,7 +54,9 @@ def _narrowed(trace: Trace, name: str) -> Trace:
     if chosen.empty:
         known = trace.range_names()
         near = difflib.get_close_matches(name, known[:2000], n=5) or known[:8]
-        raise KernelrankError(f"has no NVTX range {name!r}. " + (f"It has: {', '.join(near)}" if near else "It has none."))
+        raise KernelrankError(
+            f"has no NVTX range {name!r}. " + (f"It has: {', '.join(near)}" if near else "It has none.")
+        )
     narrowed = trace.within(chosen)
     if len(trace.threads) > 1 and (elsewhere := len(trace.within(chosen, any_thread=True).ops) - len(narrowed.ops)):
         narrowed.warnings.append(
@@ -101,7 +105,9 @@ def _capture_warnings(trace: Trace) -> list[str]:
     lost = int((launches & ~seen[:-1]).sum())
     # Launches that are being captured into a graph run nothing.
     if lost > MAX_LOST_SHARE * launches.sum() and not trace.calls_named(STREAM_CAPTURE).any():
-        warnings.append(f"{lost:,} of {int(launches.sum()):,} launch calls have no kernel in the trace, so it is incomplete.")
+        warnings.append(
+            f"{lost:,} of {int(launches.sum()):,} launch calls have no kernel in the trace, so it is incomplete."
+        )
     if lost_graphs := int((trace.calls_named(GRAPH_LAUNCH) & ~seen[:-1]).sum()):
         warnings.append(f"{lost_graphs:,} graph launches left no GPU work in the trace, so it is incomplete.")
     if any(not lane.multiprocessors for lane in trace.lanes) and (trace.op("kind") == KERNEL).any():
@@ -130,7 +136,11 @@ def _from_totals(profile: Profile) -> Profile:
         profile.findings.append(findings.hidden_graphs(graphs, None, evidence))
     copies_ns = sum(row.total_ns or 0 for row in profile.memory or [] if row.operation != "memset")
     for row in api:
-        if activity.BLOCKING_COPY.match(row.name) and (row.share or 0) >= DOMINANT_CALL_SHARE and 0 < copies_ns < row.total_ns / 2:
+        if (
+            activity.BLOCKING_COPY.match(row.name)
+            and (row.share or 0) >= DOMINANT_CALL_SHARE
+            and 0 < copies_ns < row.total_ns / 2
+        ):
             profile.notes.append(
                 f"{row.name} is {units.percent(row.share)} of the API time ({units.ns(row.total_ns)}), but the copies took "
                 f"{units.ns(copies_ns)} on the GPU. The rest is probably the host waiting for kernels; totals cannot prove it."

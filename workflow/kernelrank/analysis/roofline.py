@@ -19,7 +19,9 @@ def floor(work: Work, ceilings: dict[str, float]) -> tuple[float, str] | None:
     terms = [(work.bytes, ceilings.get("bytes"), "memory"), (work.flops, ceilings.get(work.precision), "compute")]
     if any(amount and not ceiling for amount, ceiling, _ in terms):
         return None
-    return max(((amount / ceiling * 1e3, bound) for amount, ceiling, bound in terms if amount and ceiling), default=None)
+    return max(
+        ((amount / ceiling * 1e3, bound) for amount, ceiling, bound in terms if amount and ceiling), default=None
+    )
 
 
 def warning(shares: dict[str, float]) -> str | None:
@@ -37,5 +39,7 @@ def note(shares: dict[str, float], bound: str | None) -> str | None:
     sizes = [size for size, share in shares.items() if CEILING_NOISE < share < BEYOND_CACHES]
     if not sizes:
         return None
-    cause = "the cache serves part of its traffic" if bound == "memory" else "it needs less arithmetic than work() counts"
+    cause = (
+        "the cache serves part of its traffic" if bound == "memory" else "it needs less arithmetic than work() counts"
+    )
     return f"It is above the roofline at {', '.join(sizes)}, which is possible where {cause}."

@@ -1,21 +1,12 @@
 """A study's measurements, and the times that follow from them for variants that have not failed."""
 
 import functools
-from dataclasses import dataclass, field
 
 from kernelrank.analysis import statistics
 from kernelrank.analysis.statistics import Estimate
 from kernelrank.config.model import Study
-from kernelrank.profiles import Profile, Profiles
-from kernelrank.records import Check, Failure, Machine, Samples, Shapes, Timing, Work
-
-
-@dataclass
-class Measurements:
-    machine: Machine
-    timing: Timing
-    checks: dict[str, Check] = field(default_factory=dict)
-    profiles: dict[str, Profiles] = field(default_factory=dict)
+from kernelrank.profiles import Measurements, Profile
+from kernelrank.records import Failure, Samples, Shapes, Work
 
 
 class Standings:
@@ -60,7 +51,7 @@ class Standings:
 
     def gpu_of(self, name: str) -> str | None:
         profile = self.imported(name)
-        return profile.gpu if profile else self.measured.machine.gpu
+        return profile.gpu if profile else self.measured.timing.machine.gpu
 
     @functools.cached_property
     def reference(self) -> str | None:

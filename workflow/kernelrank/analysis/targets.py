@@ -34,11 +34,15 @@ def pair_of(target: Target, standings: Standings, selected: str | None) -> tuple
     """The variant, and the one that it is measured against, if any."""
     study = standings.study
     over = target.over or (study.baseline if target.metric == "speedup" else None)
-    variant, other = (selected if name == BEST and BEST not in study.variants else name for name in (target.variant, over))
+    variant, other = (
+        selected if name == BEST and BEST not in study.variants else name for name in (target.variant, over)
+    )
     return variant, other
 
 
-def evaluate(target: Target, standings: Standings, results: dict[str, VariantResult], selected: str | None) -> TargetResult:
+def evaluate(
+    target: Target, standings: Standings, results: dict[str, VariantResult], selected: str | None
+) -> TargetResult:
     study = standings.study
     name, over = pair_of(target, standings, selected)
     relative = bool(over or target.over)
@@ -46,7 +50,13 @@ def evaluate(target: Target, standings: Standings, results: dict[str, VariantRes
     if size is None and target.metric not in ON_FINAL + SIZELESS:
         size = study.by_size(study.final_sizes)[-1]
     rate = target.bound.unit or next(iter(roofline.amounts(standings.work(size or ""))), "bytes")
-    unit = "x" if relative else roofline.RATE_UNITS[rate] if target.metric == "throughput" else UNITS.get(target.metric, "")
+    unit = (
+        "x"
+        if relative
+        else roofline.RATE_UNITS[rate]
+        if target.metric == "throughput"
+        else UNITS.get(target.metric, "")
+    )
     label = f"{WORDS.get(target.metric, target.metric)} of {name or 'the selected variant'}"
     label += f" over {over or 'the selected variant'}" if relative else ""
     label += f" at {size}" if size and len(study.sizes) > 1 else ""
@@ -65,7 +75,9 @@ def evaluate(target: Target, standings: Standings, results: dict[str, VariantRes
         if value is None or (values and not value.value):
             return unmeasured(f"{each} has no such figure")
         values.append(value)
-    actual = values[0] if not relative else values[1] / values[0] if target.metric == "speedup" else values[0] / values[1]
+    actual = (
+        values[0] if not relative else values[1] / values[0] if target.metric == "speedup" else values[0] / values[1]
+    )
     status = status_of(actual, target.bound)
     broken = any(result.status != "ok" and not result.peer for result in results.values())
     if status == "pass" and name == over and broken:  # a baseline that stands in for failed variants has beaten nothing

@@ -34,7 +34,11 @@ def variant_result(standings: Standings, variant: Variant, about: Description) -
     point = result.sizes[largest].point if largest else next(iter(check.points))
     result.resources = check.points[point].resources
     if part := profiles.at(largest or variant.sizes[0], point):
-        result.profile, result.profile_size, result.trace = _with_spills(part.profile, result, standings), part.size, part.trace
+        result.profile, result.profile_size, result.trace = (
+            _with_spills(part.profile, result, standings),
+            part.size,
+            part.trace,
+        )
     if largest is None:
         failure = _main_failure(failures, len(variant.points))
         result.status, result.message = failure.status, failure.message
@@ -44,7 +48,9 @@ def variant_result(standings: Standings, variant: Variant, about: Description) -
     result.checked = bool(study.problem) and not variant.trace
     result.error = max((point.error for point in chosen if point.error is not None), default=None)
     result.tolerance = chosen[0].tolerance
-    result.checked_sizes = list(dict.fromkeys(size for point in chosen for size in point.passed_sizes if result.checked))
+    result.checked_sizes = list(
+        dict.fromkeys(size for point in chosen for size in point.passed_sizes if result.checked)
+    )
     _add_remarks(result, standings, variant, failures)
     return result
 
@@ -55,7 +61,11 @@ def _main_failure(failures: dict[str, Failure], points: int) -> Failure:
     label = min(failures, key=lambda label: failures[label].status != "wrong")
     failure = failures[label]
     alike = len({each.message for each in failures.values()}) == 1
-    return failure if points == 1 or alike else Failure(failure.status, f"No point is left. With {label}: {failure.message}")
+    return (
+        failure
+        if points == 1 or alike
+        else Failure(failure.status, f"No point is left. With {label}: {failure.message}")
+    )
 
 
 def _point_result(
@@ -68,7 +78,9 @@ def _point_result(
     return PointResult(label, params, failure.status, failure.message, sizes, check.points[label].resources)
 
 
-def _size_result(standings: Standings, variant: Variant, size: str, check: Check, profiles: Profiles) -> SizeResult | None:
+def _size_result(
+    standings: Standings, variant: Variant, size: str, check: Check, profiles: Profiles
+) -> SizeResult | None:
     time, samples = standings.time(variant.name, size), standings.samples(variant.name, size)
     if time is None:
         return None
@@ -146,9 +158,15 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
         if at.clocks_ms.get("end_to_end", 0) > max(HOST_BOUND * at.median_ms, at.median_ms + HOST_BOUND_FLOOR_MS)
     ]
     if slow_host and study.rank_by in CLOCKS[:2]:
-        notes.append(f"At {', '.join(slow_host)}, the call takes the host longer than the GPU: see the end-to-end clock.")
+        notes.append(
+            f"At {', '.join(slow_host)}, the call takes the host longer than the GPU: see the end-to-end clock."
+        )
     gpu = standings.gpu_of(variant.name)
     if not standings.is_comparable(variant.name):
-        result.warnings.append(f"Not ranked: it ran on {gpu or 'an unknown machine'}, and {standings.reference} did not.")
+        result.warnings.append(
+            f"Not ranked: it ran on {gpu or 'an unknown machine'}, and {standings.reference} did not."
+        )
     elif variant.trace:
-        notes.append("Its time is the GPU's busy time in the trace." + ("" if gpu else " The trace does not name its GPU."))
+        notes.append(
+            "Its time is the GPU's busy time in the trace." + ("" if gpu else " The trace does not name its GPU.")
+        )

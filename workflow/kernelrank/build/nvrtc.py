@@ -52,7 +52,9 @@ class Unit:
         return names[0]
 
     def digest(self, kernels: list[str]) -> str:
-        contents = [sources.file_digest(path) for path in sources.with_dependencies([self.source], self.include_folders)]
+        contents = [
+            sources.file_digest(path) for path in sources.with_dependencies([self.source], self.include_folders)
+        ]
         return sources.digest(contents, self.params, self.flags, self.arch, kernels, binding().getVersion())
 
 
@@ -98,7 +100,9 @@ def compile_kernels(unit: Unit, kernels: list[str], cubin: Path) -> dict[str, Co
             names = unit.declarations.kernels.get(kernel.partition("<")[0].rpartition("::")[2].strip(), [])
             names = names if len(names) == len(types) else [None] * len(types)
             parameters = [Parameter(name, c_type) for name, c_type in zip(names, types, strict=True)]
-            compiled[kernel] = CompiledKernel(symbol, str(cubin), parameters, resources.get(symbol, Resources(kernel, 0)))
+            compiled[kernel] = CompiledKernel(
+                symbol, str(cubin), parameters, resources.get(symbol, Resources(kernel, 0))
+            )
         return compiled
     finally:
         nvrtc.destroyProgram(program)

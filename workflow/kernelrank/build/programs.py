@@ -7,8 +7,8 @@ from pathlib import Path
 from kernelrank import layout, processes, sources, tools
 from kernelrank.build.nvrtc import Unit, defines
 from kernelrank.build.ptxas import read_resources
-from kernelrank.config.model import Program, Values, Variant
 from kernelrank.config.expressions import fill
+from kernelrank.config.model import Program, Values, Variant
 from kernelrank.errors import Status, VariantError
 from kernelrank.records import PointBuild
 

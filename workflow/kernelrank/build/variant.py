@@ -6,8 +6,8 @@ from pathlib import Path
 from kernelrank import files, sources
 from kernelrank.build import programs
 from kernelrank.build.nvrtc import Unit, compile_kernels
-from kernelrank.config.model import Values, Variant
 from kernelrank.config.expressions import fill
+from kernelrank.config.model import Values, Variant
 from kernelrank.errors import VariantError
 from kernelrank.records import Build, CompiledKernel, Failure, PointBuild
 

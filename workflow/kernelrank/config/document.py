@@ -3,7 +3,6 @@
 Scalars stay text here and get their type from the schema, so a variant may be called `off` or `1.10`.
 """
 
-import difflib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from kernelrank import files
-from kernelrank.errors import KernelrankError
+from kernelrank.errors import KernelrankError, unknown
 
 # 200 variants take about 30 kB and 2,000 values, six levels deep.
 MAX_FILE_BYTES = 1 << 20
@@ -45,13 +44,6 @@ class Place:
         if name not in known:
             raise self.error(unknown(what, name, known))
         return name
-
-
-def unknown(what: str, name: str, known: Iterable[str]) -> str:
-    options = list(known)
-    near = difflib.get_close_matches(name, options, n=1)
-    hint = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(options)}." if options else ""
-    return f"unknown {what} {name!r}. {hint}".strip()
 
 
 def read(path: str) -> tuple[Any, Place]:

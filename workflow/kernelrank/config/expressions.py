@@ -139,7 +139,9 @@ def _walk(node: ast.expr, values: Mapping[str, Any]) -> Any:
             raise ExpressionError("write a power as **, not ^")
         case ast.Tuple():
             raise ExpressionError("write a number without commas (1_000_000), and a list in square brackets")
-    raise ExpressionError(f"only + - * / // % ** << >>, comparisons, and, or, not and {', '.join(FUNCTIONS)} are allowed")
+    raise ExpressionError(
+        f"only + - * / // % ** << >>, comparisons, and, or, not and {', '.join(FUNCTIONS)} are allowed"
+    )
 
 
 def _bounded(value: Any) -> Any:

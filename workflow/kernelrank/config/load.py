@@ -12,15 +12,14 @@ from kernelrank.config.expressions import ExpressionError
 from kernelrank.config.model import BEST, CLOCKS, DEFAULT_SIZE, Study, Target, Values, Variant
 from kernelrank.config.schema import StudyEntry, TargetEntry
 from kernelrank.config.variants import existing_file, require_matches, resolve_variant
-from kernelrank.errors import KernelrankError
-from kernelrank.layout import slug
+from kernelrank.errors import KernelrankError, unknown
+from kernelrank.layout import CONFIG, slug
 
-DEFAULT_PATH = "config/variants.yaml"
 MAX_NAME_LENGTH = 120
 METRIC_ALIASES = {"lines": "lines_of_code", "loc": "lines_of_code"}
 
 
-def load_studies(path: str = DEFAULT_PATH, only: list[str] | None = None) -> dict[str, Study]:
+def load_studies(path: str = CONFIG, only: list[str] | None = None) -> dict[str, Study]:
     if not os.path.exists(path):
         raise KernelrankError(f"{path}: no such file. Run in a project's root, or make one with `kernelrank init DIR`.")
     data, root = document.read(path)
@@ -28,7 +27,9 @@ def load_studies(path: str = DEFAULT_PATH, only: list[str] | None = None) -> dic
     for name in only or []:
         (root / "studies").require(name, entries, "study")
     return {
-        name: _study(name, entry, root / "studies" / name) for name, entry in entries.items() if not only or name in only
+        name: _study(name, entry, root / "studies" / name)
+        for name, entry in entries.items()
+        if not only or name in only
     }
 
 
@@ -101,7 +102,7 @@ def _check_problem(path: str, size: Values) -> None:
         if isinstance(node, ast.FunctionDef) and node.name == "inputs":
             for argument in node.args.args[: len(node.args.args) - len(node.args.defaults)]:
                 if argument.arg not in (known := [*size, "rng", "xp"]):
-                    raise KernelrankError(f"{path}:{node.lineno}: inputs(): {document.unknown('name', argument.arg, known)}")
+                    raise KernelrankError(f"{path}:{node.lineno}: inputs(): {unknown('name', argument.arg, known)}")
 
 
 def _rank_by(

@@ -118,6 +118,11 @@ class Variant:
         return self.uses_cupy or bool(self.program and self.program.gpu)
 
     @property
+    def may_use_gpu(self) -> bool:
+        """A program may, unless its entry says `gpu: false`."""
+        return not (self.on_cpu or self.trace)
+
+    @property
     def labelled_points(self) -> dict[str, Values]:
         """Each point by the params that vary, such as "BLOCK=128". The only point of a plain variant is ""."""
         swept = [name for name in self.points[0] if len({point[name] for point in self.points}) > 1]

@@ -6,8 +6,9 @@ from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
 
-from kernelrank.config.document import Place, unknown
+from kernelrank.config.document import Place
 from kernelrank.config.expressions import ExpressionError, Value, number
+from kernelrank.errors import unknown
 
 
 def _listed(value: Any) -> Any:
@@ -48,8 +49,11 @@ def _pattern(text: Any) -> Any:
     return text
 
 
-def _short_for(key: str) -> BeforeValidator:
-    return BeforeValidator(lambda value: value if isinstance(value, dict) else {key: value})
+def _short_for(key: str, model: Any) -> BeforeValidator:
+    return BeforeValidator(
+        lambda value: value if isinstance(value, dict) else {key: value},
+        json_schema_input_type=model | str | float | list[str | int],
+    )
 
 
 SCALAR = {"type": ["string", "number", "boolean"]}
@@ -99,11 +103,11 @@ class Inherited(Entry):
     """Keys that a study sets for all its variants, and a variant for itself."""
 
     timeout: Seconds | None = None
-    tolerance: Annotated[ToleranceEntry, _short_for("rtol")] | None = None
+    tolerance: Annotated[ToleranceEntry, _short_for("rtol", ToleranceEntry)] | None = None
     sanitize: bool | None = None
     counters: bool | None = None
     depends: Texts = []
-    metrics: dict[str, Annotated[MetricEntry, _short_for("pattern")]] = {}
+    metrics: dict[str, Annotated[MetricEntry, _short_for("pattern", MetricEntry)]] = {}
 
 
 class VariantEntry(LaunchEntry, Inherited):
@@ -113,7 +117,7 @@ class VariantEntry(LaunchEntry, Inherited):
     peer: bool = False
     flags: Words = []
     launches: Annotated[list[LaunchEntry], Field(min_length=1)] | None = None
-    scratch: dict[str, Annotated[ScratchEntry, _short_for("shape")]] = {}
+    scratch: dict[str, Annotated[ScratchEntry, _short_for("shape", ScratchEntry)]] = {}
     arrays: Literal["cupy", "torch", "numpy"] = "cupy"
     command: Words | None = None
     build: Texts = []
@@ -146,7 +150,9 @@ def _named_sizes(value: Any) -> Any:
 class StudyEntry(Inherited):
     problem: str | None = None
     sizes: dict[str, Size] = {}
-    check_sizes: Annotated[dict[str, Size], BeforeValidator(_named_sizes)] = {}
+    check_sizes: Annotated[
+        dict[str, Size], BeforeValidator(_named_sizes, json_schema_input_type=dict[str, Size] | list[Size])
+    ] = {}
     variants: Annotated[dict[str, VariantEntry], Field(min_length=1)]
     baseline: Text | None = None
     final: Text | None = None
@@ -201,3 +207,9 @@ def _model_at(keys: tuple[str | int, ...]) -> type[BaseModel]:
             annotation = get_args(annotation)[1 if origin is dict else 0]
         model = annotation
     return model
+
+
+def json_schema() -> dict[str, Any]:
+    """For editors. It describes single keys; what depends on several is checked only on load."""
+    anchors = {"patternProperties": {r"^(x-|\.)": {}}}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | Configuration.model_json_schema() | anchors

@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from kernelrank.config import expressions
-from kernelrank.config.document import Place, unknown
+from kernelrank.config.document import Place
 from kernelrank.config.expressions import PLACEHOLDER
 from kernelrank.config.model import Kind, Launch, Metric, Program, Scratch, Tolerance, TraceFiles, Values, Variant
 from kernelrank.config.schema import LaunchEntry, MetricEntry, StudyEntry, VariantEntry
+from kernelrank.errors import unknown
 
 # Long enough for torch.compile or an autotuner on a slow host.
 DEFAULT_TIMEOUT_S = 120.0
@@ -23,8 +24,8 @@ MAX_BLOCK_THREADS = 1024
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
 
-COMMON_KEYS = {"peer", "timeout", "depends"}
-RUN_KEYS = COMMON_KEYS | {"source", "params", "where", "sizes", "tolerance", "sanitize", "counters"}
+COMMON_KEYS = {"peer", "timeout", "depends", "sizes"}
+RUN_KEYS = COMMON_KEYS | {"source", "params", "where", "tolerance", "sanitize", "counters"}
 KEYS: dict[Kind, set[str]] = {
     "cuda": RUN_KEYS | set(LaunchEntry.model_fields) | {"launches", "scratch", "flags"},
     "python": RUN_KEYS | {"arrays"},
@@ -72,6 +73,8 @@ def resolve_variant(name: str, study: StudyEntry, sizes: dict[str, Values], plac
     )
     for size in entry.sizes or []:
         (place / "sizes").require(size, sizes, "size")
+    if variant.trace and len(variant.sizes) > 1:
+        raise (place / "trace").error(f"a trace shows one size. Say which, as in `sizes: {variant.sizes[-1]}`.")
     if not variant.sizes:
         raise (place / "sizes").error("list at least one size, or remove the key")
     _check_at_every_size(variant, entry, {size: sizes[size] for size in variant.sizes} | study.check_sizes, place)
@@ -85,9 +88,13 @@ def existing_file(path: str, place: Place) -> str:
             relative = os.path.relpath(spelling)
             return os.path.normpath(spelling) if relative.startswith("..") else relative
     folder = os.path.dirname(path)
-    neighbours = [os.path.join(folder, name) for name in os.listdir(folder or ".")] if os.path.isdir(folder or ".") else []
+    neighbours = (
+        [os.path.join(folder, name) for name in os.listdir(folder or ".")] if os.path.isdir(folder or ".") else []
+    )
     hint = unknown("file", path, neighbours).partition("Did you mean")[2]
-    raise place.error(f"no such file: {path}. " + (f"Did you mean{hint}" if hint else "Paths start at the working directory."))
+    raise place.error(
+        f"no such file: {path}. " + (f"Did you mean{hint}" if hint else "Paths start at the working directory.")
+    )
 
 
 def require_matches(pattern: str, place: Place) -> None:

@@ -2,14 +2,11 @@
 
 import contextlib
 import importlib
-import re
 import sys
 import traceback
 from collections.abc import Iterator
-from pathlib import Path
 
-from kernelrank import files, layout, sources
-from kernelrank.build.programs import placeholders
+from kernelrank import sources
 from kernelrank.config.model import Values, Variant
 from kernelrank.errors import KernelrankError, VariantError
 from kernelrank.measure import torch_settings, usercode
@@ -20,8 +17,6 @@ from kernelrank.measure.runners import KernelRunner, PythonRunner, Runner
 from kernelrank.measure.task import OWN_STEP_LIMIT_S, Entry, Journal, Task
 from kernelrank.measure.workspace import GUARD_BYTES, Workspace
 from kernelrank.records import Failure
-
-TORCH_IMPORT = re.compile(r"^\s*(import|from) torch\b", re.MULTILINE)
 
 
 class ContextLostError(BaseException):
@@ -73,9 +68,7 @@ class Bench:
         values = self.size | variant.labelled_points[label]
         build, workspace = self.task.builds[variant.name].points[label], self._workspaces.get(variant.uses_cupy)
         if variant.program:
-            folder = Path(self.task.folder, layout.slug(f"{variant.name} {label}".strip()))
-            values |= placeholders(self.study.name, variant, label)
-            return ProgramRunner(variant, values, build.program, workspace, folder)
+            return ProgramRunner(self.task, variant, label, self.size, workspace)
         assert workspace is not None
         if variant.kind == "cuda":
             return KernelRunner(variant, values, build.kernels, workspace)
@@ -118,5 +111,4 @@ class Bench:
 
 def _uses_torch(variant: Variant) -> bool:
     paths = sources.variant_files(variant) if variant.kind == "python" else []
-    imported = any(TORCH_IMPORT.search(files.read_text(path)) for path in paths if path.endswith(".py"))
-    return imported or (variant.kind == "python" and variant.arrays == "torch")
+    return "torch" in sources.imported_packages(paths) or (variant.kind == "python" and variant.arrays == "torch")

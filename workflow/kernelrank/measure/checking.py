@@ -9,18 +9,15 @@ from kernelrank.measure import footprint, tolerance
 from kernelrank.measure.bench import Bench
 from kernelrank.measure.programs import ProgramRunner
 from kernelrank.measure.runners import InProcessRunner
+from kernelrank.measure.task import CHECK_SEEDS
 from kernelrank.records import Check, PointCheck
-
-SEEDS = (0, 1)
 
 
 def check_variant(bench: Bench) -> None:
     task, study, variant = bench.task, bench.study, bench.variants[0]
-    check = Check({label: PointCheck() for label in variant.labelled_points})
-    if task.state.exists():
-        check = serial.load(task.state, Check)
+    check = serial.load(task.state, Check)
     # With no problem there is nothing to compare; one run shows that the program works and prints its metrics.
-    seeds, extra_sizes = (SEEDS, list(study.check_sizes)) if study.problem else (SEEDS[:1], [])
+    seeds, extra_sizes = (CHECK_SEEDS, list(study.check_sizes)) if study.problem else (CHECK_SEEDS[:1], [])
     for size in extra_sizes + study.by_size(variant.sizes):
         if not task.alive(variant.name):
             break

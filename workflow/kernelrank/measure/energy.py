@@ -17,7 +17,7 @@ def measure(entrant: Entrant) -> None:
     runner, run_s = entrant.stopwatch.runner, entrant.stopwatch.run_s
     if not (isinstance(runner, InProcessRunner) and runner.variant.uses_cupy) or run_s > MIN_WINDOW_S:
         return
-    card = machine.cards()[0]
+    card = machine.claimed_card()
     last = energy_j(card)
     batch = max(1, min(MAX_BATCH, int(BATCH_S / run_s)))
     steps: list[tuple[float, float, int]] = []  # (time, joules, runs)

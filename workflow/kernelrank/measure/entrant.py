@@ -79,7 +79,7 @@ class Entrant:
             self._keep(clock, [self.stopwatch.sample_ms(clock) for _ in range(repeats)])
 
     def _run_program(self, runner: ProgramRunner) -> None:
-        monitor = Monitor(machine.cards()[0]) if self.bench.task.has_gpu and not self.variant.on_cpu else None
+        monitor = Monitor(machine.claimed_card()) if self.bench.task.has_gpu and not self.variant.on_cpu else None
         runner.restore()
         with monitor or contextlib.nullcontext():
             runner.run()

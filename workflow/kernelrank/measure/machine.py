@@ -5,10 +5,12 @@ import fcntl
 import functools
 import glob
 import importlib.metadata
+import itertools
 import os
 import platform
 import re
 import sys
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,8 +24,9 @@ PACKAGES = (
     *("cupy", "cupy-cuda12x", "cupy-cuda13x", "nvidia-cuda-nvrtc", "nvidia-cuda-nvrtc-cu12"),
     *("torch", "triton", "numpy"),
 )
-# Shared by all users and projects of a host, which is why it is not under TMPDIR.
-LOCK_FOLDER = Path("/tmp")
+# Shared by all users and projects of a host, which is why it is not under TMPDIR. Containers need a shared one.
+LOCK_FOLDER = Path(os.environ.get("KERNELRANK_LOCKS") or "/tmp")
+LOCK_POLL_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,9 @@ def _named_card(name: str, found: list[Card]) -> Card:
         parent = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(instance)
         return Card(name, pynvml.nvmlDeviceGetName(instance), parent)
     except pynvml.NVMLError:
-        raise KernelrankError(f"CUDA_VISIBLE_DEVICES names {name!r}, which is no GPU here. See nvidia-smi -L.") from None
+        raise KernelrankError(
+            f"CUDA_VISIBLE_DEVICES names {name!r}, which is no GPU here. See nvidia-smi -L."
+        ) from None
 
 
 def _has_nvidia_hardware(driver_installed: bool) -> bool:
@@ -77,7 +82,10 @@ def _has_nvidia_hardware(driver_installed: bool) -> bool:
     if glob.glob("/dev/nvidia[0-9]*"):
         return True
     devices = map(Path, glob.glob("/sys/bus/pci/devices/*")) if driver_installed else ()
-    return any((d / "vendor").read_text().startswith("0x10de") and (d / "class").read_text().startswith("0x03") for d in devices)
+    return any(
+        (d / "vendor").read_text().startswith("0x10de") and (d / "class").read_text().startswith("0x03")
+        for d in devices
+    )
 
 
 def software() -> dict[str, str]:
@@ -122,27 +130,54 @@ def cupy_problem(machine: Machine) -> str | None:
     return None
 
 
-@contextlib.contextmanager
-def claim_gpu() -> Iterator[Card]:
-    """Hold the card against every other kernelrank on this host. The lock ends with the process."""
-    if not cards():
-        raise KernelrankError("This job needs a GPU, and none is visible. See `kernelrank doctor`.")
-    card = cards()[0]
+def alike_cards() -> list[Card]:
+    """The cards that jobs are spread over: those of the first one's model, so that one key fits them all."""
+    return [card for card in cards() if card.name == cards()[0].name]
+
+
+def _open_lock(card: Card) -> int:
     path = LOCK_FOLDER / f"kernelrank-{card.uuid}.lock"
     try:
-        lock = os.open(path, os.O_RDONLY)  # it may be another user's, which O_CREAT would be refused for
+        return os.open(path, os.O_RDONLY)  # it may be another user's, which O_CREAT would be refused for
     except FileNotFoundError:
         lock = os.open(path, os.O_RDONLY | os.O_CREAT, 0o644)
         with contextlib.suppress(OSError):
             os.fchmod(lock, 0o644)
-    try:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            print(f"Waiting for another kernelrank run to finish with the {card.name}.", file=sys.stderr)
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        return lock
+
+
+@contextlib.contextmanager
+def claim_card(candidates: list[Card]) -> Iterator[Card]:
+    """Hold the first free card against every other kernelrank on this host. The lock ends with the process."""
+    if not candidates:
+        raise KernelrankError("This job needs a GPU, and none is visible. See `kernelrank doctor`.")
+    for attempt in itertools.count():
+        for card in candidates:
+            lock = _open_lock(card)
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.close(lock)
+                continue
+            try:
+                yield card
+            finally:
+                os.close(lock)
+            return
+        if not attempt:
+            print(f"Waiting for another kernelrank run to finish with the {candidates[0].name}.", file=sys.stderr)
+        time.sleep(LOCK_POLL_S)
+
+
+@contextlib.contextmanager
+def claim_gpu() -> Iterator[Card]:
+    """Claim a card, and make it the only one that this process's children see."""
+    with claim_card(alike_cards()) as card:
         if "CUDA_VISIBLE_DEVICES" in os.environ or len(cards()) > 1:
             os.environ["CUDA_VISIBLE_DEVICES"] = card.uuid  # CUDA and NVML number cards differently
         yield card
-    finally:
-        os.close(lock)
+
+
+def claimed_card() -> Card:
+    """Inside `claim_gpu`, or in a process that was started there."""
+    return next((card for card in cards() if card.uuid == os.environ.get("CUDA_VISIBLE_DEVICES")), cards()[0])

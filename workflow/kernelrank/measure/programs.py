@@ -8,13 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from kernelrank import dtypes, files, processes
+from kernelrank import dtypes, files, layout, processes
 from kernelrank.build import programs
 from kernelrank.config.expressions import PLACEHOLDER, fill
 from kernelrank.config.model import Metric, Values, Variant
 from kernelrank.errors import VariantError
 from kernelrank.measure import usercode
+from kernelrank.measure.problem import Case
 from kernelrank.measure.runners import Runner
+from kernelrank.measure.task import TIMING_SEED, Task
 from kernelrank.measure.workspace import Workspace
 
 MILLISECONDS = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}
@@ -30,17 +32,20 @@ def read_series(metric: Metric, output: str) -> list[float]:
         try:
             series.append(float(text.rstrip(".,").replace(",", ".")))
         except ValueError:
-            raise VariantError("crashed", f"the pattern {metric.pattern!r} captured {text!r}, which is no number") from None
+            raise VariantError(
+                "crashed", f"the pattern {metric.pattern!r} captured {text!r}, which is no number"
+            ) from None
     return series
 
 
 class ProgramRunner(Runner):
-    def __init__(
-        self, variant: Variant, values: Values, program: str | None, workspace: Workspace | None, folder: Path
-    ) -> None:
+    def __init__(self, task: Task, variant: Variant, label: str, size: Values, workspace: Workspace | None) -> None:
         super().__init__(variant)
         assert variant.program is not None
-        self.program, self._workspace, self._folder = variant.program, workspace, folder.resolve()
+        self.program, self._workspace = variant.program, workspace
+        self._folder = Path(task.folder, layout.slug(f"{variant.name} {label}".strip())).resolve()
+        values = size | variant.labelled_points[label] | programs.placeholders(task.study.name, variant, label)
+        program = task.builds[variant.name].points[label].program
         self._values = values | ({"program": os.path.abspath(program)} if program else {}) | self._write_inputs()
         for name in PLACEHOLDER.findall(" ".join(self.program.command)):
             if name not in self._values:
@@ -92,7 +97,9 @@ class ProgramRunner(Runner):
         self._finished = processes.Finished(code, files.read_text(log))
         if code:
             raise VariantError("crashed", f"the program {self._finished.describe()}")
-        self.series = {name: read_series(metric, self._finished.output) for name, metric in self.program.metrics.items()}
+        self.series = {
+            name: read_series(metric, self._finished.output) for name, metric in self.program.metrics.items()
+        }
 
     def time_ms(self, rank_by: str) -> float:
         """The last value of the metric that the study is ranked by, as a time; else the wall time."""
@@ -124,3 +131,10 @@ class ProgramRunner(Runner):
             raw = dtypes.is_extended(expected.dtype) and array.dtype.itemsize == expected.dtype.itemsize
             outputs[name] = array.view(expected.dtype) if raw else array
         return self._workspace.verify(outputs, self.variant.tolerance)
+
+
+def standalone(task: Task, variant: Variant, label: str, size_name: str) -> ProgramRunner:
+    """A runner outside any worker, with its input files written, for a profiler to start its command."""
+    size, problem = task.study.sizes[size_name], task.study.problem
+    workspace = Workspace(Case(problem, size, TIMING_SEED, gpu=False), gpu=False) if problem else None
+    return ProgramRunner(task, variant, label, size, workspace)

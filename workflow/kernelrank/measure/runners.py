@@ -72,17 +72,24 @@ class KernelRunner(InProcessRunner):
         super().__init__(variant, workspace)
         self._scratch: dict[str, tuple[Buffer, int]] = {}
         for name, scratch in variant.scratch.items():
-            shape, dtype = tuple(expressions.whole(text, values) for text in scratch.shape), dtypes.resolve(scratch.dtype)
+            shape, dtype = (
+                tuple(expressions.whole(text, values) for text in scratch.shape),
+                dtypes.resolve(scratch.dtype),
+            )
             start = 0 if scratch.start == "zero" else poison_byte(dtype, workspace.case.seed)
             self._scratch[name] = Buffer(shape, dtype, True, OUTPUT_GUARD_BYTE, workspace.guard_bytes), start
             self.needs_restore |= start == 0
         buffers = workspace.buffers | {name: buffer for name, (buffer, _) in self._scratch.items()}
         arrays = {
-            name: SimpleNamespace(data=buffer.tensor.data.data, flags=buffer.tensor.data.flags, dtype=buffer.tensor.dtype)
+            name: SimpleNamespace(
+                data=buffer.tensor.data.data, flags=buffer.tensor.data.flags, dtype=buffer.tensor.dtype
+            )
             for name, buffer in buffers.items()
         }
         names = values | workspace.case.scalars | arrays
-        self._launches = [_bind(launch, kernel, names) for launch, kernel in zip(variant.launches, kernels, strict=True)]
+        self._launches = [
+            _bind(launch, kernel, names) for launch, kernel in zip(variant.launches, kernels, strict=True)
+        ]
 
     def restore(self) -> None:
         self.workspace.restore()

@@ -27,12 +27,20 @@ def sanitize(task: Task, check: Check, log: Path) -> None:
         return
     # Libraries' own kernels share memory in ways that racecheck reports, so it runs on plain CUDA variants only.
     for tool in ("memcheck", "racecheck") if task.study.variants[name].kind == "cuda" else ("memcheck",):
-        wrapper = [sanitizer, f"--tool={tool}", "--show-backtrace=no", "--target-processes=all", "--report-api-errors=no"]
+        wrapper = [
+            sanitizer,
+            f"--tool={tool}",
+            "--show-backtrace=no",
+            "--target-processes=all",
+            "--report-api-errors=no",
+        ]
         groups = [check.passing] if check.passing else []
         for labels in groups:
             output = _run(task, name, labels, wrapper, log)
             if (refusal := REFUSAL.search(output)) or not SUMMARY.search(output):
-                check.notes.append(f"Not sanitized: {refusal[1] if refusal else f'compute-sanitizer failed; see {log}'}")
+                check.notes.append(
+                    f"Not sanitized: {refusal[1] if refusal else f'compute-sanitizer failed; see {log}'}"
+                )
                 return
             if error := ERROR.search(output):
                 if len(labels) > 1:  # the report does not say which point it was

@@ -38,7 +38,7 @@ def run_worker(
     """One worker, perhaps under a profiler, whose steps may take `patience` times their limit."""
     serial.save(task.path, task)
     files.write(task.journal, "")
-    command = [*wrapper, sys.executable, "-m", "kernelrank.measure.worker", str(task.path)]
+    command = [*wrapper, sys.executable, "-P", "-m", "kernelrank.measure.worker", str(task.path)]
     env = {**(env or os.environ), "KERNELRANK_CACHE": str(layout.CACHE), "PYTHONUNBUFFERED": "1"}
     step, pending, done = Entry("starting"), b"", False
     with processes.started(command, log, env) as process, task.journal.open("rb") as journal:

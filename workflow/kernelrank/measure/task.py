@@ -15,12 +15,16 @@ RESTART = 75
 # For steps that are not a variant's, such as importing torch or computing a reference.
 OWN_STEP_LIMIT_S = 1800.0
 
+Kind = Literal["check", "time", "trace", "count", "exercise"]
+# Timing and profiling draw inputs that are unlike the two of the check.
+CHECK_SEEDS, TIMING_SEED = (0, 1), 2
+
 Failures = dict[str, dict[str, Failure]]  # variant -> point
 
 
 @dataclass
 class Task:
-    kind: Literal["check", "time", "trace", "count", "exercise"]
+    kind: Kind
     study: Study
     builds: dict[str, Build]
     folder: str  # private to this task: its journal, its state and the files of programs

@@ -1,6 +1,5 @@
 """Timing a study: at each size, choose every sweep's best point, then let all variants take turns."""
 
-import datetime
 import random
 import statistics
 import time
@@ -11,25 +10,20 @@ from kernelrank.measure import ceilings, energy
 from kernelrank.measure.bench import Bench
 from kernelrank.measure.entrant import Entrant
 from kernelrank.measure.rounds import StoppingRule, take_turns
+from kernelrank.measure.task import TIMING_SEED
 from kernelrank.records import Screened, SizeTiming, Timing
 
-# Unlike the two inputs of the check.
-SEED = 2
 # One turn is good to a few percent, so a point this far behind after it cannot be the best.
 CLEAR_LOSER = 1.10
 MAX_FINALISTS = 8
 SCREENING_ROUNDS = (5, 15)
 
 
-def now() -> str:
-    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-
-
 def time_study(bench: Bench) -> None:
     task, study = bench.task, bench.study
-    timing = serial.load(task.state, Timing) if task.state.exists() else Timing(now())
+    timing = serial.load(task.state, Timing)
     while size := _next_size(bench, timing):
-        bench.use(size, SEED)
+        bench.use(size, TIMING_SEED)
         if bench.gpu and bench.case:
             bench.own_step("measuring the GPU's ceilings")
             timing.ceilings |= ceilings.for_work(bench.case.shapes().work, task.ceilings_cache)
@@ -62,7 +56,9 @@ def time_size(bench: Bench, baseline: str, with_energy: bool = True) -> SizeTimi
     if not entrants:
         return result
     twin = next((entrant for entrant in entrants if entrant.variant.name == baseline), entrants[0]).twin()
-    take_turns([entrant.turn for entrant in (*entrants, twin)], StoppingRule(bench.study.time_budget_s), random.Random())
+    take_turns(
+        [entrant.turn for entrant in (*entrants, twin)], StoppingRule(bench.study.time_budget_s), random.Random()
+    )
     for entrant in entrants:
         if with_energy and not entrant.failed and bench.size_name == bench.study.largest_size(entrant.variant):
             energy.measure(entrant)

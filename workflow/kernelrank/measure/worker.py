@@ -1,12 +1,10 @@
 """The process in which variants run: `python -m kernelrank.measure.worker TASK.json`."""
 
-import ctypes
 import os
-import signal
 import sys
 import traceback
 
-from kernelrank import serial
+from kernelrank import processes, serial
 from kernelrank.errors import KernelrankError
 from kernelrank.measure import checking, timing, usercode, workloads
 from kernelrank.measure.bench import Bench, ContextLostError
@@ -14,7 +12,6 @@ from kernelrank.measure.device import device
 from kernelrank.measure.task import RESTART, Entry, Journal, Task
 from kernelrank.measure.workspace import GUARD_BYTES
 
-PR_SET_PDEATHSIG = 1
 JOBS = {
     "check": checking.check_variant,
     "time": timing.time_study,
@@ -48,9 +45,8 @@ def work(task: Task) -> int:
 
 
 def main() -> None:
-    if sys.platform == "linux":  # never outlive a supervisor that was killed, and go on holding the GPU
-        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     task = serial.load(sys.argv[1], Task)
+    processes.end_with_parent(at_once=not any(task.study.variants[name].program for name in task.builds))
     status = work(task)
     if task.kind in ("check", "time"):  # unloading torch takes a second; a profiler, though, needs an orderly exit
         os._exit(status)

@@ -6,7 +6,7 @@ from kernelrank.measure.bench import Bench
 from kernelrank.measure.counters import MARK
 from kernelrank.measure.device import device
 from kernelrank.measure.runners import Runner
-from kernelrank.measure.timing import SEED
+from kernelrank.measure.task import TIMING_SEED
 from kernelrank.profiles import DOMAIN, iteration_range
 
 # Enough for a median of each kernel; a slow variant or a long sweep gets fewer, to keep its trace small.
@@ -30,7 +30,7 @@ def trace(bench: Bench) -> None:
     most = MAX_ITERATIONS if len(variant.points) <= MAX_ITERATIONS else MAX_SWEEP_ITERATIONS
     with nvtx.annotate(f"variant {variant.name}", domain=DOMAIN):
         for size in variant.sizes:
-            bench.use(size, SEED)
+            bench.use(size, TIMING_SEED)
             with nvtx.annotate(f"size {size}", domain=DOMAIN):
                 for label in bench.points(variant):
                     with bench.attempt(variant, label, "under nsys"):
@@ -50,7 +50,7 @@ def trace(bench: Bench) -> None:
 def count(bench: Bench) -> None:
     """One run of each point at the largest size, each after a marker kernel."""
     variant, runtime = bench.variants[0], device().runtime
-    bench.use(bench.study.largest_size(variant), SEED)
+    bench.use(bench.study.largest_size(variant), TIMING_SEED)
     for label in bench.points(variant):
         with bench.attempt(variant, label, "under ncu"):
             runner = bench.open(variant, label)
@@ -70,7 +70,7 @@ def exercise(bench: Bench) -> None:
     """One run at the awkward sizes and the smallest, since a sanitizer slows a kernel many times over."""
     variant = bench.variants[0]
     for size in [*bench.study.check_sizes, bench.study.by_size(variant.sizes)[0]]:
-        bench.use(size, SEED)
+        bench.use(size, TIMING_SEED)
         for label in bench.points(variant):
             with bench.attempt(variant, label, "under compute-sanitizer"):
                 bench.open(variant, label).run_once()

@@ -82,7 +82,9 @@ def export(report: Path, folder: Path) -> Path:
     if finished.code == 0 and database.exists():
         return database
     written_by, ours = re.search(rb"(20\d\d)[.@](\d+)[.@]\d+", head), version(nsys)
-    newer = written_by and [int(written_by[1]), int(written_by[2])] > [int(part) for part in re.findall(r"\d+", ours)[:2]]
+    newer = written_by and [int(written_by[1]), int(written_by[2])] > [
+        int(part) for part in re.findall(r"\d+", ours)[:2]
+    ]
     if newer or re.search(r"newer (version|than)|(upgrade|update) ", finished.output, re.IGNORECASE):
         raise KernelrankError(
             f"{report}: was written by a newer nsys than this one ({ours}). Install one at least as new, "

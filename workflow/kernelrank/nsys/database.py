@@ -62,7 +62,9 @@ class Database:
         def read(start: int) -> list[Any]:
             query = f"SELECT {selected} FROM {table} WHERE rowid BETWEEN {start} AND {start + step - 1} AND ({where})"
             texts = zip(self.rows(query)[0], wanted.values(), strict=True)
-            return [np.fromstring(text or b"", np.int64, sep=",").astype(dtype, copy=False) for text, (_, dtype) in texts]
+            return [
+                np.fromstring(text or b"", np.int64, sep=",").astype(dtype, copy=False) for text, (_, dtype) in texts
+            ]
 
         with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
             chunks = list(pool.map(read, range(first, last + 1, step)))

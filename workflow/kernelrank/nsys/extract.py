@@ -39,7 +39,9 @@ def extract(path: Path, scrub: Callable[[str], str]) -> bytes:
             columns = [column for column in wanted if column in source.columns_of(table)]
             if columns:
                 selected = ", ".join("scrub(text) AS text" if name == "text" else f'"{name}"' for name in columns)
-                copy.execute(f"CREATE TABLE main.{table} AS SELECT {selected} FROM source.{table} WHERE {ROWS.get(table, 1)}")
+                copy.execute(
+                    f"CREATE TABLE main.{table} AS SELECT {selected} FROM source.{table} WHERE {ROWS.get(table, 1)}"
+                )
                 used += [f"SELECT {name} FROM main.{table}" for name in columns if name == STRING_COLUMNS.get(table)]
         copy.execute(
             f"CREATE TABLE main.{sqlite.STRINGS} AS SELECT id, scrub(value) AS value FROM source.{sqlite.STRINGS} "

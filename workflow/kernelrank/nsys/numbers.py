@@ -8,7 +8,7 @@ NUMBER = re.compile(rf"-?\d[\d.,{GROUPING}]*(?:[eE][-+]?\d+)?\s?%?")
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
-    """"." or "," if any cell shows which one is the decimal mark. 536,871 alone does not."""
+    """ "." or "," if any cell shows which one is the decimal mark. 536,871 alone does not."""
     for cell in cells:
         marks = re.findall(r"[.,]", cell)
         if not marks or not NUMBER.fullmatch(cell):

@@ -14,7 +14,6 @@ from kernelrank.profiles import Profile
 
 REPORT_MAGIC = b"NVIDIA Tegra Profiler Report"
 REPORT_SUFFIXES = (".nsys-rep", ".qdrep")
-LFS_POINTER = b"version https://git-lfs"
 ARCHIVES = (b"\x1f\x8b", b"PK\x03\x04", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh")
 # Summaries are a few hundred kB, even with a program's own output around them.
 MAX_TEXT_BYTES = 256 << 20
@@ -37,7 +36,7 @@ def _kind(path: Path) -> str:
     head = files.read_bytes(path, 4096)
     if not head.strip():
         reason = "is empty. nsys leaves an empty CSV file where a trace has no data for that report."
-    elif head.startswith(LFS_POINTER):
+    elif head.startswith(files.LFS_POINTER):
         reason = "is a Git LFS pointer, not the trace itself. Run `git lfs pull`."
     elif head.startswith(database.MAGIC):
         return "sqlite"

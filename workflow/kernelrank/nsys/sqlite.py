@@ -61,7 +61,9 @@ def read_sqlite(path: Path) -> Trace:
             raise KernelrankError(f"{path}: is an SQLite database, but no export of Nsight Systems")
         return _read(database)
     except (sqlite3.Error, ValueError) as error:
-        raise KernelrankError(f"{path}: is damaged or no export of Nsight Systems ({error}). Export it again.") from None
+        raise KernelrankError(
+            f"{path}: is damaged or no export of Nsight Systems ({error}). Export it again."
+        ) from None
 
 
 def _read(database: Database) -> Trace:
@@ -92,7 +94,12 @@ def _read(database: Database) -> Trace:
     owners = [key >> DEVICE_BITS or (int(processes[0]) if len(processes) == 1 else 0) for key in lane_keys.tolist()]
     lanes = _lanes(database, owners, [key % 2**DEVICE_BITS for key in lane_keys.tolist()])
     ops["call"] = _match_calls(
-        np.array(owners, np.int64), ops["lane"], ops.pop("correlation"), threads >> 24, calls["thread"], calls.pop("correlation")
+        np.array(owners, np.int64),
+        ops["lane"],
+        ops.pop("correlation"),
+        threads >> 24,
+        calls["thread"],
+        calls.pop("correlation"),
     )
     frames = (pd.DataFrame(columns, copy=False) for columns in (ops, calls, ranges))
     return Trace(next(frames), next(frames), next(frames), list(names.codes), threads, lanes, _version(database))
@@ -112,7 +119,11 @@ def _read_ops(database: Database, names: _Names) -> dict[str, Any]:
         count = len(columns["start"])
         columns["end"] += columns["start"]
         empty = {"amount": np.int64, "block_threads": np.int16, "pageable": np.bool_}
-        return {name: np.zeros(count, dtype) for name, dtype in empty.items()} | columns | {"kind": np.full(count, kind, np.int8)}
+        return (
+            {name: np.zeros(count, dtype) for name, dtype in empty.items()}
+            | columns
+            | {"kind": np.full(count, kind, np.int8)}
+        )
 
     def product(prefix: str) -> str:
         return " * ".join(database.either(KERNELS, prefix + axis) for axis in "XYZ")
@@ -131,11 +142,22 @@ def _read_ops(database: Database, names: _Names) -> dict[str, Any]:
         read(
             COPIES,
             MEMORY,
-            name=(f"CASE WHEN {copy_kind} BETWEEN 0 AND {OPERATIONS.index('memset') - 1} THEN {copy_kind} ELSE 0 END", np.int32),
+            name=(
+                f"CASE WHEN {copy_kind} BETWEEN 0 AND {OPERATIONS.index('memset') - 1} THEN {copy_kind} ELSE 0 END",
+                np.int32,
+            ),
             amount=(database.either(COPIES, "bytes"), np.int64),
-            pageable=(f"({copy_kind} = 1 AND {source} = {PAGEABLE}) OR ({copy_kind} = 2 AND {target} = {PAGEABLE})", np.bool_),
+            pageable=(
+                f"({copy_kind} = 1 AND {source} = {PAGEABLE}) OR ({copy_kind} = 2 AND {target} = {PAGEABLE})",
+                np.bool_,
+            ),
         ),
-        read(SETS, MEMORY, name=(str(OPERATIONS.index("memset")), np.int32), amount=(database.either(SETS, "bytes"), np.int64)),
+        read(
+            SETS,
+            MEMORY,
+            name=(str(OPERATIONS.index("memset")), np.int32),
+            amount=(database.either(SETS, "bytes"), np.int64),
+        ),
         read(GRAPHS, GRAPH, name=(str(OPERATIONS.index("graph")), np.int32)),
     ]
     operation_codes = np.array([names.code(operation) for operation in OPERATIONS], np.int32)
@@ -180,7 +202,9 @@ def _read_ranges(database: Database, names: _Names, last: int) -> dict[str, Any]
     ranges["name"][~inline] = names.of_ids(ranges["name"][~inline])
     texts = database.rows(f"SELECT text FROM {RANGES} WHERE {is_range} AND {text_id} < 0 ORDER BY rowid")
     ranges["name"][inline] = [names.code(str(text or "[unnamed]")) for (text,) in texts]
-    declared = database.rows(f"SELECT {thread} >> 24, {domain_id}, text, {text_id} FROM {RANGES} WHERE eventType = {DOMAIN_TYPE}")
+    declared = database.rows(
+        f"SELECT {thread} >> 24, {domain_id}, text, {text_id} FROM {RANGES} WHERE eventType = {DOMAIN_TYPE}"
+    )
     strings = names.strings([row[3] for row in declared])
     domains = {(process, number): text or strings.get(key) for process, number, text, key in declared}
     index, pairs = pd.factorize(pd.MultiIndex.from_arrays([ranges["thread"] >> 24, ranges["domain"]]))

@@ -11,7 +11,18 @@ from kernelrank.nsys.sqlite import api_name
 from kernelrank.nsys.stats_text import NUMERIC, TextTable, find_tables
 from kernelrank.profiles import ApiRow, KernelRow, MemoryRow, Profile, RangeRow
 
-NANOSECONDS = {"ns": 1, "nsec": 1, "us": 1e3, "µs": 1e3, "μs": 1e3, "usec": 1e3, "ms": 1e6, "msec": 1e6, "s": 1e9, "sec": 1e9}
+NANOSECONDS = {
+    "ns": 1,
+    "nsec": 1,
+    "us": 1e3,
+    "µs": 1e3,
+    "μs": 1e3,
+    "usec": 1e3,
+    "ms": 1e6,
+    "msec": 1e6,
+    "s": 1e9,
+    "sec": 1e9,
+}
 BYTES = {"b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 # Before sizes had a unit in their title, they were KiB.
 UNTITLED_SIZE_UNIT = "kib"
@@ -33,15 +44,21 @@ def read_stats(texts: dict[Path, str], run: int | None = None) -> Profile:
         if not 1 <= (run or 1) <= len(runs):
             raise KernelrankError(f"{path}: holds {len(runs)} run(s), so there is no run {run}")
         if len(runs) > 1:
-            profile.warnings.append(f"{path.name} holds {len(runs)} runs. This is run {run or 1}; choose another with --run.")
+            profile.warnings.append(
+                f"{path.name} holds {len(runs)} runs. This is run {run or 1}; choose another with --run."
+            )
         for kind, records in runs[(run or 1) - 1].items():
             if kind in chosen and chosen[kind] and records:
-                raise KernelrankError(f"{path}: repeats a table of an earlier file. Give the files of one capture only.")
+                raise KernelrankError(
+                    f"{path}: repeats a table of an earlier file. Give the files of one capture only."
+                )
             chosen[kind] = chosen.get(kind) or records
     if "kernels" in chosen:
         profile.kernels = [KernelRow(**record) for record in _merged(chosen["kernels"])]
         if any(row.name.endswith(("…", "...")) for row in profile.kernels):
-            profile.warnings.append("nsys cut long kernel names in this text. Its CSV and SQLite exports keep them whole.")
+            profile.warnings.append(
+                "nsys cut long kernel names in this text. Its CSV and SQLite exports keep them whole."
+            )
     if "api" in chosen:
         profile.api = [ApiRow(**record) for record in _merged(chosen["api"], api_name)]
     if "memory_time" in chosen or "memory_size" in chosen:
@@ -65,7 +82,11 @@ def _runs(path: Path, text: str) -> list[dict[str, list[Record]]]:
             for run in filter(None, runs):
                 run.setdefault("memory_time" if kind == "memory" else kind, [])
     if not runs[0]:
-        what = "has no CUDA table; it needs" if tables or "SKIPPED" in text else "is no nsys trace. Give a .nsys-rep or .sqlite file, or"
+        what = (
+            "has no CUDA table; it needs"
+            if tables or "SKIPPED" in text
+            else "is no nsys trace. Give a .nsys-rep or .sqlite file, or"
+        )
         raise KernelrankError(f"{path}: {what} the output of `nsys stats -r cuda_gpu_kern_sum,cuda_api_sum`.")
     return runs
 
@@ -96,7 +117,9 @@ def _kind(table: TextTable, path: Path) -> str | None:
     # The CUDA API and the OS runtime reports have the same columns.
     if any(CUDA_CALL.match(row["name"]) for row in table.rows) and not table.counts_instances:
         return "api"
-    other_report = OS_RUNTIME.search(table.heading or path.name) or re.search("openmp|mpi|syscall|vulkan", table.heading, re.I)
+    other_report = OS_RUNTIME.search(table.heading or path.name) or re.search(
+        "openmp|mpi|syscall|vulkan", table.heading, re.I
+    )
     return "kernels" if table.counts_instances and not other_report else None
 
 
@@ -118,7 +141,9 @@ def _records(table: TextTable, sizes: bool) -> list[Record]:
     for row in table.rows:
         try:
             figures = {column: value(row, column) for column in ("total", "median", "min", "max")}
-            counts = {column: round(numbers.parse(row[column], mark)) for column in ("count", "range_count") if column in row}
+            counts = {
+                column: round(numbers.parse(row[column], mark)) for column in ("count", "range_count") if column in row
+            }
         except (ValueError, OverflowError):
             raise KernelrankError(f"{table.origin}: this table mixes ways of writing numbers") from None
         records.append(row | figures | counts | {"name": row.get("name") or row.get("operation") or row.get("range")})
@@ -144,10 +169,12 @@ def _merged(records: list[Record], clean: Any = str) -> list[Record]:
 
 
 def operation_name(text: str) -> str:
-    """"[CUDA memcpy Host-to-Device]" and "[CUDA memcpy HtoD]" are both HtoD."""
+    """ "[CUDA memcpy Host-to-Device]" and "[CUDA memcpy HtoD]" are both HtoD."""
     if "memset" in text.lower():
         return "memset"
-    spelled = re.sub(r"(\w+)-to-(\w+)", lambda m: f"{PLACES.get(m[1].lower(), m[1])}to{PLACES.get(m[2].lower(), m[2])}", text)
+    spelled = re.sub(
+        r"(\w+)-to-(\w+)", lambda m: f"{PLACES.get(m[1].lower(), m[1])}to{PLACES.get(m[2].lower(), m[2])}", text
+    )
     direction = re.search(r"\b[HDAP]to[HDAP]\b", spelled)
     return text if not direction else f"unified {direction[0]}" if "unified" in text.lower() else direction[0]
 
@@ -172,6 +199,8 @@ def _ranges(totals: list[Record], kernels: list[Record] | None) -> list[RangeRow
         for record in launched[text]:
             by_thread[record.get("pid"), record.get("tid")].append(record["range_count"])
         count = timed[text]["count"] if text in timed else sum(map(max, by_thread.values()))
-        figures = [None if kernels is None else round(sum(r[key] for r in launched[text])) for key in ("count", "total")]
+        figures = [
+            None if kernels is None else round(sum(r[key] for r in launched[text])) for key in ("count", "total")
+        ]
         rows.append(RangeRow(name, domain or None, count, figures[0], figures[1], timed.get(text, {}).get("total_ns")))
     return rows

@@ -28,7 +28,9 @@ COLUMNS = {
     "block": r"BlockXYZ",
 }
 TITLE = re.compile(
-    "(?:" + "|".join(f"(?P<{name}>{pattern})" for name, pattern in COLUMNS.items()) + r")(?![A-Za-z])(?: ?\((?P<unit>[^)]*)\))?",
+    "(?:"
+    + "|".join(f"(?P<{name}>{pattern})" for name, pattern in COLUMNS.items())
+    + r")(?![A-Za-z])(?: ?\((?P<unit>[^)]*)\))?",
     re.IGNORECASE,
 )
 NUMERIC = ("share", "range_count", "total", "count", "mean", "median", "min", "max", "deviation")
@@ -58,7 +60,7 @@ def find_tables(text: str, path: str) -> list[TextTable]:
         if found := _header(line, f"{path}:{number}", heading):
             tables.append(found)
             heading, table = "", found
-        elif not line.strip(",;\t\"") or RULE.fullmatch(line):
+        elif not line.strip(',;\t"') or RULE.fullmatch(line):
             table = None if table and table.rows and not table.delimiter and not line else table
         elif table and not NOT_A_ROW.match(line) and (row := _row(line, table)):
             table.rows.append(row)

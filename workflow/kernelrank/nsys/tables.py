@@ -17,7 +17,10 @@ def _summarise(trace: Trace, codes: Any, durations: Any, **sums: Any) -> list[di
         return []
     grouped = pd.Series(durations, copy=False).groupby(codes, sort=False)
     table = pd.DataFrame({column: getattr(grouped, statistic)() for column, statistic in STATISTICS.items()})
-    derived = {"mean_ns": table["total_ns"] / table["count"], "share": table["total_ns"] / max(table["total_ns"].sum(), 1)}
+    derived = {
+        "mean_ns": table["total_ns"] / table["count"],
+        "share": table["total_ns"] / max(table["total_ns"].sum(), 1),
+    }
     derived |= {name: np.bincount(codes, values)[table.index] for name, values in sums.items()}
     table = table.assign(name=[trace.names[code] for code in table.index], **derived)
     records: list[dict[str, Any]] = table.to_dict("records")
@@ -81,7 +84,10 @@ def range_table(trace: Trace) -> list[RangeRow]:
     first = np.maximum(first, ranges.groupby(keys)["last"].shift(fill_value=0).to_numpy())
     last = np.maximum(first, ranges["last"].to_numpy())
     ranges = ranges.assign(
-        count=1, kernel_count=last - first, kernel_ns=elapsed[last] - elapsed[first], total_ns=ranges["end"] - ranges["start"]
+        count=1,
+        kernel_count=last - first,
+        kernel_ns=elapsed[last] - elapsed[first],
+        total_ns=ranges["end"] - ranges["start"],
     )
     table = ranges.groupby(keys)[["count", "kernel_count", "kernel_ns", "total_ns"]].sum().reset_index()
     return [

@@ -95,7 +95,9 @@ class Trace:
         owners = np.unique(self.threads >> 24, return_inverse=True)[1] if any_thread else np.arange(len(self.threads))
         axis = ThreadAxis(self)
         thread = owners[chosen["thread"].to_numpy()]
-        starts, ends = merge(*sort_spans(axis.at(thread, chosen["start"].to_numpy()), axis.at(thread, chosen["end"].to_numpy())))
+        starts, ends = merge(
+            *sort_spans(axis.at(thread, chosen["start"].to_numpy()), axis.at(thread, chosen["end"].to_numpy()))
+        )
 
         def window_of(table: pd.DataFrame, column: str) -> Ints:
             moments = axis.at(owners[table["thread"].to_numpy()], table[column].to_numpy())

@@ -1,0 +1,7 @@
+# kernelrank prints one line for each job.
+quiet: [rules, progress, host, reason]
+# Results lie in folders that are named by their keys, so nothing else can make them stale.
+rerun-triggers: [mtime]
+# After Ctrl-C or a kill, the same command goes on. kernelrank has a lock of its own, which dies with its process.
+rerun-incomplete: true
+nolock: true

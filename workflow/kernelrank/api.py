@@ -1,0 +1,99 @@
+"""Results and traces as pandas DataFrames, for notebooks and scripts."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from kernelrank import layout
+from kernelrank.analysis import gap
+from kernelrank.analysis.profiling import read_profile
+from kernelrank.errors import KernelrankError, unknown
+from kernelrank.profiles import TABLES, Finding, Profile
+from kernelrank.summary import Gap, TargetResult, load_summary, ranking_records
+
+__all__ = [
+    "KernelrankError",
+    "Tables",
+    "explain",
+    "load_summary",
+    "profile",
+    "ranking",
+    "read_trace",
+    "targets",
+    "times",
+]
+
+
+@dataclasses.dataclass(frozen=True)
+class Tables:
+    """One profile. A table that the trace's format cannot tell is None."""
+
+    kernels: pd.DataFrame | None
+    api: pd.DataFrame | None
+    memory: pd.DataFrame | None
+    ranges: pd.DataFrame | None
+    findings: pd.DataFrame
+    warnings: list[str]
+
+
+def _frame(rows: list[Any] | None, kind: Any) -> pd.DataFrame | None:
+    columns = [field.name for field in dataclasses.fields(kind)]
+    return None if rows is None else pd.DataFrame([vars(row) for row in rows], columns=columns)
+
+
+def _tables(content: Profile) -> Tables:
+    frames = {name: _frame(getattr(content, name), kind) for name, kind in TABLES.items()}
+    return Tables(**frames, findings=_frame(content.findings, Finding), warnings=content.warnings)
+
+
+def read_trace(*paths: str | Path, range: str | None = None, run: int | None = None) -> Tables:
+    """What `kernelrank inspect` reads."""
+    return _tables(read_profile([Path(path) for path in paths], range, run))
+
+
+def profile(study: str, variant: str, summary: str | Path = layout.SUMMARY) -> Tables:
+    """A variant's profile at its largest size."""
+    content = load_summary(summary).study(study).variant(variant).profile
+    if content is None:
+        raise KernelrankError(f"{study}: {variant} has no profile")
+    return _tables(content)
+
+
+def ranking(summary: str | Path = layout.SUMMARY) -> pd.DataFrame:
+    """One row for each variant, with the columns of ranking.csv."""
+    return pd.DataFrame(ranking_records(load_summary(summary)))
+
+
+def times(summary: str | Path = layout.SUMMARY) -> pd.DataFrame:
+    """One row for each variant at each size."""
+    columns = ("median_ms", "samples", "speedup", "rank", "point", "roofline", "bound", "memory_bytes", "energy_j")
+    return pd.DataFrame(
+        {"study": study_name, "variant": name, "size": size}
+        | {column: getattr(at, column) for column in columns}
+        | {f"{clock}_ms": ms for clock, ms in at.clocks_ms.items()}
+        | {f"{kind}_per_s": rate for kind, rate in at.rates.items()}
+        for study_name, study in load_summary(summary).studies.items()
+        for name, variant in study.variants.items()
+        for size, at in variant.sizes.items()
+    )
+
+
+def targets(summary: str | Path = layout.SUMMARY) -> pd.DataFrame:
+    studies = load_summary(summary).studies
+    rows = [{"study": name} | vars(target) for name, study in studies.items() for target in study.targets]
+    return pd.DataFrame(rows, columns=["study", *(field.name for field in dataclasses.fields(TargetResult))])
+
+
+def explain(study: str, first: str, second: str, size: str | None = None, summary: str | Path = layout.SUMMARY) -> Gap:
+    """Where the difference between any two variants went."""
+    result = load_summary(summary).study(study)
+    for name in (first, second):
+        if (variant := result.variant(name)).status != "ok":
+            raise KernelrankError(f"{study}: {name} is {variant.status}, so it has no time to explain")
+    if size is not None and size not in result.sizes:
+        raise KernelrankError(f"{study}: {unknown('size', size, result.sizes)}")
+    if found := gap.between(result, first, second, size):
+        return found
+    raise KernelrankError(f"{study}: {first} and {second} were not timed at one size on one machine")

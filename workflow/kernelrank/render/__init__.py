@@ -1,0 +1,1 @@
+"""A summary to HTML, markdown, charts, CSV and the terminal."""

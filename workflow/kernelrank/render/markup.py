@@ -1,0 +1,28 @@
+"""Users' text in markdown."""
+
+import re
+
+ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
+# An underscore inside a word is no emphasis. The others would start a mention, an emoji or a link on GitHub.
+SPECIAL = re.compile(
+    r"[\\`*\[\]|~$#<&]|(?<![^\W_])_|_(?![^\W_])|>(?![= ])|^(?:[-+=](?=[ =-]|$)|>)|(?<=^\d)[.)](?= )|@(?=\w)|:(?=//|\w+:)"
+)
+
+
+def md(text: object) -> str:
+    """One line that shows as it was typed, in a paragraph or in a table's cell."""
+
+    def escape(match: re.Match[str]) -> str:
+        return ENTITIES.get(match[0]) or ("@&#8203;" if match[0] == "@" else "\\" + match[0])
+
+    return SPECIAL.sub(escape, " ".join(str(text).split()))
+
+
+def fenced(text: str, language: str = "") -> str:
+    """A code block whose fence is longer than any run of backticks inside it."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text.rstrip()}\n{fence}"
+
+
+def language(path: str) -> str:
+    return {"py": "python", "cu": "cuda", "cuh": "cuda", "sh": "sh"}.get(path.rpartition(".")[2], "")

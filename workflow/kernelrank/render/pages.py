@@ -1,0 +1,98 @@
+"""Writing every page of a summary into one folder."""
+
+import multiprocessing
+import os
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from kernelrank import files, layout, serial, spreadsheet, units
+from kernelrank.errors import KernelrankError
+from kernelrank.render import charts, markup, terminal, words
+from kernelrank.render.view import StudyView
+from kernelrank.summary import Summary, ranking_records
+
+# GitHub refuses comments of more than 65,536 characters.
+SHORT_FORM_ROWS = 12
+MAX_PROCESSES = 4
+
+
+def write_pages(summary: Summary, folder: Path) -> None:
+    """The summary comes last, and says that the folder is complete."""
+    drawn = _draw_all(summary)
+    studies = [StudyView(name, study, drawn[name]) for name, study in summary.studies.items()]
+    templates = _templates()
+    context = {"summary": summary, "studies": studies, "short_rows": SHORT_FORM_ROWS}
+    for name in ("report.html", "report.md", "report_short.md"):
+        files.write(folder / name, _render(templates, name, context))
+    for study in studies:
+        files.write(folder / study.log_page, _render(templates, "log.md", {"study": study}))
+        for chart in study.charts:
+            standalone = chart.svg.replace("<svg ", '<svg style="background:#fff;color:#1c2330" ', 1)
+            files.write(folder / study.chart_path(chart), standalone)
+    files.write(folder / "ranking.csv", _ranking_csv(summary))
+    files.write(folder / layout.TERMINAL, "".join(terminal.results(*item) + "\n" for item in summary.studies.items()))
+    serial.save(folder / layout.SUMMARY.name, summary, indent=1)
+
+
+def _draw_all(summary: Summary) -> dict[str, list[charts.Chart]]:
+    workers = min(
+        len(summary.studies), len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1, MAX_PROCESSES
+    )
+    if workers < 2:
+        return {name: charts.draw(name, study) for name, study in summary.studies.items()}
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
+        return dict(zip(summary.studies, pool.map(charts.draw, summary.studies, summary.studies.values()), strict=True))
+
+
+def _templates() -> jinja2.Environment:
+    """A user's template is found first, and may extend "kernelrank/NAME", the packaged one."""
+
+    def loader(folder: Path) -> jinja2.FunctionLoader:
+        def load(name: str) -> tuple[str, str, None] | None:
+            return (files.read_text(folder / name), str(folder / name), None) if (folder / name).is_file() else None
+
+        return jinja2.FunctionLoader(load)
+
+    packaged = loader(files.packaged("report"))
+    environment = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(
+            [loader(layout.OWN_TEMPLATES), packaged, jinja2.PrefixLoader({"kernelrank": packaged})]
+        ),
+        autoescape=jinja2.select_autoescape(["html"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    environment.filters |= {
+        "md": markup.md,
+        "fenced": markup.fenced,
+        "language": markup.language,
+        "settings": words.settings,
+    }
+    environment.globals["units"] = units
+    return environment
+
+
+def _render(templates: jinja2.Environment, name: str, context: dict[str, Any]) -> str:
+    try:
+        return templates.get_template(name).render(context)
+    except jinja2.TemplateSyntaxError as error:
+        raise KernelrankError(f"{error.filename}:{error.lineno}: {error.message}") from None
+    except (jinja2.TemplateError, RecursionError, TypeError, ValueError, ArithmeticError) as error:
+        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.endswith(".py")]
+        where = f"{frames[-1].filename}:{frames[-1].lineno}" if frames else name
+        raise KernelrankError(f"{where}: the template failed: {type(error).__name__}: {error}") from None
+
+
+def _ranking_csv(summary: Summary) -> str:
+    records = list(ranking_records(summary))
+    columns = sorted(dict.fromkeys(column for record in records for column in record), key="message".__eq__)
+    cells = ([record.get(column) for column in columns] for record in records)
+    return spreadsheet.to_csv(
+        columns, ([float(f"{c:.6g}") if isinstance(c, float) else c for c in row] for row in cells)
+    )

@@ -1,0 +1,153 @@
+"""The tables of one profile. Rows get anchors, so that findings can link to them."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+from kernelrank import units
+from kernelrank.profiles import Evidence, KernelRow, MemoryRow, Profile
+from kernelrank.records import Resources
+from kernelrank.render.table import Cell, Row, Table, figure, whole_number, without_empty_columns
+
+# The CSV files and the summary hold every row.
+MAX_ROWS = 20
+DURATIONS = ["Share", "Total", "Count", "Mean", "Median", "Min", "Max"]
+
+
+def anchor(*parts: str) -> str:
+    return "a" + hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:10]
+
+
+def evidence_anchor(owner: str, evidence: Evidence) -> str:
+    return anchor(owner, evidence.table, evidence.row)
+
+
+def size(value: float | None) -> str:
+    return units.amount(value, "B")
+
+
+def name_cell(name: str) -> Cell:
+    short = units.short_name(name)
+    return Cell(short, style="code", whole=name if short != name else "")
+
+
+def _durations(row: Any) -> list[Cell]:
+    times = [figure(getattr(row, f"{column}_ns"), units.ns) for column in ("mean", "median", "min", "max")]
+    return [figure(row.share, units.percent), figure(row.total_ns, units.ns), figure(row.count, whole_number), *times]
+
+
+def _table(title: str, header: list[str], rows: list[Row], cited: set[str]) -> Table:
+    unique = list({row.anchor or index: row for index, row in enumerate(rows)}.values())
+    shown = rows if len(unique) < len(rows) and not cited else unique
+    shown = [row for index, row in enumerate(shown) if index < MAX_ROWS or row.anchor in cited]
+    note = f"{len(rows) - len(shown):,} smaller rows are left out." if len(shown) < len(rows) else ""
+    return without_empty_columns(Table(header, shown, title, note))
+
+
+def kernel_rows(rows: Sequence[KernelRow], owner: str = "") -> list[Row]:
+    return [Row([name_cell(row.name), *_durations(row)], owner and anchor(owner, "kernels", row.name)) for row in rows]
+
+
+def memory_rows(rows: Sequence[MemoryRow], owner: str = "") -> list[Row]:
+    def cells(row: MemoryRow) -> list[Cell]:
+        rate = row.bytes / row.total_ns * 1e9 if row.bytes and row.total_ns else None
+        return [
+            Cell(row.operation),
+            *_durations(row),
+            figure(row.bytes, size),
+            figure(rate, lambda r: units.amount(r, "B/s")),
+        ]
+
+    return [Row(cells(row), owner and anchor(owner, "memory", row.operation)) for row in rows]
+
+
+def profile_tables(profile: Profile, owner: str = "") -> list[Table]:
+    cited = (
+        {evidence_anchor(owner, item) for finding in profile.findings for item in finding.evidence} if owner else set()
+    )
+    api = [
+        Row(
+            [Cell(row.name, style="code"), *_durations(row), figure(row.waiting_ns, units.ns)],
+            owner and anchor(owner, "api", row.name),
+        )
+        for row in profile.api or []
+    ]
+    ranges = [
+        Row(
+            [
+                *(
+                    Cell(row.name),
+                    Cell(row.domain or ""),
+                    figure(row.count, whole_number),
+                    figure(row.total_ns, units.ns),
+                ),
+                *(figure(row.kernel_count, whole_number), figure(row.kernel_ns, units.ns)),
+            ]
+        )
+        for row in profile.ranges or []
+    ]
+    memory_header = ["Operation", *DURATIONS, "Bytes", "Rate"]
+    tables = [
+        _table("Kernels", ["Kernel", *DURATIONS], kernel_rows(profile.kernels or [], owner), cited),
+        _table("CUDA API calls", ["Call", *DURATIONS, "Waiting"], api, cited),
+        _table("Memory operations", memory_header, memory_rows(profile.memory or [], owner), cited),
+        _table("NVTX ranges", ["Range", "Domain", "Count", "Host time", "Kernels", "Kernel time"], ranges, cited),
+        _counters(profile, owner, cited),
+    ]
+    for lane in profile.lanes if profile.lanes and len(profile.lanes) > 1 else []:
+        where = f"of process {lane.pid} on GPU {lane.device}"
+        tables.append(_table(f"Kernels {where}", ["Kernel", *DURATIONS], kernel_rows(lane.kernels), cited))
+        tables.append(_table(f"Memory operations {where}", memory_header, memory_rows(lane.memory), cited))
+    return [table for table in tables if table]
+
+
+def _counters(profile: Profile, owner: str, cited: set[str]) -> Table:
+    columns = {
+        "Sectors per load": ("load_sectors_per_request", "{:.1f}".format),
+        "Sectors per store": ("store_sectors_per_request", "{:.1f}".format),
+        "Sector use": ("sector_use", units.percent),
+        "Occupancy": ("achieved_occupancy", units.percent),
+        "L1 hits": ("l1_hit_rate", units.percent),
+        "L2 hits": ("l2_hit_rate", units.percent),
+        "Bank conflicts": ("bank_conflicts", whole_number),
+        "DRAM read": ("dram_read_bytes", size),
+        "DRAM written": ("dram_write_bytes", size),
+    }
+    rows = [
+        Row(
+            [name_cell(counters.kernel), *(figure(getattr(counters, name), show) for name, show in columns.values())],  # type: ignore[arg-type]
+            owner and anchor(owner, "counters", counters.kernel),
+        )
+        for counters in sorted(profile.counters, key=lambda counters: -counters.duration_ns)
+    ]
+    return _table("Hardware counters", ["Kernel", *columns], rows, cited)
+
+
+def resources_table(resources: Sequence[Resources]) -> Table:
+    rows = [
+        Row(
+            [
+                name_cell(item.kernel),
+                figure(item.registers, str),
+                *(figure(n, size) for n in (item.shared_bytes, item.spill_bytes, item.stack_bytes)),
+            ]
+        )
+        for item in resources
+    ]
+    return Table(["Kernel", "Registers", "Shared memory", "Spills", "Stack"], rows, "Compiler")
+
+
+def time_split(profile: Profile) -> list[str]:
+    """Sentences on where the elapsed time and the API time went."""
+    lines = []
+    lanes = profile.lanes if profile.lanes and len(profile.lanes) > 1 else []
+    splits = [(f"Process {lane.pid} on GPU {lane.device}", lane.split) for lane in lanes]
+    for who, split in splits or ([("Elapsed", profile.split)] if profile.split and profile.split.elapsed_ns else []):
+        parts = f"{units.ns(split.kernel_ns)} kernels + {units.ns(split.copy_ns)} copies + {units.ns(split.idle_ns)} idle GPU"
+        lines.append(f"{who}: {units.ns(split.elapsed_ns)} = {parts}.")
+    if (api := profile.api_split) and api.total_ns:
+        lines.append(
+            f"API calls: {units.ns(api.total_ns)} = {units.ns(api.waiting_ns)} waiting for the GPU + "
+            f"{units.ns(api.transfer_ns)} moving data + {units.ns(api.overhead_ns)} overhead."
+        )
+    return lines

@@ -1,0 +1,214 @@
+"""The tables that compare a study's variants, and those of one variant's measurements."""
+
+from kernelrank import units
+from kernelrank.analysis.roofline import RATE_UNITS
+from kernelrank.config.model import CLOCKS
+from kernelrank.render import words
+from kernelrank.render.palette import colours
+from kernelrank.render.profile_tables import anchor, size
+from kernelrank.render.table import Cell, Row, Table, figure, whole_number, without_empty_columns
+from kernelrank.summary import Gap, SizeResult, StudyResult, TargetResult, VariantResult
+
+# Beyond this a matrix cannot be read, and it would grow with the square of the study.
+MAX_MATRIX = 16
+
+
+def status_cell(status: str) -> Cell:
+    return Cell(status, style=f"status {status}")
+
+
+def variant_cells(title: str, study: StudyResult) -> dict[str, Cell]:
+    palette = colours(study)
+    return {
+        name: Cell(name, link=anchor(title, name), colour=palette[name], detail=", ".join(words.roles(study, name)))
+        for name in study.variants
+    }
+
+
+def _throughput(at: SizeResult | None) -> Cell:
+    kind = next(
+        (
+            kind
+            for kind in ("flops" if at and at.bound == "compute" else "bytes", *RATE_UNITS)
+            if at and kind in at.rates
+        ),
+        "",
+    )
+    return figure(at.rates[kind] if at and kind else None, lambda rate: units.amount(rate, RATE_UNITS[kind]))
+
+
+def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
+    ranks = [variant.rank for variant in study.variants.values()]
+    names, last = variant_cells(title, study), words.headline_size(study)
+    sizes = list(study.sizes) if len(study.sizes) > 1 else []
+    rows = []
+    for name, variant in study.in_rank_order():
+        times = [variant.sizes.get(each) for each in sizes]
+        rank = figure(variant.rank, lambda rank: f"{rank} (tie)" if ranks.count(rank) > 1 else str(rank))
+        cells = [
+            names[name],
+            *(figure(at and at.median_ms, units.ms, style="best" if at and at.rank == 1 else "") for at in times),
+        ]
+        cells += [figure(variant.final_ms, units.ms), figure(variant.speedup, units.ratio, style="strong")]
+        bounds = None if name == study.baseline else variant.speedup_interval
+        cells += [Cell(units.interval(bounds), bounds and bounds[0], "number")]
+        cells += [rank if variant.status == "ok" else status_cell(variant.status)]
+        if not brief:
+            at = variant.sizes.get(last)
+            items = figure(
+                at and at.rates.get("items") if at and len(at.rates) > 1 else None, lambda r: units.amount(r, "items/s")
+            )
+            cells += [_throughput(at), items, figure(at and at.roofline, units.percent, detail=(at and at.bound) or "")]
+            cells += [figure(at and at.memory_bytes, size)]
+        rows.append(Row(cells, style="selected" if name == study.selected else ""))
+    extra = [] if brief else ["Throughput", "Items", "Roofline", "Memory"]
+    table = Table(
+        ["Variant", *sizes, "Final", "Speedup", "95% interval", "Rank", *extra],
+        rows,
+        note="" if brief else words.ranking_note(study),
+    )
+    return without_empty_columns(table, keep=len(sizes) + 3)
+
+
+def actual(target: TargetResult) -> Cell:
+    def show(value: float) -> str:
+        known = {"x": units.ratio, "ms": units.ms, "share": units.percent}
+        if target.unit in known:
+            return known[target.unit](value)
+        return (
+            units.amount(value, target.unit)
+            if target.unit
+            else f"{value:,.4g}"
+            if abs(value) < 1e4
+            else f"{value:,.0f}"
+        )
+
+    detail = target.reason
+    if target.interval and target.interval[0] < target.interval[1]:
+        detail = units.interval(target.interval) if target.unit == "x" else " to ".join(map(show, target.interval))
+    return figure(target.actual, show, detail)
+
+
+def verdict(study: StudyResult) -> Table:
+    rows = [Row([Cell(t.metric), Cell(t.target), actual(t), status_cell(t.status)]) for t in study.targets]
+    passed = sum(target.status == "pass" for target in study.targets)
+    overall = [
+        Cell("Overall"),
+        Cell("all pass"),
+        Cell(f"{passed} of {len(rows)} pass", style="number"),
+        status_cell(study.verdict),
+    ]
+    return Table(["Metric", "Target", "Actual", "Status"], [*rows, Row(overall, style="overall")], sortable=False)
+
+
+def matrix(title: str, study: StudyResult) -> Table:
+    ranked = [(name, variant) for name, variant in study.in_rank_order() if variant.final_ms]
+    shown, names = ranked[:MAX_MATRIX], variant_cells(title, study)
+
+    def cell(row: VariantResult, column: VariantResult) -> Cell:
+        ratio = (column.final_ms or 0) / (row.final_ms or 1)
+        style = "tied" if row.rank == column.rank else "faster" if ratio > 1 else "slower"
+        return figure(
+            None if row is column else ratio, lambda r: ("≈" if style == "tied" else "") + units.ratio(r), style=style
+        )
+
+    rows = [
+        Row([Cell(name, colour=names[name].colour), *(cell(row, column) for _, column in shown)]) for name, row in shown
+    ]
+    note = "The Final speedup of each row over each column; ≈ marks a shared rank."
+    note += f" The {MAX_MATRIX} fastest of {len(ranked)} are shown." if len(ranked) > MAX_MATRIX else ""
+    return Table(["Variant", *(name for name, _ in shown)], rows if len(rows) > 1 else [], note=note, sortable=False)
+
+
+def gap(found: Gap) -> Table:
+    def cells(name: str, slower: float, faster: float) -> list[Cell]:
+        share = (slower - faster) / found.difference_ns if found.difference_ns else None
+        difference = figure(slower - faster, lambda ns: units.ns(ns, signed=True))
+        return [
+            Cell(name),
+            figure(slower, units.ns),
+            figure(faster, units.ns),
+            difference,
+            figure(share, units.percent),
+        ]
+
+    rows = [Row(cells(row.name, row.slower_ns, row.faster_ns)) for row in found.rows]
+    total = Row(
+        cells("Total", sum(r.slower_ns for r in found.rows), sum(r.faster_ns for r in found.rows)), style="overall"
+    )
+    return Table(["Part", found.slower, found.faster, "Difference", "Share"], [*rows, total], sortable=False)
+
+
+def measurements(variant: VariantResult) -> Table:
+    metrics = list(dict.fromkeys(name for at in variant.sizes.values() for name in at.metrics))
+    header = [
+        "Size",
+        "Point",
+        "Median",
+        "95% interval",
+        "Speedup",
+        "Samples",
+        "Cold",
+        "Hot",
+        "End to end",
+        "Throughput",
+    ]
+    header += ["Roofline", "Memory", "Energy", "Power", "GPU use", "Under nsys", *metrics]
+    rows = []
+    for name, at in variant.sizes.items():
+        bounds = Cell(" to ".join(map(units.ms, at.interval_ms)) if at.interval_ms else "–", style="number")
+        cells = [Cell(name), Cell(at.point), figure(at.median_ms, units.ms), bounds, figure(at.speedup, units.ratio)]
+        cells += [figure(at.samples, whole_number), *(figure(at.clocks_ms.get(clock), units.ms) for clock in CLOCKS)]
+        cells += [
+            _throughput(at),
+            figure(at.roofline, units.percent, detail=at.bound or ""),
+            figure(at.memory_bytes, size),
+        ]
+        cells += [figure(at.energy_j, words.energy), figure(at.power_w, "{:.0f} W".format)]
+        cells += [
+            figure(at.conditions and at.conditions.utilisation, units.percent),
+            figure(at.profiler_overhead, "{:+.1%}".format),
+        ]
+        cells += [figure(at.metrics[metric][-1] if metric in at.metrics else None, units.number) for metric in metrics]
+        rows.append(Row(cells))
+    return without_empty_columns(Table(header, rows, "Measurements", sortable=False))
+
+
+def points(variant: VariantResult) -> Table:
+    sizes, rows = list(variant.sizes), []
+    for point in variant.points:
+        times = [
+            figure(
+                at.median_ms if (at := point.sizes.get(name)) else None,
+                units.ms,
+                style="best" if variant.sizes[name].point == point.label else "faint" if at and at.dropped else "",
+            )
+            for name in sizes
+        ]
+        registers = figure(max((item.registers for item in point.resources), default=None), str)
+        spills = figure(max((item.spill_bytes for item in point.resources), default=None), size)
+        message = point.message.partition("\n")[0][:160]
+        why = Cell(message, whole=point.message if message != point.message else "")
+        rows.append(Row([Cell(point.label, style="code"), *times, registers, spills, status_cell(point.status), why]))
+    note = "Times while the best point was being chosen. It was then measured again, on fresh samples."
+    return without_empty_columns(Table(["Point", *sizes, "Registers", "Spills", "Status", "Why"], rows, "Sweep", note))
+
+
+def work(study: StudyResult) -> Table:
+    rows = []
+    for name, values in study.sizes.items():
+        amounts = study.shapes[name].work if name in study.shapes else None
+        moved, flops = (amounts.bytes, amounts.flops) if amounts else (None, None)
+        cells = [
+            Cell(name),
+            Cell(words.settings(values)),
+            figure(moved, size),
+            figure(flops, lambda n: units.amount(n, "FLOP")),
+        ]
+        cells += [
+            figure(flops / moved if flops and moved else None, units.number),
+            figure(amounts and amounts.items, whole_number),
+        ]
+        rows.append(Row(cells))
+    header = ["Size", "Values", "Traffic", "Arithmetic", "FLOP per byte", "Items"]
+    return without_empty_columns(Table(header, rows if any(study.sizes.values()) else [], sortable=False))

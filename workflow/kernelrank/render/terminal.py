@@ -1,0 +1,91 @@
+"""Plain text for the terminal."""
+
+from rich.cells import cell_len
+
+from kernelrank import units
+from kernelrank.analysis.compare import Comparison
+from kernelrank.profiles import Profile
+from kernelrank.render import profile_tables, study_tables, words
+from kernelrank.render.table import Cell, Table
+from kernelrank.summary import Gap, StudyResult
+
+MAX_MESSAGE_CHARACTERS = 200
+
+
+def printable(text: str) -> str:
+    """Names come from other people's files, and must not steer the terminal."""
+    return "".join(character if character.isprintable() or character == "\n" else " " for character in text)
+
+
+def table(content: Table) -> str:
+    def text(cell: Cell) -> str:
+        return f"{cell.text} ({cell.detail})" if cell.detail else cell.text
+
+    lines = [content.header, *([text(cell) for cell in row.cells] for row in content.rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    padded = (
+        "  ".join(
+            " " * (width - cell_len(cell)) + cell if right else cell + " " * (width - cell_len(cell))
+            for cell, width, right in zip(line, widths, content.numeric, strict=True)
+        ).rstrip()
+        for line in lines
+    )
+    return "\n".join(filter(None, (content.title, *padded, content.note)))
+
+
+def _page(blocks: list[str]) -> str:
+    return printable("\n\n".join(filter(None, blocks))) + "\n"
+
+
+def verdict(name: str, study: StudyResult) -> str:
+    return _page([f"{name}: {words.origin(study)}", table(study_tables.verdict(study))])
+
+
+def results(name: str, study: StudyResult) -> str:
+    failures = [
+        f"{each}: {variant.status}: {' '.join(variant.message.split())[:MAX_MESSAGE_CHARACTERS]}"
+        for each, variant in study.variants.items()
+        if variant.status != "ok"
+    ]
+    remarks = [*failures, *(f"Warning: {text}" for text in words.cautions(study)), *words.shared_notes(study)]
+    answer = "\n".join(filter(None, (words.headline(study), words.why(study))))
+    ranking, verdicts = table(study_tables.ranking(name, study, brief=True)), table(study_tables.verdict(study))
+    return _page([f"{name}: {words.origin(study)}", ranking, "\n".join(remarks), answer, verdicts])
+
+
+def comparison(result: Comparison) -> str:
+    order = (
+        "broken",
+        "regression",
+        "inconclusive",
+        "improvement",
+        "mended",
+        "added",
+        "removed",
+        "not_compared",
+        "unchanged",
+    )
+    lines = [
+        f"{change.kind:<13}{change.study}/{change.variant}  {' '.join(change.message.split())}".rstrip()
+        for change in sorted(result.changes, key=lambda change: order.index(change.kind))
+    ]
+    return _page(["\n".join(lines), "The gate fails." if result.failed else "The gate passes."])
+
+
+def gap(found: Gap) -> str:
+    return _page([found.sentence, table(study_tables.gap(found))])
+
+
+def profile(content: Profile) -> str:
+    heading = ", ".join(filter(None, (content.gpu, content.nsys_version and f"nsys {content.nsys_version}")))
+    findings = [
+        f"{finding.kind}: {'an estimated ' if finding.estimate else ''}{units.ns(finding.at_stake_ns)} at stake\n"
+        f"  {finding.message}\n  Try: {finding.advice}"
+        for finding in content.findings
+    ]
+    remarks = [*profile_tables.time_split(content), *content.notes, *(f"Warning: {text}" for text in content.warnings)]
+    tables = [table(each) for each in profile_tables.profile_tables(content)]
+    return _page(
+        [heading, *tables, "\n".join(remarks), "\n".join(["Findings", *findings]) if findings else "No findings."]
+    )

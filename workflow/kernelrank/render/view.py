@@ -1,0 +1,120 @@
+"""A study as the templates see it. A user's own templates get the same objects."""
+
+import difflib
+from dataclasses import dataclass
+
+from kernelrank import layout, units
+from kernelrank.profiles import Finding
+from kernelrank.render import palette, profile_tables, study_tables, words
+from kernelrank.render.charts import Chart
+from kernelrank.render.profile_tables import anchor, evidence_anchor
+from kernelrank.render.table import Table, of_text
+from kernelrank.summary import StudyResult, VariantResult
+
+# Below this likeness, a diff is just the two files one after the other.
+MIN_LIKENESS = 0.25
+
+
+@dataclass(frozen=True)
+class FindingView:
+    variant: "VariantView"
+    finding: Finding
+    stake: str
+    links: list[tuple[str, str]]  # text and anchor
+
+
+class VariantView:
+    def __init__(self, title: str, study: StudyResult, name: str, before: str | None) -> None:
+        self.name, self.result = name, study.variants[name]
+        self.anchor, self.colour, self.roles = (
+            anchor(title, name),
+            palette.colours(study)[name],
+            words.roles(study, name),
+        )
+        result, profile = self.result, self.result.profile
+        self.check = words.check(result)
+        self.points = {size: at.point for size, at in result.sizes.items() if at.point}
+        self.tables = [
+            study_tables.measurements(result),
+            study_tables.points(result),
+            profile_tables.resources_table(result.resources),
+        ]
+        self.profile_tables = profile_tables.profile_tables(profile, self.anchor) if profile else []
+        self.profile_lines = profile_tables.time_split(profile) + profile.notes + profile.warnings if profile else []
+        runs = units.count(profile.iterations, "run") if profile else ""
+        self.profile_title = f"Under nsys: {runs}" + (f" at {result.profile_size}" if len(study.sizes) > 1 else "")
+        self.source_path = next(iter(result.about.files), "")
+        self.source = study.sources.get(self.source_path, "")
+        self.before, self.diff = before, _diff(study, study.variants[before], result) if before else []
+
+    def findings(self) -> list[FindingView]:
+        profile, views = self.result.profile, []
+        for finding in profile.findings if profile else []:
+            stake = "time unknown"
+            if profile and finding.at_stake_ns is not None:
+                stake = f"{'an estimated ' if finding.estimate else ''}{units.ns(finding.at_stake_ns / profile.iterations)} a run"
+                stake += f", {units.percent(finding.at_stake_ns / profile.split.elapsed_ns)}" if profile.split else ""
+            links = [
+                (f"{e.table}: {units.short_name(e.row)}", evidence_anchor(self.anchor, e)) for e in finding.evidence
+            ]
+            views.append(FindingView(self, finding, stake, links))
+        return views
+
+
+def _diff(study: StudyResult, before: VariantResult, after: VariantResult) -> list[str]:
+    paths = [next(iter(variant.about.files), "") for variant in (before, after)]
+    old, new = (study.sources.get(path, "").splitlines() for path in paths)
+    if not old or not new or difflib.SequenceMatcher(None, old, new).ratio() < MIN_LIKENESS:
+        return []
+    return list(difflib.unified_diff(old, new, *paths, lineterm=""))
+
+
+class StudyView:
+    def __init__(self, name: str, study: StudyResult, charts: list[Chart]) -> None:
+        self.name, self.result, self.charts, self.anchor = name, study, charts, anchor(name)
+        self.origin, self.headline, self.why = words.origin(study), words.headline(study), words.why(study)
+        self.company, self.cautions, self.notes = words.company(study), words.cautions(study), words.shared_notes(study)
+        self.ranking, self.brief_ranking = (
+            study_tables.ranking(name, study),
+            study_tables.ranking(name, study, brief=True),
+        )
+        self.matrix, self.verdict, self.work = (
+            study_tables.matrix(name, study),
+            study_tables.verdict(study),
+            study_tables.work(study),
+        )
+        self.gaps = [(gap, study_tables.gap(gap)) for gap in study.gaps]
+        self.method = of_text(["Setting", "Value"], words.method(study))
+        self.log_page = layout.log_page(name).as_posix()
+        names = list(study.variants)
+        self.variants = [
+            VariantView(name, study, each, before) for before, each in zip([None, *names], names, strict=False)
+        ]
+        self.selected = next((view for view in self.variants if view.name == study.selected), None)
+        self.failed = [view for view in self.variants if view.result.status != "ok"]
+        self.findings = sorted(
+            (each for view in self.variants for each in view.findings()), key=_stake_per_run, reverse=True
+        )
+        self.room_left = words.room_left(self.selected.result) if self.selected else []
+
+    def chart_path(self, chart: Chart) -> str:
+        return layout.chart(self.name, chart.name).as_posix()
+
+    @property
+    def arrays(self) -> Table:
+        """The inputs and outputs at each size."""
+        shapes, rows = self.result.shapes, []
+        for side in ("inputs", "outputs") if shapes else ():
+            by_size = [{spec.name: spec for spec in getattr(each, side)} for each in shapes.values()]
+            for name, spec in by_size[-1].items():
+                extents = [
+                    "×".join(f"{n:,}" for n in specs[name].shape) or "scalar" if name in specs else ""
+                    for specs in by_size
+                ]
+                rows.append([name, side[:-1], spec.dtype, *extents])
+        return of_text(["Array", "Role", "Type", *shapes], rows)
+
+
+def _stake_per_run(view: FindingView) -> float:
+    profile = view.variant.result.profile
+    return (view.finding.at_stake_ns or 0) / (profile.iterations if profile else 1)

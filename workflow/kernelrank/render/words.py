@@ -1,0 +1,196 @@
+"""The sentences that the pages and the terminal share."""
+
+from kernelrank import units
+from kernelrank.config.model import Values
+from kernelrank.summary import StudyResult, VariantResult
+
+CLOCK_NAMES = {
+    "cold": "GPU time with L2 flushed",
+    "hot": "GPU time with a warm cache",
+    "end_to_end": "host time from the call until the work is done",
+}
+
+
+def settings(values: Values) -> str:
+    return ", ".join(f"{name}={value}" for name, value in values.items())
+
+
+def energy(joules: float) -> str:
+    unit, size = ("J", 1.0) if joules >= 1 else ("mJ", 1e-3) if joules >= 1e-3 else ("µJ", 1e-6)
+    return f"{units.number(joules / size)} {unit}"
+
+
+def roles(study: StudyResult, name: str) -> list[str]:
+    variant = study.variants[name]
+    held = {
+        "selected": name == study.selected,
+        "baseline": name == study.baseline,
+        "peer": variant.peer,
+        "CPU": variant.on_cpu,
+        "unchecked": variant.status == "ok" and not variant.checked,
+    }
+    return [role for role, holds in held.items() if holds]
+
+
+def headline_size(study: StudyResult) -> str:
+    """The largest size that counts for the Final."""
+    return next((size for size in reversed(study.sizes) if size in study.final_sizes), "")
+
+
+def origin(study: StudyResult) -> str:
+    if study.origin == "imported":
+        return "imported from traces" + (f" of {study.machine.gpu}" if study.machine.gpu else "")
+    if not any(variant.status != "not_measured" for variant in study.variants.values()):
+        return "not measured: there is no GPU here"
+    day = f", {study.date[:10]}" if study.date else ""
+    return f"{study.origin} on {study.machine.gpu or f'the CPU ({study.machine.cpu})'}{day}"
+
+
+def headline(study: StudyResult) -> str:
+    """Who won, by how much, and how sure that is."""
+    if study.selected is None:
+        return "No variant could be selected."
+    name, chosen = study.selected, study.variants[study.selected]
+    if (rival := study.rival) is None:
+        return f"{name} is the only ranked variant, at {units.ms(chosen.final_ms)}."
+    other = study.variants[rival]
+    ratio = (other.final_ms or 0) / (chosen.final_ms or 1)
+    bounds = chosen.speedup_interval if rival == study.baseline else None
+    sure = (
+        f"95% interval {units.interval(bounds)}"
+        if bounds
+        else "measured once, with no interval"
+        if rival == study.baseline
+        else ""
+    )
+    if chosen.rank == other.rank:
+        text = f"{name} ties with {rival}: {units.ratio(ratio)}"
+    elif ratio > 1:
+        text = f"{name} is {units.ratio(ratio)} faster than {rival}"
+    else:
+        text = f"{name} is selected, but loses to {rival}: it runs at {units.ratio(ratio)} its speed"
+    return f"{text} ({sure})." if sure else f"{text}."
+
+
+def company(study: StudyResult) -> list[str]:
+    """What the headline leaves out: other ties, and peers that are ahead."""
+    rank = study.variants[study.selected].rank if study.selected else None
+    others = {n: v.rank for n, v in study.in_rank_order() if rank and v.rank and n not in (study.selected, study.rival)}
+    tied, ahead = [n for n in others if others[n] == rank], [n for n in others if others[n] < (rank or 0)]
+    failed = [name for name, variant in study.variants.items() if variant.status != "ok"]
+    parts = (("It shares its rank with", tied), ("It loses to", ahead), ("Not ranked:", failed))
+    return [f"{lead} {_some(names)}." for lead, names in parts if names]
+
+
+def _some(names: list[str], most: int = 4) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def why(study: StudyResult) -> str:
+    pair = {study.selected, study.rival}
+    return next((gap.sentence for gap in study.gaps if {gap.slower, gap.faster} == pair), "")
+
+
+def cautions(study: StudyResult) -> list[str]:
+    own = [f"{name}: {text}" for name, variant in study.variants.items() for text in variant.warnings]
+    return study.warnings + own
+
+
+def shared_notes(study: StudyResult) -> list[str]:
+    """Notes on a tool that is missing, said once for the study."""
+    notes = (note.partition("\n")[0] for variant in study.variants.values() for note in variant.notes)
+    return list(
+        dict.fromkeys(
+            note for note in notes if note.startswith(("Not profiled", "No counters", "Not sanitized", "Not built"))
+        )
+    )
+
+
+def clock(study: StudyResult) -> str:
+    return (
+        "the GPU's busy time"
+        if study.origin == "imported"
+        else CLOCK_NAMES.get(study.rank_by, f"the printed {study.rank_by}")
+    )
+
+
+def ranking_note(study: StudyResult) -> str:
+    text = f"Medians of {clock(study)}."
+    if len(study.sizes) > 1:
+        final = "their geometric mean" if len(study.final_sizes) > 1 else f"the time at {headline_size(study)}"
+        text += f" Final is {final}; the columns after Rank are at {headline_size(study)}."
+    floor = "" if study.noise_floor is None else f" Noise floor: {study.noise_floor:.2%}."
+    return f"{text} Speedups are over {study.baseline}.{floor}"
+
+
+def check(variant: VariantResult) -> str:
+    if variant.status != "ok":
+        return variant.status
+    if not variant.checked:
+        return "unchecked: there is no reference to hold it against"
+    error = "bit for bit" if not variant.error else f"largest error {variant.error:.2g}"
+    sanitized = "; compute-sanitizer found nothing" if variant.sanitized else ""
+    return f"passed at {units.count(len(variant.checked_sizes), 'size')}, {error} (tolerance: {variant.tolerance}){sanitized}"
+
+
+def room_left(variant: VariantResult) -> list[str]:
+    lines = []
+    for name, at in variant.sizes.items():
+        if at.roofline:
+            limit = "copy bandwidth" if at.bound == "memory" else "arithmetic ceiling"
+            room = (
+                f"at most {units.ratio(1 / at.roofline)} is left"
+                if at.roofline < 1
+                else "only doing less than work() counts can gain more"
+            )
+            lines.append(
+                f"At {name} it is {at.bound}-bound and reaches {units.percent(at.roofline)} of the {limit}: {room}."
+            )
+    return lines
+
+
+def method(study: StudyResult) -> list[tuple[str, str]]:
+    machine, state = study.machine, study.conditions
+    ceilings = [
+        f"copy {units.amount(rate, 'B/s')}" if name == "bytes" else f"{name} {units.amount(rate, 'FLOP/s')}"
+        for name, rate in study.ceilings.items()
+    ]
+    readings = []
+    if state:
+        pairs = [(state.sm_clock_mhz, "SM clock {:.0f} MHz"), (state.memory_clock_mhz, "memory clock {:.0f} MHz")]
+        pairs += [
+            (state.utilisation, "{:.0%} busy"),
+            (state.power_w, "{:.0f} W on average"),
+            (state.peak_power_w, "{:.0f} W at most"),
+        ]
+        pairs += [(state.temperature_c, "up to {:.0f} °C")]
+        readings = [text.format(value) for value, text in pairs if value is not None]
+        readings += [f"throttled by {why} {share:.0%} of the time" for why, share in state.throttled.items()] or [
+            "not throttled"
+        ]
+    versions = {v.profile.nsys_version for v in study.variants.values() if v.profile and v.profile.nsys_version}
+    facts = {
+        "Origin": origin(study),
+        "GPU": ", ".join(
+            filter(
+                None,
+                (machine.gpu, machine.arch, machine.gpu_memory_bytes and units.amount(machine.gpu_memory_bytes, "B")),
+            )
+        ),
+        "Driver": f"{machine.driver}, for CUDA {machine.cuda}" if machine.driver else "",
+        "CPU": machine.cpu or "",
+        "Software": ", ".join(
+            [*(f"{name} {v}" for name, v in machine.software.items()), *(f"nsys {v}" for v in sorted(versions))]
+        ),
+        "Sizes": "; ".join(f"{name}: {settings(values)}" for name, values in study.sizes.items() if values),
+        "Also checked at": "; ".join(settings(values) for values in study.check_sizes.values()),
+        "Clock": f"{study.rank_by}: {clock(study)}",
+        "Ties": f"below {units.percent(study.tie)}"
+        + ("" if study.noise_floor is None else f", or the noise floor of {study.noise_floor:.2%}"),
+        "Timing": f"{study.timing_s:.1f} s, with up to {study.time_budget_s:g} s for a variant at a size"
+        if study.timing_s
+        else "",
+        "Ceilings": ", ".join(ceilings),
+        "While timing": ", ".join(readings),
+    }
+    return [(name, text) for name, text in facts.items() if text]

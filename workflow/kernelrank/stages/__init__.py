@@ -1,0 +1,22 @@
+"""The bodies of the Snakemake rules. Each reads job.json in its folder and writes its output there."""
+
+import importlib
+from pathlib import Path
+
+# Stage -> module. Each job imports only its own, since most of a short job's time is imports.
+MODULES = {
+    "probe": "build",
+    "make": "build",
+    "build": "build",
+    "check": "check",
+    "time": "timing",
+    "profile": "profile",
+    "parse": "parse",
+    "judge": "judge",
+    "render": "render",
+    "publish": "publish",
+}
+
+
+def run(stage: str, folder: Path) -> None:
+    getattr(importlib.import_module(f"{__name__}.{MODULES[stage]}"), stage)(folder)

@@ -1,0 +1,51 @@
+"""The check stage: one variant against the reference, in a process of its own."""
+
+import dataclasses
+from pathlib import Path
+
+from kernelrank import layout, recording, serial
+from kernelrank.measure.sanitizer import sanitize
+from kernelrank.measure.supervisor import supervise
+from kernelrank.records import Build, Check, PointCheck
+from kernelrank.stages.jobs import VariantJob, read_job
+from kernelrank.stages.tasks import running
+
+
+def check(folder: Path) -> None:
+    job = read_job(folder, VariantJob)
+    build = serial.load(layout.output("build", folder), Build)
+    if job.mode == "recorded":
+        result = recording.contents(job.study.recording).measurements.checks[job.variant.name]
+        failures = (point.failure for label, point in build.points.items() if label in result.passing)
+        if failure := next(filter(None, failures), None):
+            result.notes.append(f"Not built on this machine: {failure.message}")
+    else:
+        result = Check(
+            {label: PointCheck(point.failure, resources=point.resources) for label, point in build.points.items()}
+        )
+        if job.mode == "absent":
+            _mark_absent(job, result)
+        elif result.passing:
+            result = _run(job, build, result, folder)
+    serial.save(layout.output("check", folder), result)
+
+
+def _mark_absent(job: VariantJob, result: Check) -> None:
+    """A compile error is worth more than "not measured". A compiler that is missing here is not."""
+    for point in result.points.values():
+        if point.failure and point.failure.status == "unavailable" and point.failure != job.absence:
+            result.notes, point.failure = [f"Not built on this machine: {point.failure.message}"], None
+        point.failure = point.failure or job.absence
+
+
+def _run(job: VariantJob, build: Build, start: Check, folder: Path) -> Check:
+    name = job.variant.name
+    with running("check", job, {name: build}, folder) as task:
+        serial.save(task.state, start)
+        supervise(task, folder / "check.log")
+        result = serial.load(task.state, Check)
+        for label, failure in task.failures.get(name, {}).items():
+            result.points[label].failure = failure
+        if job.variant.sanitize and job.gpus:
+            sanitize(dataclasses.replace(task, failures={}), result, folder / "sanitizer.log")
+    return result

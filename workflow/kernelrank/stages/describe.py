@@ -1,0 +1,70 @@
+"""What a variant's entry and source say of it, for the report and the development log."""
+
+import re
+import shlex
+
+from kernelrank import files, sources
+from kernelrank.config.model import Launch, Variant
+from kernelrank.summary import Description
+
+# Found by name in the code, comments aside. The pages say so.
+TECHNIQUES = {
+    "shared memory": r"__shared__",
+    "vector loads and stores": r"\b(?:float|u?int)4\b|\bdouble2\b",
+    "warp-level exchange": r"__(?:shfl\w*|ballot|match_any|reduce_\w+)_sync",
+    "atomics": r"\batomic[A-Z]|tl\.atomic_",
+    "cache hints": r"__ldcs|__stcs|__ldcg|__ldlu|eviction_policy|cache_modifier|L2::",
+    "unrolling": r"#\s*pragma\s+unroll|static_range",
+    "asynchronous copies": r"cp\.async|memcpy_async|__pipeline_",
+    "thread block clusters": r"__cluster_dims__|this_cluster|barrier\.cluster",
+    "tensor cores": r"\bwmma\b|mma\.sync|wgmma|tl\.dot\b",
+    "Triton": r"triton\.jit",
+    "autotuning": r"triton\.autotune|cudnn\.benchmark",
+    "torch.compile": r"torch\.compile",
+    "a PyTorch custom op": r"torch\.library",
+    "CUDA graphs": r"begin_capture|CUDAGraph|cudaGraphLaunch",
+    "pinned memory": r"pinned|pin_memory|cudaMallocHost|cudaHostAlloc",
+}
+
+
+def describe(variant: Variant, key: str) -> Description:
+    paths = (
+        []
+        if variant.trace
+        else [path for path in sources.variant_files(variant) if path.endswith(sources.SOURCE_SUFFIXES)]
+    )
+    texts = {path: files.read_text(path) for path in paths}
+    code = [line for path, text in texts.items() for line in sources.code_lines(path, text)]
+    joined = "\n".join(code)
+    return Description(
+        kind=variant.kind,
+        idea=sources.idea(paths[0], texts[paths[0]]) if paths else "",
+        files=paths,
+        lines_of_code=len(code) if paths else None,
+        techniques=[name for name, pattern in TECHNIQUES.items() if re.search(pattern, joined)],
+        entry=_entry(variant),
+        key=key,
+    )
+
+
+def _entry(variant: Variant) -> dict[str, str]:
+    entry = {name: ", ".join(dict.fromkeys(str(point[name]) for point in variant.points)) for name in variant.points[0]}
+    several = len(variant.launches) > 1
+    entry |= {
+        f"launch {index}" if several else "launch": _launch(launch) for index, launch in enumerate(variant.launches, 1)
+    }
+    entry |= {
+        "where": variant.where or "",
+        "arrays": variant.arrays if variant.kind == "python" else "",
+        "flags": shlex.join(variant.flags),
+        "command": " ".join(variant.program.command) if variant.program else "",
+        "build": " && ".join(map(" ".join, variant.program.build)) if variant.program else "",
+        "range": variant.trace.range or "" if variant.trace else "",
+    }
+    return {name: text for name, text in entry.items() if text}
+
+
+def _launch(launch: Launch) -> str:
+    extent = f"grid {launch.grid}" if launch.grid else f"threads {launch.threads}"
+    shared = f"shared bytes {launch.shared_bytes}" if launch.shared_bytes != "0" else None
+    return "; ".join(filter(None, (launch.kernel, extent, f"block {launch.block}", shared))).replace("'", "")

@@ -1,0 +1,48 @@
+"""The judge stage: one study's files to its part of the summary."""
+
+from pathlib import Path
+
+from kernelrank import files, history, layout, serial, sources
+from kernelrank.analysis import judge as judging
+from kernelrank.profiles import Measurements, Profiles
+from kernelrank.records import Check, Timing
+from kernelrank.stages.describe import describe
+from kernelrank.stages.jobs import StudyJob, read_job
+
+# Enough for any kernel that a person wrote; generated ones would swell the page.
+MAX_SOURCE_CHARACTERS = 60_000
+MAX_EARLIER_FAILURES = 10
+
+
+def gather(job: StudyJob) -> Measurements:
+    measured = Measurements(serial.load(layout.output("time", job.timing), Timing) if job.timing else Timing())
+    for name, folder in job.variants.items():
+        if not job.study.variants[name].trace:
+            measured.checks[name] = serial.load(layout.output("check", folder), Check)
+        if (parsed := layout.output("parse", folder)).exists():
+            measured.profiles[name] = serial.load(parsed, Profiles)
+    return measured
+
+
+def judge(folder: Path) -> None:
+    job = read_job(folder, StudyJob)
+    study = job.study
+    about = {name: describe(variant, job.keys[name]) for name, variant in study.variants.items()}
+    result = judging.judge(study, gather(job), job.origin, about)
+    for attempt in history.read(layout.history(study.name)):
+        variant = result.variants.get(attempt.variant)
+        if (
+            variant
+            and attempt.status in history.FAILED
+            and (attempt.key, attempt.status) != (variant.about.key, variant.status)
+        ):
+            variant.about.earlier_failures = [*variant.about.earlier_failures, attempt][-MAX_EARLIER_FAILURES:]
+    paths = [path for description in about.values() for path in description.files] + list(filter(None, [study.problem]))
+    result.sources = {path: _shortened(files.read_text(path)) for path in dict.fromkeys(paths)}
+    if study.problem:
+        result.problem, result.definition = study.problem, sources.idea(study.problem, files.read_text(study.problem))
+    serial.save(layout.output("judge", folder), result)
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= MAX_SOURCE_CHARACTERS else text[:MAX_SOURCE_CHARACTERS] + "\n… (cut here)\n"

@@ -1,0 +1,85 @@
+"""The parse stage: one variant's traces to profiles, and their tables to CSV."""
+
+import dataclasses
+import functools
+from pathlib import Path
+
+from kernelrank import files, layout, recording, serial, spreadsheet
+from kernelrank.analysis import findings, kernel_findings
+from kernelrank.analysis.profiling import profile_of, read_profile, require_gpu_work
+from kernelrank.config.model import TraceFiles
+from kernelrank.errors import KernelrankError
+from kernelrank.nsys.sqlite import read_sqlite
+from kernelrank.nsys.trace import Trace
+from kernelrank.profiles import DOMAIN, TABLES, Profile, ProfileAt, Profiles
+from kernelrank.records import Capture, Captured, Failure
+from kernelrank.stages.jobs import VariantJob, read_job
+
+
+def parse(folder: Path) -> None:
+    job = read_job(folder, VariantJob)
+    if job.variant.trace:
+        result = _imported(job.variant.trace, job.variant.sizes[0])
+    else:
+        capture = serial.load(layout.output("profile", folder), Capture)
+        result = _captured(capture, job.study.largest_size(job.variant))
+        if job.mode == "recorded" and not capture.parts:
+            result = recording.contents(job.study.recording).measurements.profiles.get(job.variant.name, result)
+    for table, row_type in TABLES.items() if result.parts else ():
+        columns = [field.name for field in dataclasses.fields(row_type)]
+        columns.sort(key=lambda column: column not in ("name", "operation"))
+        rows = [
+            [part.size, part.point, part.profile.iterations, *(getattr(row, column) for column in columns)]
+            for part in result.parts
+            for row in getattr(part.profile, table) or []
+        ]
+        files.write(folder / f"{table}.csv", spreadsheet.to_csv(["size", "point", "iterations", *columns], rows))
+    serial.save(layout.output("parse", folder), result)
+
+
+def _imported(trace: TraceFiles, size: str) -> Profiles:
+    try:
+        profile = read_profile([Path(path) for path in trace.paths], trace.range, trace.run)
+    except KernelrankError as error:
+        return Profiles(failure=Failure("not_measured", str(error)))
+    hidden = profile.graphs and profile.graphs.count
+    cause = "its totals leave out the kernels of graph launches" if hidden else "it holds no GPU time"
+    failure = None if profile.busy_ns else Failure("not_measured", f"{trace.paths[0]}: {cause}")
+    return Profiles([ProfileAt(size, "", profile, trace.paths[0])], failure=failure)
+
+
+def _captured(capture: Capture, largest: str) -> Profiles:
+    result, read = Profiles(notes=list(capture.notes)), functools.lru_cache(maxsize=1)(_read)
+    for part in capture.parts:
+        try:
+            profile = _profile(read(part.trace), part)
+        except KernelrankError as error:
+            result.notes.append(f"Not profiled: {error}")
+            continue
+        if part.size == largest and profile.split:
+            profile.counters = capture.counters.get(part.point, [])
+            inside = findings.by_stake(kernel_findings.counter_findings(profile), profile.split.elapsed_ns)
+            profile.findings = findings.by_stake(profile.findings + inside, 0)
+        else:
+            profile.timeline = None
+        result.parts.append(ProfileAt(part.size, part.point, profile, part.trace))
+    result.notes = list(dict.fromkeys(result.notes))
+    return result
+
+
+def _read(path: str) -> Trace:
+    trace = read_sqlite(Path(path))
+    require_gpu_work(trace)
+    return trace
+
+
+def _profile(trace: Trace, part: Captured) -> Profile:
+    if part.range is None:
+        return profile_of(trace)
+    iterations = trace.ranges_named(part.range, DOMAIN)
+    if iterations.empty:
+        raise KernelrankError(f"the trace has no NVTX range for size {part.size}")
+    # Nothing else runs in the worker, so what any of its threads launches is the variant's: torch's backward pass too.
+    profile = profile_of(trace.within(iterations, any_thread=True))
+    profile.iterations = len(iterations)
+    return profile

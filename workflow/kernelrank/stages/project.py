@@ -1,0 +1,168 @@
+"""What the rules ask: which files the report needs, and each job's inputs and resources."""
+
+import contextlib
+import difflib
+import fcntl
+import functools
+import os
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from kernelrank import files, layout, serial
+from kernelrank.errors import KernelrankError
+from kernelrank.measure import machine
+from kernelrank.records import Machine, Product
+from kernelrank.stages import again, progress
+from kernelrank.stages.jobs import Job, VariantJob, read_job
+from kernelrank.stages.plan import Plan, narrowed
+
+OPTIONS = ("studies", "variants", "remeasure", "retry")
+
+
+@contextlib.contextmanager
+def _one_line_errors() -> Iterator[None]:
+    """Snakemake prints frames for an exception, and only the message for an exit."""
+    try:
+        yield
+    except KernelrankError as error:
+        sys.exit(f"kernelrank: {error}")
+    except OSError as error:
+        sys.exit(f"kernelrank: {error.filename}: {error.strerror}")
+
+
+def _names(value: Any) -> list[str]:
+    words = value if isinstance(value, list | tuple | dict) else str(value).split(",")
+    return [name for word in words if (name := str(word).strip())]
+
+
+def _is_on(value: Any) -> bool:
+    return str(value).lower() in ("1", "true", "yes", "all")
+
+
+class Project:
+    """Only the main process plans. A cluster job parses the Snakefile again, and then just reads its job.json."""
+
+    def __init__(self, workflow: Any, checkpoints: Any) -> None:
+        self._workflow, self._checkpoints = workflow, checkpoints
+        self._jobs: dict[str, Job] = {}
+        self._pages = ""
+        self._outputs: list[str] = []
+        # Names the outputs of the jobs that run every time.
+        self._token = uuid.uuid4().hex[:16]
+        if workflow.is_main_process:
+            with _one_line_errors():
+                self._load(workflow.config_settings.config, workflow.config_settings.configfiles)
+            progress.install(self._label)
+
+    def _load(self, options: dict[str, Any], configfiles: list[Path]) -> None:
+        from kernelrank.config.load import load_studies
+
+        for name in options.keys() - set(OPTIONS):
+            if near := difflib.get_close_matches(name, OPTIONS, n=1):
+                raise KernelrankError(f"--config {name}: unknown option. Did you mean {near[0]!r}?")
+        path = str(options.get("variants") or (os.path.relpath(configfiles[-1]) if configfiles else layout.CONFIG))
+        self._studies = load_studies(path, _names(options.get("studies", "")))
+        wanted = options.get("remeasure", "")
+        self._remeasure = list(self._studies) if _is_on(wanted) else _names(wanted) if wanted else []
+        for name in set(self._remeasure) - self._studies.keys():
+            raise KernelrankError(
+                f"--config remeasure: unknown study {name!r}. Choose from: all, {', '.join(self._studies)}"
+            )
+        self._retry = _is_on(options.get("retry"))
+
+    def report_inputs(self, _: Any) -> list[str]:
+        if not self._outputs:
+            with _one_line_errors():
+                self._make_plan()
+        return self._outputs
+
+    def pages(self, _: Any) -> str:
+        return self._pages
+
+    def _make_plan(self) -> None:
+        dry = self._workflow.dryrun
+        if not dry:
+            _lock_results()
+        variants = [(study, variant) for study in self._studies.values() for variant in study.variants.values()]
+        on_cluster = self._workflow.non_local_exec
+        if any(variant.may_use_gpu for _, variant in variants) and on_cluster and not dry:
+            here = serial.load(self._after("probe", Job(gpus=1)), Machine)
+        else:
+            here = machine.describe(with_gpu=any(variant.may_use_gpu for _, variant in variants))
+        if not on_cluster and "gpu" not in self._workflow.resource_settings.resources:
+            self._workflow.register_resource("gpu", self._cards(here))
+        plan = Plan(here, may_use_recordings=not on_cluster)
+        for study, variant in variants:
+            if variant.program and variant.program.build and not dry:
+                job = VariantJob(label=f"{study.name}/{variant.name}", study=narrowed(study, variant))
+                plan.products[study.name, variant.name] = serial.load(
+                    self._after("make", job, study.name, variant.name), Product
+                )
+        self._pages = plan.add_report(self._studies)
+        self._jobs |= plan.jobs
+        if not dry:
+            again.remeasure(plan, self._remeasure)
+            if self._retry:
+                again.retry(plan)
+            for folder, planned in plan.jobs.items():
+                _write_job(folder, planned)
+        self._outputs, self._machine = plan.outputs, here
+
+    @staticmethod
+    def _cards(here: Machine) -> int:
+        return len(machine.alike_cards()) if here.gpu else 1
+
+    def _after(self, stage: str, job: Job, study: str = "", variant: str = "") -> Path:
+        """The output of a checkpoint. Until it has run, this raises, and Snakemake asks again afterwards."""
+        folder = layout.folder(os.path.dirname(layout.OUTPUTS[stage]), self._token, study, variant)
+        self._jobs[folder] = job
+        _write_job(folder, job)
+        wildcards = {"study": layout.slug(study), "variant": layout.slug(variant)} if study else {}
+        getattr(self._checkpoints, stage).get(key=self._token, **wildcards)
+        return layout.output(stage, folder)
+
+    def _job(self, stage: str, wildcards: Any) -> Job:
+        folder = os.path.dirname(layout.OUTPUTS[stage].format_map(dict(wildcards.items())))
+        if folder not in self._jobs:
+            with _one_line_errors():
+                self._jobs[folder] = read_job(Path(folder), Job)
+        return self._jobs[folder]
+
+    def _label(self, stage: str, wildcards: dict[str, str]) -> str:
+        return self._job(stage, wildcards).label if stage in layout.OUTPUTS else ""
+
+    def inputs(self, stage: str) -> Callable[[Any], list[str]]:
+        return lambda wildcards: self._job(stage, wildcards).needs.get(stage, [])
+
+    def gpus(self, stage: str) -> Callable[[Any], int]:
+        return lambda wildcards: self._job(stage, wildcards).gpus
+
+    def timing_threads(self, wildcards: Any) -> int:
+        """All cores, so that no other job disturbs the timing; on a host with several cards, one card's share."""
+        if self._workflow.non_local_exec or not self._outputs:
+            return 1
+        cards = self._cards(self._machine) if self._job("time", wildcards).gpus else 1
+        return max(1, int(self._workflow.cores) // cards)
+
+
+def _write_job(folder: str, job: Job) -> None:
+    path, text = Path(folder, layout.JOB), serial.dumps(job)
+    if not path.exists() or path.read_text(encoding="utf-8", errors="replace") != text:
+        files.write(path, text)
+
+
+@functools.cache
+def _lock_results() -> None:
+    """Unlike Snakemake's own lock, this one ends with its process, however that ends."""
+    layout.RESULTS.mkdir(exist_ok=True)
+    lock = os.open(layout.RUN_LOCK, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        print("Waiting for another run in this folder to finish.", file=sys.stderr)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    except OSError:  # some network file systems have no locks
+        os.close(lock)

@@ -1,0 +1,58 @@
+"""The report rule: put the current pages in place, extend the histories, and clear away old keys."""
+
+import contextlib
+import os
+import shutil
+from pathlib import Path
+
+from kernelrank import files, history, layout, records, serial
+from kernelrank.stages.jobs import PagesJob, read_job
+from kernelrank.summary import StudyResult
+
+# Besides the current one, so that undoing the last few edits costs nothing.
+KEPT_KEYS = 3
+
+
+def publish(folder: Path) -> None:
+    job = read_job(folder, PagesJob)
+    pages = [path for path in folder.rglob("*") if path.is_file() and path.name not in (layout.JOB, layout.TERMINAL)]
+    places = {layout.RESULTS / page.relative_to(folder): page for page in pages if not page.name.startswith(".")}
+    for place, page in places.items():
+        content = files.read_bytes(page)
+        if not place.exists() or files.read_bytes(place) != content:
+            files.write(place, content)
+    for pattern in layout.GENERATED_PAGES:
+        for stale in set(layout.RESULTS.glob(pattern)) - places.keys():
+            stale.unlink()
+    for name, verdict in job.studies.items():
+        if layout.current_verdict(name).resolve() != Path(verdict).resolve() or _is_newer_than_history(name, verdict):
+            history.append(
+                layout.history(name), serial.load(layout.output("judge", verdict), StudyResult), records.now()
+            )
+    for current in map(Path, job.folders):
+        _mark_current(current)
+    for pattern in (layout.PRODUCT_FOLDER, layout.MACHINE_FOLDER):
+        for slot in Path().glob(os.path.dirname(pattern).format(study="*", variant="*")):
+            _prune(slot, keep=1)
+
+
+def _is_newer_than_history(study: str, verdict: str) -> bool:
+    path = layout.history(study)
+    return not path.exists() or path.stat().st_mtime_ns <= layout.output("judge", verdict).stat().st_mtime_ns
+
+
+def _mark_current(folder: Path) -> None:
+    link = folder.with_name(layout.CURRENT)
+    if not link.is_symlink() or os.readlink(link) != folder.name:
+        link.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):  # some file systems have no links
+            link.symlink_to(folder.name)
+        os.utime(folder)
+        _prune(folder.parent, keep=1 + KEPT_KEYS)
+
+
+def _prune(slot: Path, keep: int) -> None:
+    """Keep the folders that were current last."""
+    folders = [path for path in slot.iterdir() if path.is_dir() and not path.is_symlink()]
+    for old in sorted(folders, key=lambda path: path.stat().st_mtime_ns)[:-keep]:
+        shutil.rmtree(old, ignore_errors=True)

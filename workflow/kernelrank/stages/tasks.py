@@ -1,0 +1,27 @@
+"""What the stages that run variants have in common."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernelrank import layout, serial
+from kernelrank.measure import machine
+from kernelrank.measure.task import Kind, Task
+from kernelrank.records import Build, Check
+from kernelrank.stages.jobs import StudyJob, VariantJob
+
+
+@contextlib.contextmanager
+def running(kind: Kind, job: VariantJob | StudyJob, builds: dict[str, Build], folder: Path) -> Iterator[Task]:
+    """A task with a scratch folder, and a card of its own if the job needs one."""
+    with contextlib.ExitStack() as stack:
+        card = stack.enter_context(machine.claim_gpu()) if job.gpus else None
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=".task-", dir=folder))
+        yield Task(kind, job.study, builds, scratch, has_gpu=card is not None)
+
+
+def passing_build(folder: str | Path) -> Build:
+    """The points that passed their check. No other is ever timed or profiled."""
+    build = serial.load(layout.output("build", folder), Build)
+    return Build({label: build.points[label] for label in serial.load(layout.output("check", folder), Check).passing})

@@ -1,0 +1,24 @@
+checkpoint probe:
+    """On a cluster, ask a GPU node what it is."""
+    output:
+        layout.OUTPUTS["probe"],
+    resources:
+        gpu=1,
+    shell:
+        STAGE + " {output:q}"
+
+
+checkpoint make:
+    """Run a variant's `build:` commands. They always run, and what they make is part of its key."""
+    output:
+        layout.OUTPUTS["make"],
+    shell:
+        STAGE + " {output:q}"
+
+
+rule build:
+    """Compile a variant, and keep its registers, shared memory and spills."""
+    output:
+        layout.OUTPUTS["build"],
+    shell:
+        STAGE + " {output:q}"

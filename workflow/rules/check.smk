@@ -1,0 +1,10 @@
+rule check:
+    """Hold a variant's outputs against the reference, at every size and point."""
+    input:
+        project.inputs("check"),
+    output:
+        layout.OUTPUTS["check"],
+    resources:
+        gpu=project.gpus("check"),
+    shell:
+        STAGE + " {output:q}"

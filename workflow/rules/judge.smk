@@ -1,0 +1,8 @@
+rule judge:
+    """Rank a study, explain its gaps and decide its verdict."""
+    input:
+        project.inputs("judge"),
+    output:
+        layout.OUTPUTS["judge"],
+    shell:
+        STAGE + " {output:q}"

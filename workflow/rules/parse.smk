@@ -1,0 +1,8 @@
+rule parse:
+    """Turn a variant's traces into tables and findings."""
+    input:
+        project.inputs("parse"),
+    output:
+        layout.OUTPUTS["parse"],
+    shell:
+        STAGE + " {output:q}"

@@ -1,0 +1,10 @@
+rule profile:
+    """Run a variant under nsys, inside NVTX ranges."""
+    input:
+        project.inputs("profile"),
+    output:
+        layout.OUTPUTS["profile"],
+    resources:
+        gpu=project.gpus("profile"),
+    shell:
+        STAGE + " {output:q}"

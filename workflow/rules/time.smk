@@ -1,0 +1,11 @@
+rule time:
+    """Time all of a study's correct variants, in shuffled rounds."""
+    input:
+        project.inputs("time"),
+    output:
+        layout.OUTPUTS["time"],
+    threads: project.timing_threads
+    resources:
+        gpu=project.gpus("time"),
+    shell:
+        STAGE + " {output:q}"
