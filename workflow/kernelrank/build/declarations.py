@@ -8,6 +8,7 @@ from kernelrank import files, sources
 ATTRIBUTE = re.compile(
     r"\b(?:__launch_bounds__|__cluster_dims__|__maxnreg__|__attribute__|__align__)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 )
+CONDITIONAL = re.compile(r"^[ \t]*#[ \t]*(?:if|el|endif|pragma).*", re.MULTILINE)
 KERNEL = re.compile(r"\b__global__\b[\w\s]*?\b(\w+)\s*\(((?:[^()]|\([^()]*\))*)\)\s*(?:noexcept\s*)?\{")
 TEMPLATE = re.compile(r"\btemplate\s*<((?:[^<>]|<[^<>]*>)*)>")
 NOT_NAMES = {"const", "int", "unsigned", "long", "short", "char", "float", "double", "bool", "__restrict__", "void"}
@@ -22,7 +23,8 @@ class Declarations:
 
 def read_declarations(path: str, include_folders: list[str]) -> Declarations:
     paths = sources.with_dependencies([path], include_folders)
-    text = ATTRIBUTE.sub(" ", sources.without_c_comments("\n".join(map(files.read_text, paths))))
+    code = sources.without_c_comments("\n".join(map(files.read_text, paths)))
+    text = ATTRIBUTE.sub(" ", CONDITIONAL.sub("", code))
     kernels: dict[str, list[str | None]] = {}
     templates = set()
     for match in KERNEL.finditer(text):

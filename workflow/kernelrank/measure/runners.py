@@ -87,9 +87,12 @@ class KernelRunner(InProcessRunner):
             for name, buffer in buffers.items()
         }
         names = values | workspace.case.scalars | arrays
-        self._launches = [
-            _bind(launch, kernel, names) for launch, kernel in zip(variant.launches, kernels, strict=True)
-        ]
+        self._kernels, self._names = kernels, names
+        self._launches = self.launches_on(stream=0)
+
+    def launches_on(self, stream: int) -> list[Callable[[], None]]:
+        steps = zip(self.variant.launches, self._kernels, strict=True)
+        return [_bind(launch, kernel, self._names, stream) for launch, kernel in steps]
 
     def restore(self) -> None:
         self.workspace.restore()
@@ -109,9 +112,10 @@ class KernelRunner(InProcessRunner):
         return super().buffer_bytes() + sum(buffer.nbytes for buffer, _ in self._scratch.values())
 
 
-def _bind(launch: Launch, kernel: CompiledKernel, names: dict[str, Any]) -> Callable[[], None]:
+def _bind(launch: Launch, kernel: CompiledKernel, names: dict[str, Any], stream: int) -> Callable[[], None]:
     arguments = []
-    for text in launch.args or [parameter.name for parameter in kernel.parameters]:
+    declared = [parameter.name for parameter in kernel.parameters]
+    for text in launch.args or declared:
         if text is None:
             raise VariantError("build_failed", f"{launch.source}: the parameters' names cannot be read. List `args:`.")
         if text.isidentifier() and text not in names:
@@ -122,7 +126,7 @@ def _bind(launch: Launch, kernel: CompiledKernel, names: dict[str, Any]) -> Call
             raise VariantError("build_failed", f"`args:` {error}") from None
     grid, block = launch.geometry(names)
     shared_bytes = expressions.whole(launch.shared_bytes, names)
-    return cuda.Kernel(kernel).bind(*arguments, grid=grid, block=block, shared_bytes=shared_bytes, stream=0)
+    return cuda.Kernel(kernel).bind(*arguments, grid=grid, block=block, shared_bytes=shared_bytes, stream=stream)
 
 
 class PythonRunner(InProcessRunner):

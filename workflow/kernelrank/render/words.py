@@ -40,8 +40,8 @@ def headline_size(study: StudyResult) -> str:
 def origin(study: StudyResult) -> str:
     if study.origin == "imported":
         return "imported from traces" + (f" of {study.machine.gpu}" if study.machine.gpu else "")
-    if not any(variant.status != "not_measured" for variant in study.variants.values()):
-        return "not measured: there is no GPU here"
+    if study.origin == "measured" and not study.machine.gpu and not any(v.sizes for v in study.variants.values()):
+        return "nothing was timed, on a machine with no GPU in use"
     day = f", {study.date[:10]}" if study.date else ""
     return f"{study.origin} on {study.machine.gpu or f'the CPU ({study.machine.cpu})'}{day}"
 

@@ -1,0 +1,178 @@
+"""kernelrank's timing beside NVBench's and triton.testing.do_bench's, in one run on one GPU.
+
+    pip install cuda-bench triton && python benchmarks/timers.py
+"""
+
+import contextlib
+import dataclasses
+import json
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from kernelrank.analysis import ranking
+from kernelrank.analysis.standings import Standings
+from kernelrank.build.variant import build_variant
+from kernelrank.config.load import load_studies
+from kernelrank.config.model import Study, Variant
+from kernelrank.measure import machine
+from kernelrank.measure.bench import Bench
+from kernelrank.measure.runners import KernelRunner
+from kernelrank.measure.task import TIMING_SEED, Journal, Task
+from kernelrank.measure.timing import time_size
+from kernelrank.profiles import Measurements
+from kernelrank.records import Check, Timing
+
+KERNELS = ("coalesced_1d", "strided_2d", "vec4")
+FRESH_PROCESSES, TRIALS, PLANTED_PERCENT = 3, 100, 3
+
+Medians = dict[str, float]  # "kernel size" -> µs
+
+
+def embedding() -> Study:
+    study = load_studies(only=["embedding"])["embedding"]
+    variants = {name: study.variants[name] for name in KERNELS}
+    variants["vec4"] = dataclasses.replace(variants["vec4"], points=[{"BLOCK": 256}])
+    return dataclasses.replace(study, variants=variants, baseline=KERNELS[0])
+
+
+@contextlib.contextmanager
+def bench_for(study: Study) -> Iterator[Bench]:
+    arch = machine.describe().arch or ""
+    with tempfile.TemporaryDirectory() as folder:
+        builds = {name: build_variant(study.name, v, arch, Path(folder, name)) for name, v in study.variants.items()}
+        task = Task("time", study, builds, folder, has_gpu=True)
+        yield Bench(task, Journal(task.journal))
+        assert not task.failures, task.failures
+
+
+def timed(bench: Bench) -> Standings:
+    """What the time stage does at one size, but for the energy, which the other timers do not measure."""
+    timing = Timing(sizes={bench.size_name: time_size(bench, bench.study.baseline, with_energy=False)})
+    return Standings(bench.study, Measurements(timing, {name: Check({}) for name in bench.study.variants}))
+
+
+def with_kernelrank(bench: Bench) -> tuple[Medians, float]:
+    medians, seconds = {}, 0.0
+    for size in bench.study.sizes:
+        bench.use(size, TIMING_SEED)
+        standings = timed(bench)
+        seconds += standings.measured.timing.sizes[size].seconds
+        medians |= {f"{name} {size}": median.value * 1e3 for name in KERNELS if (median := standings.time(name, size))}
+    return medians, seconds
+
+
+def runner_for(bench: Bench, case: str) -> KernelRunner:
+    name, size = case.split()
+    if bench.size_name != size:
+        bench.use(size, TIMING_SEED)
+    runner = bench.open(bench.study.variants[name], "")
+    assert isinstance(runner, KernelRunner)
+    return runner
+
+
+def with_nvbench(bench: Bench, cases: list[str]) -> tuple[Medians, float]:
+    import cuda.bench
+    from cuda.bench.results import BenchmarkResult
+
+    spent = []
+
+    def measure(state: Any) -> None:
+        runner = runner_for(bench, state.get_string("case"))
+        (launch,) = runner.launches_on(state.get_stream().addressof())
+        runner.wait()
+        start = time.perf_counter()
+        state.exec(lambda _: launch())
+        spent.append(time.perf_counter() - start)
+
+    cuda.bench.register(measure).add_string_axis("case", cases)
+    output = Path(bench.task.folder, "nvbench.json")
+    cuda.bench.run_all_benchmarks(["nvbench", "--devices", "0", "--quiet", "--jsonbin", str(output)])
+    states = BenchmarkResult.from_json(output)["measure"]
+    return {case: state.center(statistics.median) * 1e6 for case, state in zip(cases, states, strict=True)}, sum(spent)
+
+
+def with_do_bench(bench: Bench, cases: list[str]) -> tuple[Medians, float]:
+    from triton.testing import do_bench
+
+    do_bench(runner_for(bench, cases[0]).run, warmup=1, rep=1)  # its own start-up is not measuring
+    medians, seconds = {}, 0.0
+    for case in cases:
+        runner, start = runner_for(bench, case), time.perf_counter()
+        medians[case] = do_bench(runner.run, return_mode="median") * 1e3
+        seconds += time.perf_counter() - start
+    return medians, seconds
+
+
+def padded(study: Study, name: str, percent: int) -> Variant:
+    """A kernel that does `percent` of its work twice."""
+    model = study.variants[KERNELS[0]]
+    source = "benchmarks/padded.cu"
+    launch = dataclasses.replace(model.launches[0], source=source, threads=[f"tokens * dim * {100 + percent} / 100"])
+    return dataclasses.replace(model, name=name, source=source, launches=[launch])
+
+
+def trials(study: Study, size: str, percent: int) -> tuple[int, float]:
+    """How often the two get different ranks, the right way round if there is one, and their median ratio."""
+    variants = {"first": padded(study, "first", 0), "second": padded(study, "second", percent)}
+    separated, ratios = 0, []
+    with bench_for(dataclasses.replace(study, variants=variants, baseline="first")) as bench:
+        bench.use(size, TIMING_SEED)
+        for _ in range(TRIALS):
+            standings = timed(bench)
+            times = {name: median for name in variants if (median := standings.time(name, size))}
+            ranks = ranking.ranks(times, standings.margin(size))
+            separated += ranks["second"] > ranks["first"] if percent else ranks["second"] != ranks["first"]
+            ratios.append(times["second"].value / times["first"].value)
+    return separated, statistics.median(ratios)
+
+
+def show(what: str, target: str, actual: str, met: bool) -> None:
+    print(f"| {what} | {target} | {actual} | {'pass' if met else 'fail'} |", flush=True)
+
+
+def compare_timers(study: Study) -> None:
+    with bench_for(study) as bench:
+        ours, our_s = with_kernelrank(bench)
+        nvbench, nvbench_s = with_nvbench(bench, list(ours))
+        triton, triton_s = with_do_bench(bench, list(ours))
+    again = [sys.executable, __file__, "--medians"]
+    fresh = [json.loads(subprocess.check_output(again)) for _ in range(FRESH_PROCESSES)]
+    ranges = {case: max(run[case] for run in fresh) / min(run[case] for run in fresh) - 1 for case in ours}
+    print("| Kernel and size | kernelrank, µs | NVBench, µs | do_bench, µs | Against NVBench | Across processes |")
+    print("| --- | ---: | ---: | ---: | ---: | ---: |")
+    for case, value in ours.items():
+        print(f"| {case} | {value:.2f} | {nvbench[case]:.2f} | {triton[case]:.2f} | {value / nvbench[case] - 1:+.2%} | {ranges[case]:.2%} |")
+    print("\n| Measure | Target | Actual | Status |\n| --- | --- | --- | --- |")
+    close = all(abs(ours[case] - nvbench[case]) <= max(0.02 * nvbench[case], 0.3) for case in ours)
+    worst = max(ours, key=lambda case: abs(ours[case] / nvbench[case] - 1))
+    apart = f"at most {abs(ours[worst] / nvbench[worst] - 1):.2%} ({abs(ours[worst] - nvbench[worst]):.2f} µs)"
+    show("Medians against NVBench", "within 2% or 0.3 µs", apart, close)
+    spent = f"{our_s:.2f} s against {nvbench_s:.2f} s, {nvbench_s / our_s:.1f}× less (do_bench: {triton_s:.2f} s)"
+    show("Time spent measuring", "5× less than NVBench", spent, nvbench_s >= 5 * our_s)
+    show(f"Medians across {FRESH_PROCESSES} fresh processes", "within 1%", f"at most {max(ranges.values()):.2%}", max(ranges.values()) <= 0.01)
+
+
+def main() -> None:
+    study = embedding()
+    if sys.argv[1:] == ["--medians"]:
+        with bench_for(study) as bench:
+            print(json.dumps(with_kernelrank(bench)[0]))
+        return
+    with machine.claim_gpu() as card:
+        print(f"{card.name}\n")
+        compare_timers(study)
+        wins = trials(study, "small", 0)[0]
+        show(f"A kernel against itself, {TRIALS} trials", "at most 1 false winner", str(wins), wins <= 1)
+        found, ratio = trials(study, "medium", PLANTED_PERCENT)
+        actual = f"{found} (it measures {ratio - 1:.2%})"
+        show(f"A planted {PLANTED_PERCENT}% difference, {TRIALS} trials", "found at least 95 times", actual, found >= 95)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,34 @@
+import pytest
+from hypothesis import settings
+
+from kernelrank import tools
+from kernelrank.measure import machine
+from support import ROOT, Project
+
+settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    if not machine.cards():
+        for item in items:
+            if item.get_closest_marker("gpu"):
+                item.add_marker(pytest.mark.skip(reason="no GPU"))
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "my project")
+
+
+@pytest.fixture(scope="session")
+def traces():
+    folder = ROOT.parent / "shared/traces"
+    if not folder.is_dir():
+        pytest.skip("the third-party traces are not beside this checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def nvcc():
+    return tools.find("nvcc") or pytest.skip("no nvcc")

@@ -1,0 +1,107 @@
+"""Projects in temporary folders, run through the real workflow or straight through its stages."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+from kernelrank import layout, serial, stages
+from kernelrank.config.load import load_studies
+from kernelrank.measure import machine
+from kernelrank.stages.plan import Plan
+from kernelrank.summary import StudyResult
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests/fixtures"
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+
+DOUBLING = """
+    import numpy as np
+
+    def inputs(rng, n):
+        return {"x": rng.standard_normal(n, dtype=np.float32)}
+
+    def reference(x):
+        return {"out": 2 * x}
+
+    def work(n):
+        return {"bytes": 8 * n, "items": n}
+"""
+
+
+def sleeper(seconds):
+    """A correct variant of DOUBLING that takes at least this long."""
+    return f"import time\ndef run(x):\n    time.sleep({seconds})\n    return 2 * x\n"
+
+
+def kernelrank(*arguments, cwd=None, env=None):
+    command = [sys.executable, "-m", "kernelrank", *map(str, arguments)]
+    return subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True)
+
+
+class Project:
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(ROOT / "Snakefile", self.folder)
+        shutil.copytree(ROOT / "profiles", self.folder / "profiles", dirs_exist_ok=True)
+
+    def write(self, files):
+        for name, text in files.items():
+            path = self.folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
+        return self
+
+    def configure(self, **studies):
+        return self.write({layout.CONFIG: json.dumps({"studies": studies}, indent=1, ensure_ascii=False)})
+
+    def copy(self, *folders):
+        for folder in folders:
+            shutil.copytree(ROOT / folder, self.folder / folder, dirs_exist_ok=True)
+        return self
+
+    def read(self, name):
+        return (self.folder / name).read_text(encoding="utf-8")
+
+    def command(self, *arguments, cores=1):
+        return [sys.executable, "-m", "snakemake", "report", "--cores", str(cores), *arguments]
+
+    def run(self, *arguments, env=None, cores=1, status=0):
+        """The real workflow. Returns all that it printed."""
+        done = subprocess.run(
+            self.command(*arguments, cores=cores),
+            cwd=self.folder,
+            env=os.environ | (env or {}),
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        assert done.returncode == status, done.stdout
+        assert "Traceback" not in done.stdout, done.stdout
+        return done.stdout
+
+    def summary(self):
+        return json.loads(self.read(layout.SUMMARY))
+
+    def judge(self):
+        """The same stages in this process, which saves their start-up time. Returns the only study's result."""
+        with contextlib.chdir(self.folder):
+            plan = Plan(machine.describe(with_gpu=False))
+            pages = plan.add_report(load_studies())
+            for folder, job in plan.jobs.items():
+                serial.save(Path(folder, layout.JOB), job)
+                for stage in job.needs if folder != pages else ():
+                    stages.run(stage, Path(folder))
+            (verdict,) = plan.jobs[pages].studies.values()
+            return serial.load(layout.output("judge", verdict), StudyResult)
+
+
+def jobs_run(output):
+    """The (stage, label) of each progress line, without the stages that every run with a change has."""
+    lines = [line.partition("] ")[2].split(None, 1) for line in output.splitlines() if line.startswith("[")]
+    return sorted(tuple(words) for words in lines if len(words) == 2)

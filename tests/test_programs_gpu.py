@@ -1,0 +1,66 @@
+"""Whole programs under nsys, on a real GPU."""
+
+import pytest
+
+from support import kernelrank
+
+pytestmark = pytest.mark.gpu
+
+PROGRAM = r"""
+    #include <cstdio>
+    #include <cstdlib>
+    __global__ void forward(float* x, int steps) { for (int i = 0; i < steps; ++i) x[threadIdx.x] = sinf(x[threadIdx.x]); }
+    __global__ void update(float* x) { x[threadIdx.x] += 1; }
+    int main(int, char** arguments) {
+      float* x;
+      cudaMalloc(&x, 1024);
+      for (int epoch = 1; epoch <= atoi(arguments[1]); ++epoch) {
+        forward<<<132, 256>>>(x, STEPS);
+        update<<<1, 256>>>(x);
+        printf("epoch %d loss %f\n", epoch, 1.0 / epoch);
+      }
+      return cudaDeviceSynchronize();
+    }
+"""
+SCRIPT = """
+    import cupy, nvtx
+    x = cupy.ones(1 << 20)
+    for _ in range(3):
+        with nvtx.annotate("step"):
+            x += 1
+    print("loss", float(x[0]))
+"""
+
+
+def test_programs_are_built_timed_profiled_and_explained(project, nvcc):
+    project.write({"main.cu": PROGRAM, "train.py": SCRIPT})
+    compiled = {"source": "main.cu", "command": "{program} {epochs}", "params": {"STEPS": 20_000}}
+    built = {"build": f"{nvcc} -arch=native -DSTEPS=2000000 main.cu -o {{build_dir}}/app", "program": "{build_dir}/app"}
+    project.configure(
+        training={
+            "sizes": {"short": {"epochs": 4}},
+            "metrics": {"loss": r"loss (\S+)"},
+            "categories": {"forward pass": "forward", "update": "update"},
+            "variants": {
+                "quick": compiled | {"counters": True},
+                "slow": built | {"command": "{program} {epochs}"},
+                "script": {"command": "{python} train.py", "peer": True},
+            },
+            "targets": [{"variant": "quick", "loss": "< 0.3"}],
+        }
+    )
+    project.run(env={"MY_SECRET": "hunter2hunter2"}, cores=4)
+    study = project.summary()["studies"]["training"]
+    variants = study["variants"]
+    assert study["verdict"] == "success"
+    for name in ("quick", "slow"):
+        assert [(row["name"][:6], row["count"]) for row in variants[name]["profile"]["kernels"]] == [("forwar", 4), ("update", 4)]
+    assert variants["quick"]["resources"][0]["registers"] > 0
+    assert [row["kernel_count"] for row in variants["script"]["profile"]["ranges"] if row["name"] == "step"] == [3]
+    assert "forward pass" in kernelrank("explain", "training", "slow", "quick", cwd=project.folder).stdout
+    assert b"hunter2hunter2" not in (project.folder / variants["quick"]["trace"]).read_bytes()
+    report = (project.folder / variants["quick"]["trace"]).with_suffix(".nsys-rep")
+    assert "forward" in kernelrank("inspect", report).stdout
+    cut = project.folder / "cut.nsys-rep"
+    cut.write_bytes(report.read_bytes()[:20_000])
+    assert "truncated" in kernelrank("inspect", cut).stderr
