@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from kernelrank import files
 
 # The end of a log holds the error; the rest stays in the file.
 TAIL_CHARACTERS = 1500
+PROGRESS_BAR = re.compile(r"^\[\d+/\d+\] \[[=\d% ]+\].*\n?", re.MULTILINE)
 PR_SET_PDEATHSIG = 1
 
 
@@ -24,7 +26,7 @@ class Finished:
 
     @property
     def tail(self) -> str:
-        text = self.output.strip()
+        text = PROGRESS_BAR.sub("", self.output).strip()
         return text if len(text) <= TAIL_CHARACTERS else "…" + text[-TAIL_CHARACTERS:]
 
     def describe(self) -> str:
@@ -85,7 +87,8 @@ def end_with_parent(at_once: bool = False) -> None:
                 child.kill()
         os._exit(128 + number)
 
-    signal.signal(signal.SIGTERM, leave)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, leave)
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL if at_once else signal.SIGTERM)
 

@@ -1,15 +1,17 @@
 """Inside a worker: the current case, its workspaces, and the blame for what goes wrong."""
 
 import contextlib
+import fcntl
 import importlib
 import sys
 import traceback
 from collections.abc import Iterator
+from pathlib import Path
 
 from kernelrank import sources
 from kernelrank.config.model import Values, Variant
 from kernelrank.errors import KernelrankError, VariantError
-from kernelrank.measure import torch_settings, usercode
+from kernelrank.measure import machine, torch_settings, usercode
 from kernelrank.measure.device import device
 from kernelrank.measure.problem import Case
 from kernelrank.measure.programs import ProgramRunner
@@ -33,11 +35,14 @@ class Bench:
         self._workspaces: dict[bool, Workspace] = {}
         self._step = Entry()
         self.own_step("starting CUDA")
+        libraries = ["cupy"] * self.gpu + ["torch"] * any(map(_uses_torch, self.variants))
+        for library in libraries:
+            with contextlib.suppress(ImportError):  # what needs it will say so
+                importlib.import_module(library)
+        if task.turn_lock:
+            fcntl.flock(machine.open_lock(Path(task.turn_lock)), fcntl.LOCK_EX)  # until this process ends
         if self.gpu:
             device()
-        if any(map(_uses_torch, self.variants)):
-            with contextlib.suppress(ImportError):  # the variants that need it will say so
-                importlib.import_module("torch")
         torch_settings.defaults()
 
     def own_step(self, doing: str) -> None:

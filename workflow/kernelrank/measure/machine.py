@@ -135,8 +135,11 @@ def alike_cards() -> list[Card]:
     return [card for card in cards() if card.name == cards()[0].name]
 
 
-def _open_lock(card: Card) -> int:
-    path = LOCK_FOLDER / f"kernelrank-{card.uuid}.lock"
+def lock_path(card: Card, purpose: str = "lock") -> Path:
+    return LOCK_FOLDER / f"kernelrank-{card.uuid}.{purpose}"
+
+
+def open_lock(path: Path) -> int:
     try:
         return os.open(path, os.O_RDONLY)  # it may be another user's, which O_CREAT would be refused for
     except FileNotFoundError:
@@ -153,7 +156,7 @@ def claim_card(candidates: list[Card]) -> Iterator[Card]:
         raise KernelrankError("This job needs a GPU, and none is visible. See `kernelrank doctor`.")
     for attempt in itertools.count():
         for card in candidates:
-            lock = _open_lock(card)
+            lock = open_lock(lock_path(card))
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

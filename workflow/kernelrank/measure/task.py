@@ -31,6 +31,7 @@ class Task:
     failures: Failures = field(default_factory=dict)
     ceilings_cache: str = ""
     has_gpu: bool = False
+    turn_lock: str = ""  # a file that lets workers start side by side, and use the GPU one after the other
 
     @property
     def path(self) -> Path:

@@ -5,11 +5,12 @@ A profiler that is missing or fails costs the explanation, never the rank, so al
 
 import dataclasses
 import importlib.util
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kernelrank import files, layout, processes, recording, serial, tools
 from kernelrank.errors import VariantError
-from kernelrank.measure import counters
+from kernelrank.measure import counters, machine
 from kernelrank.measure.supervisor import run_worker
 from kernelrank.measure.task import Task
 from kernelrank.nsys import command
@@ -31,9 +32,14 @@ def profile(folder: Path) -> None:
         capture = _unpack(job, folder)
     elif (build := passing_build(folder)).points:
         with running("trace", job, {job.variant.name: build}, folder) as task:
-            _trace(job, task, folder, capture)
-            if job.variant.counters:
-                _count(job, dataclasses.replace(task, kind="count", failures={}), folder, capture)
+            task.turn_lock = str(machine.lock_path(machine.claimed_card(), "turn"))
+            counting = dataclasses.replace(task, kind="count", folder=f"{task.folder}/count", failures={})
+            # Most of a profiler's time is its start, and workers take turns on the GPU. A program does not.
+            with ThreadPoolExecutor(1 if job.variant.program else 2) as pool:
+                runs = [pool.submit(_trace, job, task, folder, capture)]
+                runs += [pool.submit(_count, job, counting, folder, capture)] if job.variant.counters else []
+            for run in runs:
+                run.result()
     serial.save(layout.output("profile", folder), capture)
 
 

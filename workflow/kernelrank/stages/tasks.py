@@ -1,6 +1,7 @@
 """What the stages that run variants have in common."""
 
 import contextlib
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,13 +12,17 @@ from kernelrank.measure.task import Kind, Task
 from kernelrank.records import Build, Check
 from kernelrank.stages.jobs import StudyJob, VariantJob
 
+SCRATCH_PREFIX = ".task-"
+
 
 @contextlib.contextmanager
 def running(kind: Kind, job: VariantJob | StudyJob, builds: dict[str, Build], folder: Path) -> Iterator[Task]:
     """A task with a scratch folder, and a card of its own if the job needs one."""
     with contextlib.ExitStack() as stack:
         card = stack.enter_context(machine.claim_gpu()) if job.gpus else None
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=".task-", dir=folder))
+        for abandoned in folder.glob(f"{SCRATCH_PREFIX}*"):  # by a run that was killed
+            shutil.rmtree(abandoned, ignore_errors=True)
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=folder))
         yield Task(kind, job.study, builds, scratch, has_gpu=card is not None)
 
 
