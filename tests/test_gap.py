@@ -1,0 +1,98 @@
+"""The gap between two variants, and the gate between two summaries, on made-up figures."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernelrank import serial
+from kernelrank.analysis import gap, roofline
+from kernelrank.records import Machine, Work
+from kernelrank.summary import Breakdown, SizeResult, StudyResult, Summary, VariantResult
+from support import kernelrank
+
+
+def variant(ms, kernels=None, launches=1, noise=0.001, rank=1, speedup=1.0):
+    bounds = (ms * (1 - noise), ms * (1 + noise))
+    parts = Breakdown({name: time * 1e6 for name, time in (kernels or {"k": ms}).items()}, 0, 0, launches)
+    at = SizeResult(ms, interval_ms=bounds, rank=rank, breakdown=parts, speedup=speedup)
+    return VariantResult("ok", rank=rank, final_ms=ms, final_interval_ms=bounds, speedup=speedup, sizes={"only": at})
+
+
+def study(gpu="card", n=1, categories=None, **variants):
+    return StudyResult("measured", Machine(gpu), "v", "v", "success", [], variants, sizes={"only": {"n": n}}, categories=categories or {})
+
+
+def test_the_sentence_names_the_category_that_grew():
+    v1 = variant(2400, {"conv_tiled": 440, "relu": 20, "backward": 1900}, launches=9000)
+    v2 = variant(3480, {"conv_fused": 1540, "backward": 1900}, launches=5000, rank=2)
+    found = gap.between(study(v1=v1, v2=v2, categories={"conv forward": "conv_", "activation": "relu"}), "v1", "v2")
+    assert found.sentence.startswith("v2 is 1.45× slower than v1: conv forward takes 3.50× as long (+1.10 s, 102% of the gap)")
+    assert "4,000 fewer kernels" in found.sentence
+
+
+KERNELS = st.dictionaries(st.sampled_from("abcdefghijklmnop"), st.floats(0.001, 100), min_size=1)
+
+
+@given(KERNELS, KERNELS, st.floats(0.01, 500), st.floats(0.01, 500), st.sampled_from([{}, {"early": "[a-f]"}]))
+def test_the_rows_sum_to_the_whole_difference(first, second, first_ms, second_ms, categories):
+    found = gap.between(study(a=variant(first_ms, first), b=variant(second_ms, second, rank=2), categories=categories), "a", "b")
+    assert sum(row.difference_ns for row in found.rows) == pytest.approx(abs(first_ms - second_ms) * 1e6, abs=0.01)
+
+
+def test_the_roofline_labels_notes_and_flags():
+    ceilings = {"bytes": 1e12, "float32": 5e13}
+    assert roofline.floor(Work(bytes=1e9, flops=1e9), ceilings) == (1, "memory")
+    assert roofline.floor(Work(bytes=1e9, flops=1e11), ceilings) == (2, "compute")
+    assert roofline.floor(Work(bytes=1e9, flops=1e11, precision="fp8"), ceilings) is None
+    assert (roofline.warning({"s": 1.3}), "cache" in roofline.note({"s": 1.3}, "memory")) == (None, True)
+    assert "skips work" in roofline.warning({"s": 8})
+
+
+@pytest.fixture
+def gate(tmp_path):
+    def gate(old, new, *options):
+        for name, content in (("old", old), ("new", new)):
+            serial.save(tmp_path / name, Summary(1, {"s": content}))
+        done = kernelrank("compare", tmp_path / "old", tmp_path / "new", *options)
+        return done.returncode, done.stdout + done.stderr
+
+    return gate
+
+
+@pytest.mark.parametrize(
+    ("new", "options", "status", "words"),
+    [
+        (variant(1.04), [], 0, "unchanged"),
+        (variant(1.2, {"k": 1.0, "extra": 0.2}), [], 1, "extra is new"),
+        (variant(1.2), [], 1, "k grew from 1.00 ms to 1.20 ms"),
+        (variant(1.2), ["--threshold", "25"], 0, "unchanged"),
+        (variant(1.2, noise=0.3), [], 0, "inconclusive"),
+        (variant(0.5), [], 0, "improvement"),
+        (VariantResult("wrong", "1 of 9 elements"), [], 1, "1 of 9 elements"),
+        (VariantResult("not_measured"), [], 2, "nothing to compare"),
+    ],
+)
+def test_the_gate(gate, new, options, status, words):
+    code, output = gate(study(v=variant(1.0)), study(v=new), *options)
+    assert (code, words in output) == (status, True), output
+
+
+def test_added_and_removed_variants_are_listed_and_pass(gate):
+    code, output = gate(study(v=variant(1), gone=variant(1)), study(v=variant(1), fresh=variant(9)))
+    assert code == 0
+    assert [line.split() for line in output.splitlines()[:2]] == [["added", "s/fresh"], ["removed", "s/gone"]]
+
+
+@pytest.mark.parametrize("other", [{"gpu": "another"}, {"n": 2}])
+def test_other_gpus_and_sizes_are_compared_only_by_speedup(gate, other):
+    old = study(v=variant(1, speedup=2))
+    assert gate(old, study(v=variant(3, speedup=2), **other))[0] == 2
+    assert gate(old, study(v=variant(3, speedup=2), **other), "--speedups")[0] == 0
+    assert gate(old, study(v=variant(3, speedup=1.5), **other), "--speedups")[0] == 1
+
+
+@pytest.mark.parametrize(("text", "words"), [("{", "is not a kernelrank summary"), ("[]", "is not a kernelrank summary"), ('{"format": 2}', "Upgrade")])
+def test_what_is_no_summary_is_refused(tmp_path, text, words):
+    (tmp_path / "s.json").write_text(text)
+    done = kernelrank("verdict", tmp_path / "s.json")
+    assert (done.returncode, words in done.stderr) == (2, True)

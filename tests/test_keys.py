@@ -1,0 +1,62 @@
+"""What makes a result stale."""
+
+import dataclasses
+
+import pytest
+
+from kernelrank.config.load import load_studies
+from kernelrank.records import Machine
+from kernelrank.stages.plan import Plan
+from support import DOUBLING
+
+CARD = Machine(gpu="a card", arch="sm_90", driver="1", software={"cupy-cuda12x": "14"})
+FILES = {
+    "problem.py": DOUBLING,
+    "k.cu": '#include "deep/outer.cuh"\n',
+    "deep/outer.cuh": '#include "inner.cuh"\n',
+    "deep/inner.cuh": "// inner\n",
+    "v.py": "import helper\n",
+    "helper.py": "SOURCE = 'loaded.cu'\n",
+    "loaded.cu": "// loaded\n",
+    "weights.txt": "1\n",
+}
+
+
+@pytest.fixture
+def folders(project, monkeypatch):
+    variants = {"cuda": {"source": "k.cu", "threads": "n", "block": 32}, "python": {"source": "v.py", "depends": "*.txt"}}
+    project.write(FILES).configure(s={"problem": "problem.py", "sizes": {"only": {"n": 9}}, "variants": variants})
+    monkeypatch.chdir(project.folder)
+
+    def folders(machine=CARD):
+        plan = Plan(machine)
+        plan.add_report(load_studies())
+        return {folder.split("/")[-2]: folder for folder in plan.jobs if "/variants/" in folder or "/timing/" in folder}
+
+    return folders
+
+
+def stale(before, after):
+    return {name for name in before if before[name] != after[name]}
+
+
+@pytest.mark.parametrize(
+    ("path", "variants"),
+    [("deep/inner.cuh", {"cuda"}), ("helper.py", {"python"}), ("loaded.cu", {"python"}), ("weights.txt", {"python"}), ("problem.py", {"cuda", "python"})],
+)
+def test_an_edit_reaches_the_variants_that_use_the_file(project, folders, path, variants):
+    before = folders()
+    project.write({path: project.read(path) + "\n#\n"})
+    assert stale(before, folders()) == variants | {"timing"}
+
+
+@pytest.mark.parametrize("change", [{"gpu": "another"}, {"driver": "2"}, {"software": {"cupy-cuda12x": "15"}}])
+def test_a_new_gpu_driver_or_toolchain_makes_everything_stale(folders, change):
+    assert stale(folders(), folders(dataclasses.replace(CARD, **change))) == {"cuda", "python", "timing"}
+
+
+def test_line_ends_do_not(project, folders):
+    before = folders()
+    for path in FILES:
+        (project.folder / path).write_bytes(project.read(path).replace("\n", "\r\n").encode("utf-8-sig"))
+    assert folders() == before

@@ -1,0 +1,117 @@
+"""Intervals, ties, verdicts and the stopping rule, on seeded samples."""
+
+import random
+
+import numpy as np
+import pytest
+
+from kernelrank.analysis.ranking import ranks
+from kernelrank.analysis.statistics import Estimate, geometric_mean, median
+from kernelrank.analysis.targets import status_of, verdict_of
+from kernelrank.config.bounds import parse_bound
+from kernelrank.measure.rounds import StoppingRule, take_turns
+
+ROUNDS, PER_TURN, TRIALS = 30, 5, 100
+
+
+def plain(rng):
+    return 1 + 0.01 * rng.standard_normal((ROUNDS, PER_TURN))
+
+
+NOISES = {
+    "plain": plain,
+    "drift": lambda rng: plain(rng) * np.linspace(0.95, 1.05, ROUNDS)[:, None],
+    "outliers": lambda rng: plain(rng) * np.where(rng.random((ROUNDS, PER_TURN)) < 0.1, 20, 1),
+    "two modes": lambda rng: plain(rng) * np.where(rng.random((ROUNDS, PER_TURN)) < 0.25, 1.2, 1),
+    "turns that differ": lambda rng: plain(rng) * (1 + 0.01 * rng.standard_normal((ROUNDS, 1))),
+    "a coarse clock": lambda rng: np.round(plain(rng) / 0.004) * 0.004,
+}
+EVEN_MODES = {"even modes": lambda rng: plain(rng) * np.where(rng.random((ROUNDS, 1)) < 0.5, 1.2, 1)}
+
+
+def places(noise, factor):
+    rng = np.random.default_rng(1)
+    return [ranks({"a": median(noise(rng)), "b": median(factor * noise(rng))}, margin=0.01) for _ in range(TRIALS)]
+
+
+@pytest.mark.parametrize("kind", NOISES | EVEN_MODES)
+def test_noise_is_not_crowned(kind):
+    assert sum(each["a"] != each["b"] for each in places((NOISES | EVEN_MODES)[kind], 1.0)) <= 1
+
+
+@pytest.mark.parametrize("kind", NOISES)
+def test_three_percent_is_found(kind):
+    assert sum(each == {"a": 1, "b": 2} for each in places(NOISES[kind], 1.03)) >= 95
+
+
+@pytest.mark.parametrize("rounds", [2, 3, 5, 30])
+def test_an_interval_holds_the_truth_as_often_as_it_says(rounds):
+    rng = np.random.default_rng(2)
+    intervals = [(median(1.5 * plain(rng)[:rounds]) / median(plain(rng)[:rounds])).interval() for _ in range(200)]
+    assert sum(low <= 1.5 <= high for low, high in intervals) >= 184
+
+
+def test_one_round_has_no_interval():
+    assert median([[1.0, 2.0, 3.0]]).interval() is None
+
+
+def test_small_steps_do_not_chain_into_one_tie():
+    times = {name: Estimate(value) for name, value in {"a": 1, "b": 1.008, "c": 1.016, "d": 2}.items()}
+    assert ranks(times, margin=0.01) == {"a": 1, "b": 1, "c": 3, "d": 4}
+
+
+def test_final_is_the_geometric_mean():
+    assert geometric_mean([median([[1.0], [1.0]]), median([[100.0], [100.0]])]).value == pytest.approx(10)
+
+
+@pytest.mark.parametrize(
+    ("bound", "status"),
+    [(">= 1.4", "pass"), (">= 1.5", "inconclusive"), (">= 1.6", "fail"), ("1.4 to 2", "pass"), ("1.4999 to 1.5001", "inconclusive"), ("1 to 1.2", "fail")],
+)
+def test_a_target_is_inconclusive_where_its_interval_straddles_the_bound(bound, status):
+    assert status_of(median(1.5 * plain(np.random.default_rng(3))), parse_bound(bound, "speedup", False)) == status
+
+
+def test_nan_never_passes():
+    assert status_of(median([[np.nan], [np.nan]]), parse_bound("< 1", "loss", False)) == "fail"
+
+
+@pytest.mark.parametrize(
+    ("statuses", "verdict"),
+    [
+        (["pass", "pass"], "success"),
+        (["pass", "not_measured"], "partial"),
+        (["pass", "fail"], "partial"),
+        (["fail", "inconclusive"], "failed"),
+        (["inconclusive", "not_measured"], "inconclusive"),
+    ],
+)
+def test_verdicts(statuses, verdict):
+    assert verdict_of(statuses) == verdict
+
+
+def play(costs_s, spread):
+    clock, order, rng = [0.0], [], random.Random(4)
+
+    def turn_of(name):
+        def turn(last):
+            clock[0] += costs_s[name]
+            order.append((name, last))
+            return 1 + rng.gauss(0, spread)
+
+        return turn
+
+    take_turns([turn_of(name) for name in costs_s], StoppingRule(budget_s=2), rng, lambda: clock[0])
+    return order
+
+
+def test_tight_samples_stop_early_and_noisy_ones_go_on():
+    assert (len(play({"a": 0.001}, 0.0001)), len(play({"a": 0.001}, 0.1))) == (11, 60)
+
+
+def test_a_slow_variant_stops_alone_and_every_last_turn_is_announced():
+    order = play({"slow": 10.0, "a": 0.001, "b": 0.001}, 0.1)
+    assert [last for name, last in order if name == "slow"] == [False, True]
+    assert [last for name, last in order if name == "a"] == [False] * 59 + [True]
+    quick = [name for name, _ in order if name != "slow"]
+    assert set(quick[::2]) == {"a", "b"}  # neither always goes first

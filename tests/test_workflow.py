@@ -1,0 +1,146 @@
+"""What reruns and what does not, through Snakemake itself."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from kernelrank.measure import machine
+from support import DOUBLING, NO_GPU, jobs_run, kernelrank, sleeper
+
+
+def configure(project, speedup=">= 2", **more):
+    variants = {name: {"source": f"{name}.py", "arrays": "numpy"} for name in ("slow", "quick")} | more
+    entry = {"problem": "problem.py", "sizes": {"only": {"n": 100}}, "time_budget": 0.3, "variants": variants}
+    return project.configure(demo=entry | {"targets": [{"speedup": speedup}]})
+
+
+@pytest.fixture
+def demo(project):
+    return configure(project.write({"problem.py": DOUBLING, "slow.py": sleeper(0.02), "quick.py": sleeper(0.001)}))
+
+
+def test_only_what_an_edit_touches_is_rerun(demo):
+    output = demo.run(env=NO_GPU)
+    first = demo.summary()
+    assert (first["format"], first["studies"]["demo"]["selected"], first["studies"]["demo"]["verdict"]) == (1, "quick", "success")
+    assert output.rstrip().endswith("Report: results/report.html")
+    assert all(word in output for word in ("Speedup", "Overall", "measured on the CPU"))
+    assert jobs_run(demo.run(env=NO_GPU)) == []
+
+    assert jobs_run(configure(demo, ">= 1000").run(env=NO_GPU)) == [("judge", "demo")]
+    assert demo.summary()["studies"]["demo"]["verdict"] == "failed"
+    assert kernelrank("verdict", cwd=demo.folder).returncode == 1
+
+    before = os.stat(demo.folder / "quick.py")
+    configure(demo).write({"quick.py": "def run(x): return 3 * x"})
+    os.utime(demo.folder / "quick.py", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert jobs_run(demo.run(env=NO_GPU)) == [("build", "demo/quick"), ("check", "demo/quick"), ("judge", "demo"), ("time", "demo")]
+    assert demo.summary()["studies"]["demo"]["variants"]["quick"]["status"] == "wrong"
+
+    assert jobs_run(demo.write({"quick.py": sleeper(0.001)}).run(env=NO_GPU)) == [("judge", "demo")]
+    assert demo.summary()["studies"]["demo"]["variants"]["quick"]["final_ms"] == first["studies"]["demo"]["variants"]["quick"]["final_ms"]
+    log = demo.read("results/logs/demo_log.md")
+    assert "Earlier failed attempts at quick" in log and "elements are wrong" in log
+    assert [line for line in log.splitlines() if line.startswith("## ")][3] == "## Phase 4: the selected kernel"
+
+    assert ("check", "demo/slow") in jobs_run(demo.run("--config", "remeasure=demo", env=NO_GPU))
+
+
+def test_a_failed_variant_is_retried_on_request_and_a_removed_one_leaves(demo):
+    flaky = "import os\ndef run(x):\n    assert os.path.exists('mended')\n    return 2 * x"
+    configure(demo.write({"flaky.py": flaky}), flaky={"source": "flaky.py", "arrays": "numpy"}).run(env=NO_GPU)
+    assert demo.summary()["studies"]["demo"]["variants"]["flaky"]["status"] == "crashed"
+    output = demo.write({"mended": ""}).run("--config", "retry=true", env=NO_GPU)
+    assert demo.summary()["studies"]["demo"]["variants"]["flaky"]["status"] == "ok"
+    assert ("check", "demo/slow") not in jobs_run(output)
+    configure(demo).run(env=NO_GPU)
+    assert "flaky" not in demo.read("results/report.html")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
+def test_the_same_command_finishes_an_interrupted_run(demo, number):
+    stalls = "import os, time\ndef run(x):\n    while os.path.exists('stall'):\n        open('stalled', 'w'); time.sleep(0.05)\n    return 2 * x"
+    demo.write({"quick.py": stalls, "stall": "", "results/report.html": "the last good report"})
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(demo.command(), cwd=demo.folder, env=os.environ | NO_GPU, start_new_session=True, **quiet) as run:
+        while not (demo.folder / "stalled").exists():
+            assert run.poll() is None
+            time.sleep(0.05)
+        os.killpg(run.pid, number)
+    assert demo.read("results/report.html") == "the last good report"
+    (demo.folder / "stall").unlink()
+    demo.run(env=NO_GPU)
+    assert demo.summary()["studies"]["demo"]["variants"]["quick"]["status"] == "ok"
+
+
+def test_nothing_else_runs_while_a_study_is_timed(project):
+    noting = "import os, time\ndef run(x):\n    print(time.time(), file=open(f'pid{os.getpid()}', 'a'))\n    time.sleep(0.01)\n    return 2 * x"
+    entry = {"problem": "problem.py", "sizes": {"only": {"n": 9}}, "variants": {"v": {"source": "v.py", "arrays": "numpy"}}}
+    project.write({"problem.py": DOUBLING, "v.py": noting}).configure(a=entry, b=entry, c=entry).run(env=NO_GPU, cores=4)
+    runs = [list(map(float, path.read_text().split())) for path in project.folder.glob("pid*")]
+    timings = [moments for moments in runs if len(moments) > 2]
+    assert len(timings) == 3
+    assert not any(timing[0] < moment < timing[-1] for timing in timings for run in runs if run is not timing for moment in run)
+    project.run("--config", "studies=a,c", env=NO_GPU)
+    assert list(project.summary()["studies"]) == ["a", "c"]
+
+
+def test_a_mistake_stops_the_run_before_any_work(demo):
+    output = configure(demo, "fast").run(env=NO_GPU, status=1)
+    assert "config/variants.yaml:" in output.splitlines()[-1]
+    assert not (demo.folder / "results").exists()
+
+
+def test_a_cluster_runs_the_same_rules(demo):
+    pytest.importorskip("snakemake_executor_plugin_cluster_generic")
+    demo.write({"submit.sh": 'sh "$1" >&2\necho 1', "k.cu": "__global__ void k(float* out) {}"})
+    configure(demo, gpu={"source": "k.cu", "threads": "n", "block": 32})
+    submit = ["--executor", "cluster-generic", "--cluster-generic-submit-cmd", "sh submit.sh", "--jobs", "4"]
+    output = demo.run(*submit, "--seconds-between-status-checks", "1", env=NO_GPU)
+    variants = demo.summary()["studies"]["demo"]["variants"]
+    assert "] probe" in output
+    assert (variants["quick"]["rank"], variants["gpu"]["status"]) == (1, "not_measured")
+
+
+def test_a_card_is_held_by_one_process_at_a_time(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "LOCK_FOLDER", tmp_path)
+    cards = [machine.Card(uuid, "model", None) for uuid in ("first", "second")]
+    claim = "from kernelrank.measure.machine import *\nwith claim_card([Card('first', 'model', None)]): print('got it')"
+    with machine.claim_card(cards) as one, machine.claim_card(cards) as other:
+        assert [one, other] == cards
+        env = os.environ | {"KERNELRANK_LOCKS": str(tmp_path)}
+        rival = subprocess.Popen([sys.executable, "-c", claim], env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        assert "Waiting for another" in rival.stderr.readline()
+    assert rival.communicate()[0] == "got it\n"
+
+
+def test_a_broken_driver_is_not_passed_off_as_no_gpu(project):
+    mock = """
+        NVML_ERROR_LIBRARY_NOT_FOUND, NVML_ERROR_DRIVER_NOT_LOADED = 12, 9
+        class NVMLError(Exception):
+            value = 18
+        def nvmlInit():
+            raise NVMLError("Driver/library version mismatch")
+    """
+    project.write({"mock/pynvml.py": mock}).configure(s={"variants": {"v": {"command": "true", "gpu": True}}})
+    env = {"PYTHONPATH": str(project.folder / "mock"), "CUDA_VISIBLE_DEVICES": "0"}
+    assert "The NVIDIA driver does not work: Driver/library version mismatch" in project.run(env=env, status=1)
+    doctor = kernelrank("doctor", cwd=project.folder, env=env)
+    assert (doctor.returncode, doctor.stdout.split()[:2]) == (1, ["broken", "GPU"])
+
+
+def test_init_makes_a_project_that_runs_and_overwrites_nothing(tmp_path):
+    folder = tmp_path / "my kernels"
+    assert kernelrank("init", folder).returncode == 0
+    subprocess.run([sys.executable, "-m", "snakemake", "--cores", "1", "report"], cwd=folder, env=os.environ | NO_GPU, check=True)
+    variants = json.loads((folder / "results/summary.json").read_text())["studies"]["saxpy"]["variants"]
+    assert [variant["status"] for variant in variants.values()] == ["ok", "ok", "not_measured"]
+    assert variants["cuda"]["resources"][0]["registers"] > 0
+    again = kernelrank("init", folder)
+    assert (again.returncode, "exists already" in again.stderr) == (2, True)
+    assert "not measured on a GPU" in kernelrank("record", cwd=folder).stderr
