@@ -60,6 +60,7 @@ studies:
       - {rows: 37, columns: 1021}
       - {rows: 13, columns: 4093}
       - {rows: 5, columns: 100003}
+      - {rows: 7, columns: 65552}
     baseline: torch
     variants:
       v1_baseline:

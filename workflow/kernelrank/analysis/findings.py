@@ -78,9 +78,15 @@ class LaneView:
     def claim(self, gaps: Any) -> int:
         """Take these gaps. A rare long one is some other pause of the host, and counts only like the usual ones."""
         lengths = self.idle[gaps]
+        if not len(lengths):
+            return 0
         self.idle[gaps] = 0
-        usual = np.quantile(lengths, 0.9, method="lower") if len(lengths) else 0
-        return int(np.minimum(lengths, 2 * usual).sum())
+        calls = np.concatenate([self.calls(ALLOCATE), self.calls(RELEASE)])
+        allocating = Spans(*sort_spans(self.trace.call("start")[calls], self.trace.call("end")[calls]))
+        lengths = lengths - allocating.between(self.starts[gaps] - lengths, self.starts[gaps])
+        # Not waiting would hide the host's own work only behind as much GPU work as there is.
+        hideable = max(MAX_LAUNCH_GAP_NS, 2 * float(self.exclusive_ns.sum()) / len(lengths))
+        return int(np.minimum(lengths, min(2 * np.quantile(lengths, 0.9, method="lower"), hideable)).sum())
 
     def names(self, codes: Any, weights: Any, most: int = 3) -> list[str]:
         totals = np.bincount(codes, weights)

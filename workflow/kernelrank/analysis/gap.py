@@ -14,6 +14,7 @@ COPIES, IDLE, OVERHEAD, OTHER = (
     "profiler overhead",
     "other kernels",
 )
+AGAINST = " against "
 MAX_KERNEL_ROWS = 10
 # A smaller share of the gap is not worth a clause.
 MENTIONED_SHARE = 0.02
@@ -81,7 +82,7 @@ def _kernel_rows(slower: Breakdown, faster: Breakdown, categories: dict[str, str
     only_slow, only_fast = ([name for name in own if name not in other] for own, other in ((slow, fast), (fast, slow)))
     if only_slow and only_fast and not categories:
         # Kernels that replace each other would otherwise make two huge rows that nearly cancel.
-        label = f"{_listed(only_slow, slow)} (in place of {_listed(only_fast, fast)})"
+        label = f"{_listed(only_slow, slow)}{AGAINST}{_listed(only_fast, fast)}"
         rows.append(_row(label, sum(map(slow.pop, only_slow)), sum(map(fast.pop, only_fast))))
     rows += [_row(name, slow.get(name, 0.0), fast.get(name, 0.0)) for name in {**slow, **fast}]
     rows.sort(key=lambda row: -abs(row.difference_ns))
@@ -112,10 +113,11 @@ def _clauses(rows: list[GapRow], gap_ns: float, more_launches: float) -> list[st
                 f" ({share})" if change == "longer" else ""
             )
         elif row.difference_ns < 0:
-            clause = f"it saves {units.ns(-row.difference_ns)} on {row.name}"
+            clause = f"it saves {units.ns(-row.difference_ns)} on {row.name.partition(AGAINST)[0]}"
         elif row.faster_ns:
-            verb = "take" if row.name in (COPIES, OTHER) else "takes"
-            clause = f"{row.name} {verb} {units.ratio(row.slower_ns / row.faster_ns)} as long"
+            own, _, other = row.name.partition(AGAINST)
+            verb = "take" if own in (COPIES, OTHER) or own.endswith(" more") else "takes"
+            clause = f"{own} {verb} {units.ratio(row.slower_ns / row.faster_ns)} as long" + (other and f" as {other}")
             clause += f" ({units.ns(row.difference_ns, signed=True)}, {share})"
         else:
             clause = f"it spends {units.ns(row.difference_ns)} on {row.name} ({share})"

@@ -117,10 +117,11 @@ def _capture_warnings(trace: Trace) -> list[str]:
 
 def _waiting_notes(profile: Profile) -> list[str]:
     return [
-        f"{row.name} is {units.percent(row.share)} of the API time, but {units.percent(row.waiting_ns / row.total_ns)} "
-        "of that is the host waiting for earlier GPU work, not a cost of the call."
+        f"{row.name} is {units.percent(row.share)} of the API time, but {units.ns(row.waiting_ns)} "
+        f"of its {units.ns(row.total_ns)} is the host waiting for earlier GPU work, not a cost of the call."
         for row in profile.api or []
         if (row.share or 0) >= DOMINANT_CALL_SHARE and row.waiting_ns and row.waiting_ns > row.total_ns / 2
+        if not activity.SYNCHRONISE.match(row.name)  # whose name says as much
     ]
 
 

@@ -13,6 +13,8 @@ SLOW_RUN_S = 0.1
 # The blocker waits this many times the host's usual launch time, plus a scheduler's hiccup.
 BLOCKER_FACTOR, BLOCKER_SLACK_S = 3, 0.005
 PROBES = 5
+# A dip in the clocks can pass for work on another stream once, but not this many times running.
+CONFIRMATIONS = 3
 # What a fence may add, beyond its own cost, before work on other streams is the explanation.
 FENCE_NOISE_MS, FENCE_NOISE_SHARE = 0.001, 0.02
 # On drivers without context-wide events the fence is a host-side wait, which is far noisier.
@@ -67,7 +69,7 @@ class DeviceStopwatch(Stopwatch):
         if all(self._events(self.runner.run, fenced=False)[1] for _ in range(2)):
             self.synchronises, self._blocker_s = True, None
         beat()
-        self.other_streams = self._escapes_the_events()
+        self.other_streams = all(self._escapes_the_events() for _ in range(CONFIRMATIONS))
         if self.other_streams and not self._device.can_fence:
             self._blocker_s = None
 
