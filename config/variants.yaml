@@ -103,3 +103,70 @@ studies:
       - {variant: best, speedup: ">= 1.3"}
       - {variant: best, speedup: ">= 1", over: torch_compile}
       - {variant: best, roofline: ">= 95%", size: medium}
+
+  map_get:
+    <<: &map_study
+      sizes:
+        tiny: {entries: 2**20, batch: 4}
+        few: {entries: 2**20, batch: 2**10}
+        small: {entries: 2**20, batch: 2**16}
+        medium: {entries: 2**24, batch: 2**20}
+        large: {entries: 2**26, batch: 2**22}
+      check_sizes:
+        - {entries: 1, batch: 1}
+        - {entries: 1009, batch: 4099}
+        - {entries: 65537, batch: 257}
+      final: large
+      rank_by: cold
+      baseline: torch
+      time_budget: 0.5
+    problem: kernels/map_get/problem.py
+    variants:
+      btree: {source: kernels/map_get/btree.py, <<: &on_cpu {arrays: numpy, sizes: [tiny, few, small]}}
+      numpy: {source: kernels/map_get/numpy_array.py, <<: *on_cpu}
+      torch: {source: kernels/map_get/torch_get.py, arrays: torch}
+      binary_search: {source: kernels/map_get/binary_search.py}
+      indexed: {source: kernels/map_get/indexed.py}
+      pinned: {source: kernels/map_get/from_host.py, params: {PINNED: true}}
+      pageable: {source: kernels/map_get/from_host.py, params: {PINNED: false}}
+    targets:
+      - {variant: best, speedup: ">= 1.5", size: large}
+      - {variant: pinned, speedup: ">= 50", over: btree, size: small, clock: end_to_end}
+
+  map_put:
+    <<: *map_study
+    problem: kernels/map_put/problem.py
+    variants:
+      btree: {source: kernels/map_put/btree.py, <<: *on_cpu}
+      numpy: {source: kernels/map_put/numpy_array.py, <<: *on_cpu}
+      torch: {source: kernels/map_put/torch_put.py, arrays: torch}
+      single_thread: {source: kernels/map_put/single_thread.py, sizes: [small]}
+      merge_path: {source: kernels/map_put/merge_path.py}
+      shift: {source: kernels/map_put/shift.py}
+      pinned: {source: kernels/map_put/from_host.py, params: {PINNED: true}}
+      pageable: {source: kernels/map_put/from_host.py, params: {PINNED: false}}
+    targets:
+      - {variant: best, speedup: ">= 4", size: large}
+      - {variant: pinned, speedup: ">= 50", over: btree, size: small, clock: end_to_end}
+
+  map_delete:
+    <<: *map_study
+    problem: kernels/map_delete/problem.py
+    variants:
+      btree: {source: kernels/map_delete/btree.py, <<: *on_cpu}
+      numpy: {source: kernels/map_delete/numpy_array.py, <<: *on_cpu}
+      torch: {source: kernels/map_delete/torch_delete.py, arrays: torch}
+      compaction: {source: kernels/map_delete/compaction.py}
+    targets:
+      - {variant: best, speedup: ">= 2", size: large}
+
+  map_range:
+    <<: *map_study
+    problem: kernels/map_range/problem.py
+    variants:
+      btree: {source: kernels/map_range/btree.py, <<: *on_cpu}
+      numpy: {source: kernels/map_range/numpy_array.py, <<: *on_cpu}
+      torch: {source: kernels/map_range/torch_range.py, arrays: torch}
+      many_ranges: {source: kernels/map_range/many_ranges.py}
+    targets:
+      - {variant: best, speedup: ">= 1", size: large}

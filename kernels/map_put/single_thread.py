@@ -1,0 +1,14 @@
+"""A radix sort of the batch, then one thread merges it with the map, and the index is built again."""
+
+from types import SimpleNamespace
+
+import cupy
+
+from kernels.sorted_map import merges
+from kernels.sorted_map.on_gpu import collect as collect
+from kernels.sorted_map.on_gpu import reset as reset
+from kernels.sorted_map.on_gpu import setup as setup
+
+
+def run(state: SimpleNamespace, keys: cupy.ndarray, values: cupy.ndarray) -> None:
+    state.map.put(keys, values, merges.single_thread)

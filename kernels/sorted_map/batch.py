@@ -1,0 +1,44 @@
+"""The first half of a put: sort the batch, overwrite the keys that are present, and collect the fresh ones."""
+
+from collections.abc import Callable
+
+import cupy
+
+from kernelrank import cuda
+from kernels.sorted_map.table import Table, tiles, words
+
+SORT_TILE, DIGITS, BLOCK = 4096, 256, 1024
+
+
+class Batch:
+    """Scratch and prepared launches for batches of one length."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._sorted = words(count), words(count)
+        self.fresh_keys, self.fresh_values, self.slots = words(count), words(count), words(count)
+        self._positions, self._fresh_in_tile = words(count), words(tiles(count, BLOCK) + 1)
+        self._counts = words(DIGITS * (tiles(count, SORT_TILE) + 1))
+        between = self.fresh_keys, self.fresh_values  # free until the sort is done
+        passes = [(between, self._sorted, 8), (self._sorted, between, 16), (between, self._sorted, 24)]
+        self._later_passes = [launch for step in passes for launch in self._sort_pass(*step)]
+
+    def _sort_pass(
+        self, source: tuple[cupy.ndarray, ...], target: tuple[cupy.ndarray, ...], shift: int
+    ) -> list[Callable[[], None]]:
+        sort, grid = cuda.load("sort.cu"), tiles(self.count, SORT_TILE)
+        return [
+            sort.kernel("sort_count").bind(source[0], self.count, shift, self._counts, grid=grid, block=DIGITS),
+            sort.kernel("sort_scan").bind(self._counts, grid, grid=DIGITS, block=BLOCK),
+            sort.kernel("sort_scatter").bind(*source, self.count, shift, self._counts, *target, grid=grid, block=DIGITS),
+        ]
+
+    def prepare(self, keys: cupy.ndarray, values: cupy.ndarray, old: Table, new: Table) -> None:
+        """Afterwards `new.size` is right, and only the merge is left."""
+        for launch in self._sort_pass((keys, values), (self.fresh_keys, self.fresh_values), 0) + self._later_passes:
+            launch()
+        put, grid = cuda.load("put.cu"), tiles(self.count, BLOCK)
+        batch = (*self._sorted, self.count, self._positions, self._fresh_in_tile)
+        put.kernel("overwrite_present")(old.keys, old.values, old.index, old.size, old.capacity, *batch, grid=grid, block=BLOCK)
+        put.kernel("count_fresh")(self._fresh_in_tile, grid, old.size, new.size, grid=1, block=BLOCK)
+        put.kernel("collect_fresh")(*batch, self.fresh_keys, self.fresh_values, self.slots, grid=grid, block=BLOCK)
