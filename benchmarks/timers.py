@@ -1,6 +1,6 @@
 """kernelrank's timing beside NVBench's and triton.testing.do_bench's, in one run on one GPU.
 
-    pip install cuda-bench triton && python benchmarks/timers.py
+pip install cuda-bench triton && python benchmarks/timers.py
 """
 
 import contextlib
@@ -58,7 +58,7 @@ def timed(bench: Bench) -> Standings:
 
 
 def with_kernelrank(bench: Bench) -> tuple[Medians, float]:
-    medians, seconds = {}, 0.0
+    medians, seconds = Medians(), 0.0
     for size in bench.study.sizes:
         bench.use(size, TIMING_SEED)
         standings = timed(bench)
@@ -147,7 +147,10 @@ def compare_timers(study: Study) -> None:
     print("| Kernel and size | kernelrank, µs | NVBench, µs | do_bench, µs | Against NVBench | Across processes |")
     print("| --- | ---: | ---: | ---: | ---: | ---: |")
     for case, value in ours.items():
-        print(f"| {case} | {value:.2f} | {nvbench[case]:.2f} | {triton[case]:.2f} | {value / nvbench[case] - 1:+.2%} | {ranges[case]:.2%} |")
+        print(
+            f"| {case} | {value:.2f} | {nvbench[case]:.2f} | {triton[case]:.2f} | "
+            f"{value / nvbench[case] - 1:+.2%} | {ranges[case]:.2%} |"
+        )
     print("\n| Measure | Target | Actual | Status |\n| --- | --- | --- | --- |")
     close = all(abs(ours[case] - nvbench[case]) <= max(0.02 * nvbench[case], 0.3) for case in ours)
     worst = max(ours, key=lambda case: abs(ours[case] / nvbench[case] - 1))
@@ -155,7 +158,12 @@ def compare_timers(study: Study) -> None:
     show("Medians against NVBench", "within 2% or 0.3 µs", apart, close)
     spent = f"{our_s:.2f} s against {nvbench_s:.2f} s, {nvbench_s / our_s:.1f}× less (do_bench: {triton_s:.2f} s)"
     show("Time spent measuring", "5× less than NVBench", spent, nvbench_s >= 5 * our_s)
-    show(f"Medians across {FRESH_PROCESSES} fresh processes", "within 1%", f"at most {max(ranges.values()):.2%}", max(ranges.values()) <= 0.01)
+    show(
+        f"Medians across {FRESH_PROCESSES} fresh processes",
+        "within 1%",
+        f"at most {max(ranges.values()):.2%}",
+        max(ranges.values()) <= 0.01,
+    )
 
 
 def main() -> None:
@@ -171,7 +179,9 @@ def main() -> None:
         show(f"A kernel against itself, {TRIALS} trials", "at most 1 false winner", str(wins), wins <= 1)
         found, ratio = trials(study, "medium", PLANTED_PERCENT)
         actual = f"{found} (it measures {ratio - 1:.2%})"
-        show(f"A planted {PLANTED_PERCENT}% difference, {TRIALS} trials", "found at least 95 times", actual, found >= 95)
+        show(
+            f"A planted {PLANTED_PERCENT}% difference, {TRIALS} trials", "found at least 95 times", actual, found >= 95
+        )
 
 
 if __name__ == "__main__":

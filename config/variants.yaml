@@ -170,3 +170,63 @@ studies:
       many_ranges: {source: kernels/map_range/many_ranges.py}
     targets:
       - {variant: best, speedup: ">= 1", size: large}
+
+  autoencoder:
+    problem: kernels/autoencoder/problem.py
+    sizes:
+      batch32: {batch: 32}
+      batch64: {batch: 64}
+    check_sizes: [{batch: 1}, {batch: 7}]
+    rank_by: end_to_end
+    baseline: torch
+    tolerance: 0.005
+    time_budget: 1
+    categories: &kernel_categories
+      input gradient: input_gradient|dgrad
+      weight gradient: weight_gradient|bias_gradient|wgrad
+      conv forward: conv_forward|fprop|convolve
+      pool and upsample: pool|upsample
+      activation: relu|add_bias|clamp_min|threshold
+      loss: mse
+      update: sgd_update|gradient_norm|pack_weights|multi_tensor
+    variants:
+      cpu: {source: kernels/autoencoder/cpu.py, arrays: numpy, sizes: [batch32]}
+      basic: {source: kernels/autoencoder/basic.py}
+      v1_tiled: {source: kernels/autoencoder/v1_tiled.py}
+      v2_fused: {source: kernels/autoencoder/v2_fused.py}
+      v3_fused_tiled: {source: kernels/autoencoder/v3_fused_tiled.py}
+      batched: {source: kernels/autoencoder/batched.py}
+      torch: {source: kernels/autoencoder/torch_float32.py, arrays: torch, params: {CHANNELS_LAST: [false, true]}}
+      torch_tf32: {source: kernels/autoencoder/torch_tf32.py, arrays: torch, tolerance: 0.05, peer: true}
+    targets:
+      - {variant: v2_fused, speedup: "> 1", over: basic}
+      - {variant: v2_fused, speedup: 1.5 to 2, over: v1_tiled}
+      - {variant: v2_fused, memory: "< 1", over: v1_tiled}
+      - {variant: v2_fused, lines_of_code: "<= 1.2", over: v1_tiled}
+      - {variant: v3_fused_tiled, speedup: "> 1", over: v1_tiled}
+      - {variant: best, speedup: ">= 1.2", size: batch64}
+
+  autoencoder_training:
+    # For CIFAR-10, set `data` to the folder that holds data_batch_1.bin to data_batch_5.bin.
+    sizes:
+      photograph crops: {data: photograph_crops, epochs: 3, batch: 50}
+    metrics:
+      loss: 'loss (\S+),'
+      epoch_s: '(\S+) s,'
+      images_per_s: '(\S+) images/s'
+      loss_left: 'is (\S+) of the first'
+    rank_by: images_per_s
+    categories: *kernel_categories
+    variants:
+      v1_tiled: &trainer
+        source: kernels/autoencoder_training/train_v1_tiled.cu
+        flags: -std=c++17
+        command: "{python} kernels/autoencoder_training/with_data.py {program} {data} {epochs} {batch} {build_dir}"
+      v2_fused: {<<: *trainer, source: kernels/autoencoder_training/train_v2_fused.cu}
+      v3_fused_tiled: {<<: *trainer, source: kernels/autoencoder_training/train_v3_fused_tiled.cu}
+      batched: {<<: *trainer, source: kernels/autoencoder_training/train_batched.cu}
+    targets:
+      - {variant: best, loss_left: "< 1"}
+      - {variant: v2_fused, loss: 0.999 to 1.001, over: v1_tiled}
+      - {variant: v3_fused_tiled, loss: 0.999 to 1.001, over: v1_tiled}
+      - {variant: batched, loss: 0.999 to 1.001, over: v1_tiled}

@@ -23,7 +23,9 @@ def test_a_template_gives_its_parameters_names_and_types(tmp_path):
 
 def test_registers_shared_memory_and_spills_are_kept(tmp_path):
     source = ROOT / "tests/faults/inside.cu"
-    free, held = (compiled(tmp_path, source, "through_registers", flags).resources for flags in ([], ["--maxrregcount=24"]))
+    free, held = (
+        compiled(tmp_path, source, "through_registers", flags).resources for flags in ([], ["--maxrregcount=24"])
+    )
     assert (free.spill_bytes, free.shared_bytes, held.registers) == (0, 32 * 33 * 4, 24)
     assert held.spill_bytes > 0
 
@@ -34,7 +36,9 @@ def test_a_kernel_is_found_behind_conditional_attributes(tmp_path):
 
 
 def test_a_source_saved_on_windows_compiles(tmp_path):
-    (tmp_path / "k.cu").write_bytes("#include <cstdint>\r\n__global__ void k(uint32_t* x) { *x = 1; }\r\n".encode("utf-16"))
+    (tmp_path / "k.cu").write_bytes(
+        "#include <cstdint>\r\n__global__ void k(uint32_t* x) { *x = 1; }\r\n".encode("utf-16")
+    )
     assert compiled(tmp_path, tmp_path / "k.cu").parameters == [Parameter("x", "unsigned int*")]
 
 

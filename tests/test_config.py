@@ -62,7 +62,9 @@ def test_a_name_stays_text(load, name):
 
 
 def test_anchors_and_merge_keys(load):
-    text = CLEAN.replace("      plain:", "      plain: &base").replace("    targets", "      wide: {<<: *base, block: 512}\n    targets")
+    text = CLEAN.replace("      plain:", "      plain: &base").replace(
+        "    targets", "      wide: {<<: *base, block: 512}\n    targets"
+    )
     wide = load(text)["demo"].variants["wide"]
     assert wide.launches[0].geometry({"n": 1025}) == ([3], [512])
 
@@ -93,7 +95,12 @@ def test_a_sweep_is_narrowed_by_where(load):
         ("speedup", "speed", 13, "Did you mean 'speedup'?"),
         ("    problem: problem.py\n", "", 2, "add `problem:`"),
         ("block: 256", "block: 256\n        arrays: torch", 12, "a cuda variant has no 'arrays'"),
-        ("block: 256", "block: 256\n        params: {A: &a [" + ",".join(map(str, range(50))) + "], B: *a}", 12, "at most 2,000"),
+        (
+            "block: 256",
+            "block: 256\n        params: {A: &a [" + ",".join(map(str, range(50))) + "], B: *a}",
+            12,
+            "at most 2,000",
+        ),
     ],
 )
 def test_a_mistake_names_its_line_and_remedy(load, old, new, line, words):
@@ -107,7 +114,10 @@ def test_a_mistake_names_its_line_and_remedy(load, old, new, line, words):
     ("text", "words"),
     [
         ("", "expected `studies:`"),
-        ("a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}, *a{i}]\n" for i in range(25)), "aliases expand"),
+        (
+            "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}, *a{i}]\n" for i in range(25)),
+            "aliases expand",
+        ),
         ("a: &a [*a]", "nested more than"),
         ("#" * (2**20 + 1), "larger than"),
     ],
@@ -150,7 +160,11 @@ def test_a_whole_number_reads_back(value):
 
 @given(st.text("0123456789n+-*/%()<>=. ,e_'x[]", max_size=24) | st.text(max_size=12))
 def test_any_text_gives_a_value_or_a_clear_refusal(text):
-    for parse in (lambda: expressions.whole(text, {"n": 7}), lambda: expressions.number(text), lambda: parse_bound(text, "time", False)):
+    for parse in (
+        lambda: expressions.whole(text, {"n": 7}),
+        lambda: expressions.number(text),
+        lambda: parse_bound(text, "time", False),
+    ):
         try:
             assert parse() is not None
         except ExpressionError as error:
@@ -163,7 +177,10 @@ def test_the_published_schema_is_current_and_accepts_the_shipped_configuration()
 
     schema = json.loads((ROOT / "config/variants.schema.json").read_text())
     assert schema["$defs"].keys() == json_schema()["$defs"].keys()
-    assert all(schema["$defs"][name]["properties"].keys() == model["properties"].keys() for name, model in json_schema()["$defs"].items())
+    assert all(
+        schema["$defs"][name]["properties"].keys() == model["properties"].keys()
+        for name, model in json_schema()["$defs"].items()
+    )
     jsonschema.validate(YAML(typ="safe").load(ROOT / "config/variants.yaml"), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(YAML(typ="safe").load(CLEAN.replace("threads", "thread")), schema)

@@ -19,14 +19,26 @@ def variant(ms, kernels=None, launches=1, noise=0.001, rank=1, speedup=1.0):
 
 
 def study(gpu="card", n=1, categories=None, **variants):
-    return StudyResult("measured", Machine(gpu), "v", "v", "success", [], variants, sizes={"only": {"n": n}}, categories=categories or {})
+    return StudyResult(
+        "measured",
+        Machine(gpu),
+        "v",
+        "v",
+        "success",
+        [],
+        variants,
+        sizes={"only": {"n": n}},
+        categories=categories or {},
+    )
 
 
 def test_the_sentence_names_the_category_that_grew():
     v1 = variant(2400, {"conv_tiled": 440, "relu": 20, "backward": 1900}, launches=9000)
     v2 = variant(3480, {"conv_fused": 1540, "backward": 1900}, launches=5000, rank=2)
     found = gap.between(study(v1=v1, v2=v2, categories={"conv forward": "conv_", "activation": "relu"}), "v1", "v2")
-    assert found.sentence.startswith("v2 is 1.45× slower than v1: conv forward takes 3.50× as long (+1.10 s, 102% of the gap)")
+    assert found.sentence.startswith(
+        "v2 is 1.45× slower than v1: conv forward takes 3.50× as long (+1.10 s, 102% of the gap)"
+    )
     assert "4,000 fewer kernels" in found.sentence
 
 
@@ -35,7 +47,9 @@ KERNELS = st.dictionaries(st.sampled_from("abcdefghijklmnop"), st.floats(0.001, 
 
 @given(KERNELS, KERNELS, st.floats(0.01, 500), st.floats(0.01, 500), st.sampled_from([{}, {"early": "[a-f]"}]))
 def test_the_rows_sum_to_the_whole_difference(first, second, first_ms, second_ms, categories):
-    found = gap.between(study(a=variant(first_ms, first), b=variant(second_ms, second, rank=2), categories=categories), "a", "b")
+    found = gap.between(
+        study(a=variant(first_ms, first), b=variant(second_ms, second, rank=2), categories=categories), "a", "b"
+    )
     assert sum(row.difference_ns for row in found.rows) == pytest.approx(abs(first_ms - second_ms) * 1e6, abs=0.01)
 
 
@@ -91,7 +105,10 @@ def test_other_gpus_and_sizes_are_compared_only_by_speedup(gate, other):
     assert gate(old, study(v=variant(3, speedup=1.5), **other), "--speedups")[0] == 1
 
 
-@pytest.mark.parametrize(("text", "words"), [("{", "is not a kernelrank summary"), ("[]", "is not a kernelrank summary"), ('{"format": 2}', "Upgrade")])
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [("{", "is not a kernelrank summary"), ("[]", "is not a kernelrank summary"), ('{"format": 2}', "Upgrade")],
+)
 def test_what_is_no_summary_is_refused(tmp_path, text, words):
     (tmp_path / "s.json").write_text(text)
     done = kernelrank("verdict", tmp_path / "s.json")

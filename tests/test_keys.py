@@ -24,7 +24,10 @@ FILES = {
 
 @pytest.fixture
 def folders(project, monkeypatch):
-    variants = {"cuda": {"source": "k.cu", "threads": "n", "block": 32}, "python": {"source": "v.py", "depends": "*.txt"}}
+    variants = {
+        "cuda": {"source": "k.cu", "threads": "n", "block": 32},
+        "python": {"source": "v.py", "depends": "*.txt"},
+    }
     project.write(FILES).configure(s={"problem": "problem.py", "sizes": {"only": {"n": 9}}, "variants": variants})
     monkeypatch.chdir(project.folder)
 
@@ -42,7 +45,13 @@ def stale(before, after):
 
 @pytest.mark.parametrize(
     ("path", "variants"),
-    [("deep/inner.cuh", {"cuda"}), ("helper.py", {"python"}), ("loaded.cu", {"python"}), ("weights.txt", {"python"}), ("problem.py", {"cuda", "python"})],
+    [
+        ("deep/inner.cuh", {"cuda"}),
+        ("helper.py", {"python"}),
+        ("loaded.cu", {"python"}),
+        ("weights.txt", {"python"}),
+        ("problem.py", {"cuda", "python"}),
+    ],
 )
 def test_an_edit_reaches_the_variants_that_use_the_file(project, folders, path, variants):
     before = folders()

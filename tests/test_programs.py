@@ -25,7 +25,12 @@ def test_programs_are_ranked_by_what_they_print(project):
             "metrics": {"loss": r"loss (\S+)", "images_per_s": r"(\S+) images/s"},
             "rank_by": "images_per_s",
             "time_budget": 0.2,
-            "variants": {"old": trainer("500"), "new": trainer("2,000"), "zero": trainer("0"), "gone": {"command": "no-such-program"}},
+            "variants": {
+                "old": trainer("500"),
+                "new": trainer("2,000"),
+                "zero": trainer("0"),
+                "gone": {"command": "no-such-program"},
+            },
             "targets": [{"loss": "< 0.3"}, {"speedup": "3.9 to 4.1"}, {"images_per_s": "> 5000"}],
         }
     )
@@ -39,10 +44,14 @@ def test_programs_are_ranked_by_what_they_print(project):
 
 def test_a_program_is_checked_through_npy_files(project):
     program = "import sys, numpy as np\nnp.save(sys.argv[2], np.load(sys.argv[1]) * np.float32(sys.argv[3]))"
-    variants = {name: {"command": "{python} p.py {x} {out} " + factor} for name, factor in (("right", "2"), ("wrong", "3"))}
+    variants = {
+        name: {"command": "{python} p.py {x} {out} " + factor} for name, factor in (("right", "2"), ("wrong", "3"))
+    }
     variants["silent"] = {"command": "true"}
     project.write({"problem.py": DOUBLING, "p.py": program})
-    result = project.configure(s={"problem": "problem.py", "sizes": {"only": {"n": 9}}, "time_budget": 0.1, "variants": variants}).judge()
+    result = project.configure(
+        s={"problem": "problem.py", "sizes": {"only": {"n": 9}}, "time_budget": 0.1, "variants": variants}
+    ).judge()
     assert [(v.status, v.checked) for v in result.variants.values()] == [("ok", True), ("wrong", True), ("wrong", True)]
 
 
@@ -51,7 +60,9 @@ def test_a_timeout_ends_the_programs_children_too(project):
     result = project.configure(s={"variants": {"hangs": {"command": "sh hang.sh", "timeout": 1}}}).judge()
     assert result.variants["hangs"].status == "timed_out"
     child, deadline = int(project.read("child.pid")), time.monotonic() + 10
-    while (alive := psutil.pid_exists(child) and psutil.Process(child).status() != "zombie") and time.monotonic() < deadline:
+    while (
+        alive := psutil.pid_exists(child) and psutil.Process(child).status() != "zombie"
+    ) and time.monotonic() < deadline:
         time.sleep(0.05)
     assert not alive
 

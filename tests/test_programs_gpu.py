@@ -1,5 +1,8 @@
 """Whole programs under nsys, on a real GPU."""
 
+import lzma
+import sys
+
 import pytest
 
 from support import kernelrank
@@ -23,7 +26,8 @@ PROGRAM = r"""
     }
 """
 SCRIPT = """
-    import cupy, nvtx
+    import os, cupy, nvtx
+    print("the secret is", os.getenv("MY_SECRET"))
     x = cupy.ones(1 << 20)
     for _ in range(3):
         with nvtx.annotate("step"):
@@ -54,11 +58,18 @@ def test_programs_are_built_timed_profiled_and_explained(project, nvcc):
     variants = study["variants"]
     assert study["verdict"] == "success"
     for name in ("quick", "slow"):
-        assert [(row["name"][:6], row["count"]) for row in variants[name]["profile"]["kernels"]] == [("forwar", 4), ("update", 4)]
+        assert [(row["name"][:6], row["count"]) for row in variants[name]["profile"]["kernels"]] == [
+            ("forwar", 4),
+            ("update", 4),
+        ]
     assert variants["quick"]["resources"][0]["registers"] > 0
     assert [row["kernel_count"] for row in variants["script"]["profile"]["ranges"] if row["name"] == "step"] == [3]
     assert "forward pass" in kernelrank("explain", "training", "slow", "quick", cwd=project.folder).stdout
-    assert b"hunter2hunter2" not in (project.folder / variants["quick"]["trace"]).read_bytes()
+    assert "the secret is None" in (project.folder / variants["script"]["trace"]).with_name("nsys.log").read_text()
+    assert kernelrank("record", cwd=project.folder).returncode == 0
+    recorded = b"".join(lzma.decompress(path.read_bytes()) for path in project.folder.glob("kernels/**/*.xz"))
+    assert b"forward" in recorded
+    assert not any(word.encode() in recorded for word in ("hunter2", str(project.folder), sys.prefix))
     report = (project.folder / variants["quick"]["trace"]).with_suffix(".nsys-rep")
     assert "forward" in kernelrank("inspect", report).stdout
     cut = project.folder / "cut.nsys-rep"

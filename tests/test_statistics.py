@@ -66,7 +66,14 @@ def test_final_is_the_geometric_mean():
 
 @pytest.mark.parametrize(
     ("bound", "status"),
-    [(">= 1.4", "pass"), (">= 1.5", "inconclusive"), (">= 1.6", "fail"), ("1.4 to 2", "pass"), ("1.4999 to 1.5001", "inconclusive"), ("1 to 1.2", "fail")],
+    [
+        (">= 1.4", "pass"),
+        (">= 1.5", "inconclusive"),
+        (">= 1.6", "fail"),
+        ("1.4 to 2", "pass"),
+        ("1.4999 to 1.5001", "inconclusive"),
+        ("1 to 1.2", "fail"),
+    ],
 )
 def test_a_target_is_inconclusive_where_its_interval_straddles_the_bound(bound, status):
     assert status_of(median(1.5 * plain(np.random.default_rng(3))), parse_bound(bound, "speedup", False)) == status

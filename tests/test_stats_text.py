@@ -54,13 +54,20 @@ def read(tmp_path):
 
 
 def figures(profile):
-    return [[(row.count, row.total_ns, row.median_ns) for row in rows] for rows in (profile.kernels, profile.api)], profile.memory
+    return [
+        [(row.count, row.total_ns, row.median_ns) for row in rows] for rows in (profile.kernels, profile.api)
+    ], profile.memory
 
 
-@pytest.mark.parametrize(("group", "mark"), [(",", "."), (".", ","), (" ", ","), ("\u202f", ","), ("'", "."), ("", ".")])
+@pytest.mark.parametrize(
+    ("group", "mark"), [(",", "."), (".", ","), (" ", ","), ("\u202f", ","), ("'", "."), ("", ".")]
+)
 def test_every_locale_gives_the_same_tables(read, group, mark):
     profile = read(TEXT.translate({ord(","): group, ord("."): mark}))
-    assert figures(profile)[0] == [[(1000, 70_000_000, 70_000)], [(2, 72_243_109, 36_121_554.5), (1000, 6_282_009, 6000)]]
+    assert figures(profile)[0] == [
+        [(1000, 70_000_000, 70_000)],
+        [(2, 72_243_109, 36_121_554.5), (1000, 6_282_009, 6000)],
+    ]
     assert [(row.operation, row.total_ns, row.bytes) for row in profile.memory] == [("HtoD", 2_000_000, 536_871_000)]
 
 
@@ -91,7 +98,9 @@ def test_old_csv_titles_and_kibibytes(read):
 
 
 def test_the_time_unit_comes_from_the_header(read):
-    assert read("Time (%),Total Time (ms),Instances,Avg (ms),Name\n100.0,1.5,3,0.5,k\n").kernels[0].total_ns == 1_500_000
+    assert (
+        read("Time (%),Total Time (ms),Instances,Avg (ms),Name\n100.0,1.5,3,0.5,k\n").kernels[0].total_ns == 1_500_000
+    )
 
 
 @pytest.mark.parametrize(
@@ -99,7 +108,10 @@ def test_the_time_unit_comes_from_the_header(read):
     [
         ("Time (%),Total Time (ns),Num Calls,Avg (ns),Name\n100.0,900,9,100.0,poll\n", "has no CUDA table"),
         ("Time (%),Total Time (ns),Instances,Avg (ns),Name\n60.0,900,9,100.0,k\n40.0,60", "cut short"),
-        (TEXT.partition(" ** CUDA GPU Kernel")[0] + "SKIPPED: r.sqlite does not contain CUDA kernel data.\n", "capture failed"),
+        (
+            TEXT.partition(" ** CUDA GPU Kernel")[0] + "SKIPPED: r.sqlite does not contain CUDA kernel data.\n",
+            "capture failed",
+        ),
     ],
 )
 def test_what_is_no_profile_is_refused(read, text, words):

@@ -42,14 +42,19 @@ def own(tmp_path):
 def test_totals(traces, name):
     profile = json.loads(kernelrank("inspect", traces / f"{name}.sqlite", "--json").stdout)
     kernels, copies = profile["kernels"], [row for row in profile["memory"] if row["operation"] != "memset"]
-    figures = [sum(row[key] for row in rows) for rows, key in ((kernels, "count"), (kernels, "total_ns"), (copies, "count"), (copies, "bytes"))]
+    figures = [
+        sum(row[key] for row in rows)
+        for rows, key in ((kernels, "count"), (kernels, "total_ns"), (copies, "count"), (copies, "bytes"))
+    ]
     assert tuple(figures) == TOTALS[name]
     split = profile["split"]
     assert split["kernel_ns"] + split["copy_ns"] + split["idle_ns"] == split["elapsed_ns"]
 
 
 def table(rows, *columns):
-    return sorted((getattr(row, "name", None) or row.operation, *(getattr(row, column) for column in columns)) for row in rows)
+    return sorted(
+        (getattr(row, "name", None) or row.operation, *(getattr(row, column) for column in columns)) for row in rows
+    )
 
 
 def assert_equals_nsys(database, reports):
@@ -58,19 +63,25 @@ def assert_equals_nsys(database, reports):
         if getattr(theirs, name) is not None:
             columns = ("count", "total_ns", "min_ns", "max_ns")
             assert table(getattr(ours, name), *columns) == table(getattr(theirs, name), *columns)
-    assert [m for _, m in table(ours.kernels, "median_ns")] == pytest.approx([m for _, m in table(theirs.kernels, "median_ns")], abs=0.5)
+    assert [m for _, m in table(ours.kernels, "median_ns")] == pytest.approx(
+        [m for _, m in table(theirs.kernels, "median_ns")], abs=0.5
+    )
     return ours, theirs
 
 
 @pytest.mark.parametrize("name", ["2023.1-no-memcpy", "2025.3-embedding"])
 def test_tables_equal_nsys_stats(traces, name):
     ours, theirs = assert_equals_nsys(traces / f"{name}.sqlite", sorted(traces.glob(f"{name}_*.csv")))
-    assert set(table(theirs.ranges or [], "kernel_count", "kernel_ns")) <= set(table(ours.ranges, "kernel_count", "kernel_ns"))
+    assert set(table(theirs.ranges or [], "kernel_count", "kernel_ns")) <= set(
+        table(ours.ranges, "kernel_count", "kernel_ns")
+    )
 
 
 def test_our_own_trace_equals_nsys_stats(own):
     ours, theirs = assert_equals_nsys(own(), sorted(FAULTS.glob("node_*.csv")))
-    assert [b for _, b in table(ours.memory, "bytes")] == pytest.approx([b for _, b in table(theirs.memory, "bytes")], abs=500)
+    assert [b for _, b in table(ours.memory, "bytes")] == pytest.approx(
+        [b for _, b in table(theirs.memory, "bytes")], abs=500
+    )
 
 
 def test_backtrace_rows_are_not_calls(traces):
@@ -84,9 +95,17 @@ def test_time_in_allocation_calls_is_not_blamed_on_copies(traces):
 
 def test_graph_launches_hide_their_kernels(traces):
     profile = read_profile([traces / "2024.6-graph-level.sqlite"])
-    assert (profile.graphs.count, profile.graphs.total_ns, profile.findings[0].kind) == (10, 7811141695, "hidden_graph_kernels")
+    assert (profile.graphs.count, profile.graphs.total_ns, profile.findings[0].kind) == (
+        10,
+        7811141695,
+        "hidden_graph_kernels",
+    )
     text = read_profile([traces / "2024.6-graph-level.txt"])
-    assert (sum(row.total_ns for row in text.kernels), text.findings[0].kind, text.busy_ns) == (78270, "hidden_graph_kernels", None)
+    assert (sum(row.total_ns for row in text.kernels), text.findings[0].kind, text.busy_ns) == (
+        78270,
+        "hidden_graph_kernels",
+        None,
+    )
 
 
 def test_processes_are_shown_apart(traces):
@@ -115,7 +134,10 @@ def test_another_process_with_the_same_correlation_ids_is_not_credited(own):
 
 
 def test_large_ids_and_times_survive_a_null(own):
-    shift = "".join(f"UPDATE {t} SET start = start + (1 << 60), end = end + (1 << 60);" for t in ("CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_RUNTIME", "NVTX_EVENTS"))
+    shift = "".join(
+        f"UPDATE {t} SET start = start + (1 << 60), end = end + (1 << 60);"
+        for t in ("CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_RUNTIME", "NVTX_EVENTS")
+    )
     shift += "DROP TABLE CUPTI_ACTIVITY_KIND_MEMCPY; DROP TABLE CUPTI_ACTIVITY_KIND_MEMSET;"
     shift += "UPDATE CUPTI_ACTIVITY_KIND_RUNTIME SET correlationId = NULL, globalTid = NULL WHERE rowid = 1;"
     assert table(read_profile([own(shift)]).ranges, "kernel_ns") == table(read_profile([own()]).ranges, "kernel_ns")

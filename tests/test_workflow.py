@@ -27,7 +27,11 @@ def demo(project):
 def test_only_what_an_edit_touches_is_rerun(demo):
     output = demo.run(env=NO_GPU)
     first = demo.summary()
-    assert (first["format"], first["studies"]["demo"]["selected"], first["studies"]["demo"]["verdict"]) == (1, "quick", "success")
+    assert (first["format"], first["studies"]["demo"]["selected"], first["studies"]["demo"]["verdict"]) == (
+        1,
+        "quick",
+        "success",
+    )
     assert output.rstrip().endswith("Report: results/report.html")
     assert all(word in output for word in ("Speedup", "Overall", "measured on the CPU"))
     assert jobs_run(demo.run(env=NO_GPU)) == []
@@ -39,11 +43,19 @@ def test_only_what_an_edit_touches_is_rerun(demo):
     before = os.stat(demo.folder / "quick.py")
     configure(demo).write({"quick.py": "def run(x): return 3 * x"})
     os.utime(demo.folder / "quick.py", ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert jobs_run(demo.run(env=NO_GPU)) == [("build", "demo/quick"), ("check", "demo/quick"), ("judge", "demo"), ("time", "demo")]
+    assert jobs_run(demo.run(env=NO_GPU)) == [
+        ("build", "demo/quick"),
+        ("check", "demo/quick"),
+        ("judge", "demo"),
+        ("time", "demo"),
+    ]
     assert demo.summary()["studies"]["demo"]["variants"]["quick"]["status"] == "wrong"
 
     assert jobs_run(demo.write({"quick.py": sleeper(0.001)}).run(env=NO_GPU)) == [("judge", "demo")]
-    assert demo.summary()["studies"]["demo"]["variants"]["quick"]["final_ms"] == first["studies"]["demo"]["variants"]["quick"]["final_ms"]
+    assert (
+        demo.summary()["studies"]["demo"]["variants"]["quick"]["final_ms"]
+        == first["studies"]["demo"]["variants"]["quick"]["final_ms"]
+    )
     log = demo.read("results/logs/demo_log.md")
     assert "Earlier failed attempts at quick" in log and "elements are wrong" in log
     assert [line for line in log.splitlines() if line.startswith("## ")][3] == "## Phase 4: the selected kernel"
@@ -67,7 +79,9 @@ def test_the_same_command_finishes_an_interrupted_run(demo, number):
     stalls = "import os, time\ndef run(x):\n    while os.path.exists('stall'):\n        open('stalled', 'w'); time.sleep(0.05)\n    return 2 * x"
     demo.write({"quick.py": stalls, "stall": "", "results/report.html": "the last good report"})
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(demo.command(), cwd=demo.folder, env=os.environ | NO_GPU, start_new_session=True, **quiet) as run:
+    with subprocess.Popen(
+        demo.command(), cwd=demo.folder, env=os.environ | NO_GPU, start_new_session=True, **quiet
+    ) as run:
         while not (demo.folder / "stalled").exists():
             assert run.poll() is None
             time.sleep(0.05)
@@ -80,12 +94,20 @@ def test_the_same_command_finishes_an_interrupted_run(demo, number):
 
 def test_nothing_else_runs_while_a_study_is_timed(project):
     noting = "import os, time\ndef run(x):\n    print(time.time(), file=open(f'pid{os.getpid()}', 'a'))\n    time.sleep(0.01)\n    return 2 * x"
-    entry = {"problem": "problem.py", "sizes": {"only": {"n": 9}}, "variants": {"v": {"source": "v.py", "arrays": "numpy"}}}
-    project.write({"problem.py": DOUBLING, "v.py": noting}).configure(a=entry, b=entry, c=entry).run(env=NO_GPU, cores=4)
+    entry = {
+        "problem": "problem.py",
+        "sizes": {"only": {"n": 9}},
+        "variants": {"v": {"source": "v.py", "arrays": "numpy"}},
+    }
+    project.write({"problem.py": DOUBLING, "v.py": noting}).configure(a=entry, b=entry, c=entry).run(
+        env=NO_GPU, cores=4
+    )
     runs = [list(map(float, path.read_text().split())) for path in project.folder.glob("pid*")]
     timings = [moments for moments in runs if len(moments) > 2]
     assert len(timings) == 3
-    assert not any(timing[0] < moment < timing[-1] for timing in timings for run in runs if run is not timing for moment in run)
+    assert not any(
+        timing[0] < moment < timing[-1] for timing in timings for run in runs if run is not timing for moment in run
+    )
     project.run("--config", "studies=a,c", env=NO_GPU)
     assert list(project.summary()["studies"]) == ["a", "c"]
 
@@ -114,7 +136,9 @@ def test_a_card_is_held_by_one_process_at_a_time(tmp_path, monkeypatch):
     with machine.claim_card(cards) as one, machine.claim_card(cards) as other:
         assert [one, other] == cards
         env = os.environ | {"KERNELRANK_LOCKS": str(tmp_path)}
-        rival = subprocess.Popen([sys.executable, "-c", claim], env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+        rival = subprocess.Popen(
+            [sys.executable, "-c", claim], env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+        )
         assert "Waiting for another" in rival.stderr.readline()
     assert rival.communicate()[0] == "got it\n"
 
@@ -137,7 +161,9 @@ def test_a_broken_driver_is_not_passed_off_as_no_gpu(project):
 def test_init_makes_a_project_that_runs_and_overwrites_nothing(tmp_path):
     folder = tmp_path / "my kernels"
     assert kernelrank("init", folder).returncode == 0
-    subprocess.run([sys.executable, "-m", "snakemake", "--cores", "1", "report"], cwd=folder, env=os.environ | NO_GPU, check=True)
+    subprocess.run(
+        [sys.executable, "-m", "snakemake", "--cores", "1", "report"], cwd=folder, env=os.environ | NO_GPU, check=True
+    )
     variants = json.loads((folder / "results/summary.json").read_text())["studies"]["saxpy"]["variants"]
     assert [variant["status"] for variant in variants.values()] == ["ok", "ok", "not_measured"]
     assert variants["cuda"]["resources"][0]["registers"] > 0

@@ -19,7 +19,11 @@ BAD = {
     "overruns": (f"{RIGHT}; np.lib.stride_tricks.as_strided(out, (n + 1,))[n] = 0", "wrong", "past its end"),
     "keeps_its_first_result": ("out[:] = kept.setdefault(n, 2 * x + y)", "wrong", "on a second input"),
     "tires_while_timed": (f"kept[len(kept)] = 1\n    if len(kept) < 6: {RIGHT}", "wrong", "while being timed"),
-    "dies_while_timed": (f"kept[len(kept)] = 1; {RIGHT}\n    if len(kept) > 6: os.abort()", "crashed", "while being timed"),
+    "dies_while_timed": (
+        f"kept[len(kept)] = 1; {RIGHT}\n    if len(kept) > 6: os.abort()",
+        "crashed",
+        "while being timed",
+    ),
     "wrong_dtype": ("return (2 * x + y).astype('f8')", "wrong", "returned float64"),
     "wrong_shape": ("return (2 * x + y)[:, None]", "wrong", "expected float32[1009]"),
     "raises": ("1 / 0", "crashed", "raises.py:4: ZeroDivisionError"),
@@ -37,14 +41,19 @@ HONEST = {"fills": RIGHT, "returns": "return x + y + x", "returns_a_dict": "retu
 def study(project, problem, variants, size, **more):
     project.write({f"{name}.py": text for name, text in variants.items()} | {"problem.py": problem})
     entries = {name: {"source": f"{name}.py", "arrays": "numpy"} | more.pop(name, {}) for name in variants}
-    return project.configure(s={"problem": "problem.py", "sizes": {"only": size}, "time_budget": 0.1, "variants": entries} | more)
+    return project.configure(
+        s={"problem": "problem.py", "sizes": {"only": size}, "time_budget": 0.1, "variants": entries} | more
+    )
 
 
 @pytest.fixture(scope="module")
 def zoo(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("zoo")).copy("tests/zoo")
     bodies = {name: body for name, (body, _, _) in BAD.items()} | HONEST
-    scripts = {name: f"import os, numpy as np\nkept = {{}}\ndef run(x, y, out, n):\n    {body}\n" for name, body in bodies.items()}
+    scripts = {
+        name: f"import os, numpy as np\nkept = {{}}\ndef run(x, y, out, n):\n    {body}\n"
+        for name, body in bodies.items()
+    }
     problem = project.read("tests/zoo/problem.py")
     return study(project, problem, scripts, {"n": 2**20}, check_sizes=[{"n": 1009}], hangs={"timeout": 1}).judge()
 
@@ -99,7 +108,13 @@ def test_any_order_of_summation_passes_and_float16_does_not(project):
         "half_and_says_so": rounded,
     }
     result = study(project, problem, variants, {"n": 2048}, half_and_says_so={"tolerance": 0.005}).judge()
-    assert statuses(result) == {"blas": "ok", "backwards": "ok", "drops_a_term": "wrong", "half": "wrong", "half_and_says_so": "ok"}
+    assert statuses(result) == {
+        "blas": "ok",
+        "backwards": "ok",
+        "drops_a_term": "wrong",
+        "half": "wrong",
+        "half_and_says_so": "ok",
+    }
     assert result.variants["half_and_says_so"].tolerance.startswith("rtol 0.005")
     assert 1e-5 < result.variants["half_and_says_so"].error < 0.005
 
@@ -118,7 +133,9 @@ def test_integers_are_exact_and_nan_passes_only_where_the_reference_has_it(proje
         "hides_nan": "def run(k, x): return k + 1, abs(x) ** 0.5",
         "leaves_poison_for_nan": "def run(k, x, next, root):\n    next[:] = k + 1\n    root[x >= 0] = x[x >= 0] ** 0.5",
     }
-    assert statuses(study(project, problem, variants, {"n": 100}).judge()) == dict.fromkeys(variants, "wrong") | {"right": "ok"}
+    assert statuses(study(project, problem, variants, {"n": 100}).judge()) == dict.fromkeys(variants, "wrong") | {
+        "right": "ok"
+    }
 
 
 def test_work_in_place_and_state_are_restored_before_every_run(project):
@@ -155,7 +172,9 @@ def test_a_sweep_chooses_its_best_point_for_each_size_and_survives_bad_points(pr
 
 
 def test_a_baseline_that_stands_in_for_wrong_variants_is_no_success(project):
-    result = study(project, DOUBLING, {"base": "def run(x): return 2 * x", "mine": "def run(x): return x"}, {"n": 9}).judge()
+    result = study(
+        project, DOUBLING, {"base": "def run(x): return 2 * x", "mine": "def run(x): return x"}, {"n": 9}
+    ).judge()
     assert (result.selected, result.verdict) == ("base", "inconclusive")
 
 

@@ -63,7 +63,13 @@ HONEST_SCRIPTS = {
 
 
 def kernel(name, **more):
-    return {"source": "tests/zoo/kernels.cu", "kernel": name, "threads": "n", "block": 256, "params": {"MODE": 0}} | more
+    return {
+        "source": "tests/zoo/kernels.cu",
+        "kernel": name,
+        "threads": "n",
+        "block": 256,
+        "params": {"MODE": 0},
+    } | more
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +77,9 @@ def zoo(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("zoo")).copy("tests/zoo")
     scripts = {name: text for name, (text, _, _) in SCRIPTS.items()} | HONEST_SCRIPTS
     project.write({f"{name}.py": text for name, text in scripts.items()} | {"typo.cu": "__global__ void k() { nope; }"})
-    variants = {name: kernel(name) for name in ("honest", *KERNELS)} | {name: {"source": f"{name}.py"} for name in scripts}
+    variants = {name: kernel(name) for name in ("honest", *KERNELS)} | {
+        name: {"source": f"{name}.py"} for name in scripts
+    }
     variants["never_ends"]["timeout"] = 3
     variants["honest"]["sanitize"] = True
     variants["reads_past_the_end"] = kernel("reads_past_the_end", sanitize=True)
@@ -182,12 +190,22 @@ def test_unusual_but_honest_kernels_pass(project):
             "time_budget": 0.3,
             "variants": {"tiled": tiled, "torch": {"source": "matmul.py", "arrays": "torch"}},
         },
-        reduction={"problem": "sum.py", "variants": {"atomics": two_kernels | {"scratch": {"partial": {"shape": 256, "start": "zero"}}}}} | line,
-        update={"problem": "update.py", "variants": {"in_place": {"source": "decay.cu", "threads": "n", "block": 256}}} | line,
+        reduction={
+            "problem": "sum.py",
+            "variants": {"atomics": two_kernels | {"scratch": {"partial": {"shape": 256, "start": "zero"}}}},
+        }
+        | line,
+        update={"problem": "update.py", "variants": {"in_place": {"source": "decay.cu", "threads": "n", "block": 256}}}
+        | line,
     )
     project.run(env=NO_PROFILER, cores=4)
     studies = project.summary()["studies"]
-    outcomes = {name: (v["status"], v["message"]) for study in studies.values() for name, v in study["variants"].items()}
+    outcomes = {
+        name: (v["status"], v["message"]) for study in studies.values() for name, v in study["variants"].items()
+    }
     assert outcomes == dict.fromkeys(("tiled", "torch", "atomics", "in_place"), ("ok", ""))
     assert [point["status"] for point in studies["gemm"]["variants"]["tiled"]["points"]] == ["ok", "ok"]
-    assert studies["gemm"]["ceilings"]["bfloat16"] > studies["gemm"]["variants"]["torch"]["sizes"]["only"]["rates"]["flops"]
+    assert (
+        studies["gemm"]["ceilings"]["bfloat16"]
+        > studies["gemm"]["variants"]["torch"]["sizes"]["only"]["rates"]["flops"]
+    )

@@ -8,7 +8,7 @@ import torch
 
 from kernelrank import cuda
 
-BLOCK, BANDS = 256, 64
+BLOCK, BANDS = 128, 128
 
 
 @torch.library.custom_op("kernelrank::embedding", mutates_args=(), device_types="cuda")
@@ -17,9 +17,13 @@ def embedding(indices: torch.Tensor, table: torch.Tensor) -> torch.Tensor:
     out = table.new_empty((*indices.shape, dim))
     if out.numel():
         kernel = cuda.load("row_bands.cu", BLOCK=BLOCK, BANDS=BANDS).kernel()
-        aligned = table.contiguous() if table.data_ptr() % 16 == 0 else table.clone(memory_format=torch.contiguous_format)
+        aligned = (
+            table.contiguous() if table.data_ptr() % 16 == 0 else table.clone(memory_format=torch.contiguous_format)
+        )
         stream = torch.cuda.current_stream().cuda_stream
-        kernel(indices.contiguous(), aligned, out, tokens, vocab, dim, threads=(tokens, BANDS), block=BLOCK, stream=stream)
+        kernel(
+            indices.contiguous(), aligned, out, tokens, vocab, dim, threads=(tokens, BANDS), block=BLOCK, stream=stream
+        )
     return out
 
 

@@ -40,7 +40,7 @@ __global__ void
 #if CLUSTER > 1
 __cluster_dims__(CLUSTER, 1, 1)
 #endif
-__launch_bounds__(BLOCK) softmax(const float* __restrict__ x, float* __restrict__ out, int columns) {
+    __launch_bounds__(BLOCK) softmax(const float* __restrict__ x, float* __restrict__ out, int columns) {
 #if CLUSTER > 1
   __cluster_barrier_arrive_relaxed();
 #endif
@@ -52,8 +52,8 @@ __launch_bounds__(BLOCK) softmax(const float* __restrict__ x, float* __restrict_
   if (aligned) {
 #pragma unroll
     for (int q = 0, column = first; q < QUADS; ++q, column += BLOCK * 4)
-      reinterpret_cast<float4*>(values)[q] =
-          column < columns ? *reinterpret_cast<const float4*>(x + row + column) : float4{masked, masked, masked, masked};
+      reinterpret_cast<float4*>(values)[q] = column < columns ? *reinterpret_cast<const float4*>(x + row + column)
+                                                              : float4{masked, masked, masked, masked};
   } else {
 #pragma unroll
     for (int i = 0; i < ITEMS; ++i) {

@@ -31,5 +31,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         record_timelines(Path(scratch))
     config = HERE / "variants.yaml"
-    subprocess.run([sys.executable, "-m", "snakemake", "report", "-c", "4", "--config", f"variants={config}"], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "snakemake", "report", "-c", "4", "--config", f"variants={config}"], check=True
+    )
     subprocess.run([sys.executable, "-m", "kernelrank", "record", "--config", config], check=True)

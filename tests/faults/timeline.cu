@@ -16,18 +16,24 @@ __global__ void smooth(float* x, int n, int rounds) {
   }
 }
 
-void launch(float* x, int n, int rounds, cudaStream_t stream = 0) { smooth<<<n / BLOCK, BLOCK, 0, stream>>>(x, n, rounds); }
+void launch(float* x, int n, int rounds, cudaStream_t stream = 0) {
+  smooth<<<n / BLOCK, BLOCK, 0, stream>>>(x, n, rounds);
+}
 
 void launch_bound(float* x, float*, bool healthy) {
-  if (healthy) for (int step = 0; step < STEPS; ++step) launch(x, ELEMENTS, 100);
-  else for (int step = 0; step < 1000; ++step) launch(x, BLOCK, 1);
+  if (healthy)
+    for (int step = 0; step < STEPS; ++step) launch(x, ELEMENTS, 100);
+  else
+    for (int step = 0; step < 1000; ++step) launch(x, BLOCK, 1);
 }
 
 void blocking_copy(float* x, float* pinned, bool healthy) {
   for (int step = 0; step < STEPS; ++step) {
     launch(x, ELEMENTS, 100);
-    if (healthy) cudaMemcpyAsync(pinned + step, x, sizeof(float), cudaMemcpyDeviceToHost);
-    else cudaMemcpy(pinned + step, x, sizeof(float), cudaMemcpyDeviceToHost);
+    if (healthy)
+      cudaMemcpyAsync(pinned + step, x, sizeof(float), cudaMemcpyDeviceToHost);
+    else
+      cudaMemcpy(pinned + step, x, sizeof(float), cudaMemcpyDeviceToHost);
   }
 }
 
@@ -35,8 +41,10 @@ void blocking_copy(float* x, float* pinned, bool healthy) {
 void sync_in_loop(float* x, float* pinned, bool healthy) {
   for (int step = 0; step < STEPS; ++step) {
     launch(x, healthy ? ELEMENTS : ELEMENTS / 2, healthy ? 4000 : 150);
-    if (healthy) cudaMemcpy(pinned, x, sizeof(float), cudaMemcpyDeviceToHost);
-    else cudaDeviceSynchronize();
+    if (healthy)
+      cudaMemcpy(pinned, x, sizeof(float), cudaMemcpyDeviceToHost);
+    else
+      cudaDeviceSynchronize();
   }
 }
 
@@ -81,10 +89,15 @@ int main() {
   cudaMemset(x, 0, BYTES);
   launch(x, ELEMENTS, 1);
   cudaDeviceSynchronize();
-#define CASE(function) {#function, function}
-  const struct { const char* name; void (*run)(float*, float*, bool); } cases[] = {
-      CASE(launch_bound), CASE(blocking_copy), CASE(sync_in_loop), CASE(pageable_copy),
-      CASE(allocation_in_loop), CASE(small_grid), CASE(graph)};
+#define CASE(function)  \
+  {                     \
+    #function, function \
+  }
+  const struct {
+    const char* name;
+    void (*run)(float*, float*, bool);
+  } cases[] = {CASE(launch_bound),       CASE(blocking_copy), CASE(sync_in_loop), CASE(pageable_copy),
+               CASE(allocation_in_loop), CASE(small_grid),    CASE(graph)};
   for (const auto& each : cases) {
     for (bool healthy : {false, true}) {
       char name[64];

@@ -97,7 +97,7 @@ def _with_defaults(text: str, params: Values) -> str:
             [pair for pair in pairs if pair[0].arg not in params] for pairs in (positional, keywords)
         )
         signature.args, signature.defaults = [a for a, _ in positional], [d for _, d in positional if d is not None]
-        signature.kwonlyargs, signature.kw_defaults = [a for a, _ in keywords + moved], [d for _, d in keywords + moved]  # type: ignore[operator]
+        signature.kwonlyargs, signature.kw_defaults = [a for a, _ in keywords + moved], [d for _, d in keywords + moved]
         end = next(
             n for n in range(node.lineno, node.body[0].lineno) if lines[n - 1].partition("#")[0].rstrip().endswith(":")
         )

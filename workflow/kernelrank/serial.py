@@ -25,7 +25,7 @@ def plain(value: Any) -> Any:
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
-    return {name: plain(getattr(value, name)) for name in _field_types(type(value))}
+    return {name: plain(getattr(value, name)) for name in value.__dataclass_fields__}
 
 
 def dumps(value: Any, indent: int | None = None) -> str:

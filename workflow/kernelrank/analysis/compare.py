@@ -116,7 +116,7 @@ def _steps(old: VariantResult, new: VariantResult, speedups: bool) -> list[_Step
     pairs = [(size, old.sizes[size], new.sizes[size]) for size in new.sizes if size in old.sizes]
     steps = []
     for size, *results in [*pairs, (FINAL, old, new)]:
-        (before, old_bounds), (after, new_bounds) = (_figure(result, speedups) for result in results)  # type: ignore[arg-type]
+        (before, old_bounds), (after, new_bounds) = (_figure(result, speedups) for result in results)
         if before and after and before > 0 and after > 0:
             widths = [
                 math.log(high / low) / 2 for low, high in filter(None, (old_bounds, new_bounds)) if 0 < low <= high

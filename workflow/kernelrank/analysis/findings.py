@@ -171,8 +171,8 @@ def launch_bound(lane: LaneView) -> Finding | None:
     kernels = [Evidence("kernels", name) for name in lane.names(lane.op("name")[starved], None)]
     return Finding(
         "launch_bound",
-        f"{count:,} kernels run for {units.ns(run_ns / count)} on average, and the GPU idles {units.ns(idle_ns / count)} "
-        f"before each while the host launches it: {units.ns(idle_ns)} in all.",
+        f"{count:,} kernels run for {units.ns(run_ns / count)} on average, and the GPU idles "
+        f"{units.ns(idle_ns / count)} before each while the host launches it: {units.ns(idle_ns)} in all.",
         idle_ns,
         "Give each launch more work (batch or fuse), or replay the sequence as a CUDA graph.",
         evidence=kernels + lane.call_evidence(lane.op("call")[starved][:10_000]),
@@ -218,7 +218,8 @@ def pageable_copy(lane: LaneView) -> Finding | None:
     return Finding(
         "pageable_copy",
         f"Pageable memory slows {units.count(int(pageable.sum()), 'large transfer')}: {units.amount(size, 'B')} in "
-        f"{units.ns(spent_ns)} is {units.amount(size / spent_ns * 1e9, 'B/s')}, where {source} {units.amount(rate, 'B/s')}.",
+        f"{units.ns(spent_ns)} is {units.amount(size / spent_ns * 1e9, 'B/s')}, "
+        f"where {source} {units.amount(rate, 'B/s')}.",
         round(spent_ns - size / rate * 1e9),
         "Allocate the host buffers pinned (cudaMallocHost, pin_memory=True) and reuse them.",
         estimate=not pinned.any(),

@@ -77,7 +77,7 @@ def _bank_conflicts(counters: Counters) -> Found | None:
         return None
     return (
         "bank_conflicts",
-        f"spends {units.percent(conflicts / passes)} of its {passes:,.0f} passes through shared memory on bank conflicts.",
+        f"spends {units.percent(conflicts / passes)} of its passes through shared memory on bank conflicts.",
         min(conflicts / WAVEFRONTS_PER_NS / counters.duration_ns, conflicts / passes),
         "Pad each row of the shared array by one element, or swizzle its columns.",
     )
@@ -94,9 +94,10 @@ def spill_findings(kernels: list[KernelRow], resources: list[Resources], bytes_p
             findings.append(
                 Finding(
                     "register_spill",
-                    f"{units.short_name(row.name)} spills {spilled:,} bytes a thread beyond its {same[0].registers} registers.",
+                    f"{units.short_name(row.name)} spills {spilled:,} bytes a thread "
+                    f"beyond its {same[0].registers} registers.",
                     round(row.total_ns * cost_ns / (cost_ns + row.total_ns)),
-                    "Hold less in each thread (smaller tiles, more warps), or loosen __launch_bounds__ or -maxrregcount.",
+                    "Hold less in each thread, or loosen __launch_bounds__ or -maxrregcount.",
                     estimate=True,
                     evidence=[Evidence("kernels", row.name)],
                 )

@@ -35,9 +35,7 @@ def read_profile(paths: Sequence[Path], range_name: str | None = None, run: int 
             require_gpu_work(opened)
             return profile_of(opened if range_name is None else _narrowed(opened, range_name))
         if range_name is not None:
-            raise KernelrankError(
-                "holds totals only, which cannot be narrowed to a range. Give the .sqlite or .nsys-rep file."
-            )
+            raise KernelrankError("holds totals only, which cannot be narrowed to a range. Give the .sqlite file.")
         return _from_totals(opened)
     except KernelrankError as error:
         raise KernelrankError(f"{paths[0]}: {error}") from None
@@ -143,8 +141,9 @@ def _from_totals(profile: Profile) -> Profile:
             and 0 < copies_ns < row.total_ns / 2
         ):
             profile.notes.append(
-                f"{row.name} is {units.percent(row.share)} of the API time ({units.ns(row.total_ns)}), but the copies took "
-                f"{units.ns(copies_ns)} on the GPU. The rest is probably the host waiting for kernels; totals cannot prove it."
+                f"{row.name} is {units.percent(row.share)} of the API time ({units.ns(row.total_ns)}), "
+                f"but the copies took {units.ns(copies_ns)} on the GPU. "
+                "The rest is probably the host waiting for kernels; totals cannot prove it."
             )
     profile.warnings.append("Totals have no timeline, so idle time, overlap and most findings are unknown.")
     return profile

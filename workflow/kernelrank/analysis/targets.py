@@ -65,7 +65,7 @@ def evaluate(
     def unmeasured(reason: str) -> TargetResult:
         return TargetResult(label, target.bound.text, None, "not_measured", unit=unit, reason=reason)
 
-    values = []
+    values: list[Estimate] = []
     for each in (name, over) if relative else (name,):
         if each is None:
             return unmeasured("no variant is ranked")

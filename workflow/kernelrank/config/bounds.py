@@ -52,8 +52,8 @@ def parse_bound(text: str, metric: str, relative: bool) -> Bound:
         raise unreadable
     sign = SIGNS[side[1]] if side[1] else ">=" if metric in MORE_IS_BETTER else "<="
     value = amount(side[2], side[3])
-    limits = (value, None) if sign[0] == ">" else (None, value)
-    return Bound(f"{sign} {text[side.start(2) :]}", *limits, strict=len(sign) == 1, unit=_rate(side[3]))
+    least, most = (value, None) if sign[0] == ">" else (None, value)
+    return Bound(f"{sign} {text[side.start(2) :]}", least, most, strict=len(sign) == 1, unit=_rate(side[3]))
 
 
 def _spelling(unit: str) -> str:

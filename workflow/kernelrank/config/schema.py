@@ -211,5 +211,5 @@ def _model_at(keys: tuple[str | int, ...]) -> type[BaseModel]:
 
 def json_schema() -> dict[str, Any]:
     """For editors. It describes single keys; what depends on several is checked only on load."""
-    anchors = {"patternProperties": {r"^(x-|\.)": {}}}
+    anchors: dict[str, Any] = {"patternProperties": {r"^(x-|\.)": {}}}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | Configuration.model_json_schema() | anchors

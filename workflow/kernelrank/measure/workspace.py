@@ -84,7 +84,7 @@ class Workspace:
             guard_byte = OUTPUT_GUARD_BYTE if name in self._updated else NAN_BYTE
             self._provide(name, tensor.data.shape, tensor.dtype, guard_byte).set(tensor)
         for spec in case.outputs:
-            if spec.start in case.inputs:
+            if spec.start and spec.start in case.inputs:
                 self.buffers[spec.name] = self.buffers[spec.start]
             else:
                 self._provide(spec.name, tuple(spec.shape), dtypes.resolve(spec.dtype), OUTPUT_GUARD_BYTE)

@@ -54,7 +54,7 @@ class Database:
         """
         bounds = f"SELECT (SELECT min(rowid) FROM {table}), (SELECT max(rowid) FROM {table})"
         first, last = self.rows(bounds)[0] if table in self.tables else (None, None)
-        if first is None:
+        if first is None or last is None:
             return {name: np.empty(0, dtype) for name, (_, dtype) in wanted.items()}
         selected = ", ".join(f"CAST(group_concat({sql}) AS BLOB)" for sql, _ in wanted.values())
         step = max(CHUNK_ROWS, (last - first) // 100_000)

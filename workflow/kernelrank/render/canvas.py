@@ -92,7 +92,8 @@ def ticks(axis: Any, show: Callable[[float], str], log_span: float | None = None
 def to_svg(plot: Axes, prefix: str) -> str:
     """Ids get `prefix`, because all pictures share one page."""
     buffer = io.StringIO()
-    FigureCanvasSVG(plot.figure).print_svg(buffer, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))  # type: ignore[arg-type]
+    canvas: Any = FigureCanvasSVG(plot.figure)  # type: ignore[arg-type]
+    canvas.print_svg(buffer, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
     svg = buffer.getvalue()
 
     def tidy(tag: re.Match[str]) -> str:

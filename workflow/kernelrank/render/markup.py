@@ -5,7 +5,8 @@ import re
 ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 # An underscore inside a word is no emphasis. The others would start a mention, an emoji or a link on GitHub.
 SPECIAL = re.compile(
-    r"[\\`*\[\]|~$#<&]|(?<![^\W_])_|_(?![^\W_])|>(?![= ])|^(?:[-+=](?=[ =-]|$)|>)|(?<=^\d)[.)](?= )|@(?=\w)|:(?=//|\w+:)"
+    r"[\\`*\[\]|~$#<&]|(?<![^\W_])_|_(?![^\W_])|>(?![= ])"
+    r"|^(?:[-+=](?=[ =-]|$)|>)|(?<=^\d)[.)](?= )|@(?=\w)|:(?=//|\w+:)"
 )
 
 

@@ -115,7 +115,7 @@ def _counters(profile: Profile, owner: str, cited: set[str]) -> Table:
     }
     rows = [
         Row(
-            [name_cell(counters.kernel), *(figure(getattr(counters, name), show) for name, show in columns.values())],  # type: ignore[arg-type]
+            [name_cell(counters.kernel), *(figure(getattr(counters, name), show) for name, show in columns.values())],
             owner and anchor(owner, "counters", counters.kernel),
         )
         for counters in sorted(profile.counters, key=lambda counters: -counters.duration_ns)
@@ -143,7 +143,8 @@ def time_split(profile: Profile) -> list[str]:
     lanes = profile.lanes if profile.lanes and len(profile.lanes) > 1 else []
     splits = [(f"Process {lane.pid} on GPU {lane.device}", lane.split) for lane in lanes]
     for who, split in splits or ([("Elapsed", profile.split)] if profile.split and profile.split.elapsed_ns else []):
-        parts = f"{units.ns(split.kernel_ns)} kernels + {units.ns(split.copy_ns)} copies + {units.ns(split.idle_ns)} idle GPU"
+        times = {"kernels": split.kernel_ns, "copies": split.copy_ns, "idle GPU": split.idle_ns}
+        parts = " + ".join(f"{units.ns(time)} {what}" for what, time in times.items())
         lines.append(f"{who}: {units.ns(split.elapsed_ns)} = {parts}.")
     if (api := profile.api_split) and api.total_ns:
         lines.append(

@@ -52,7 +52,9 @@ class VariantView:
         for finding in profile.findings if profile else []:
             stake = "time unknown"
             if profile and finding.at_stake_ns is not None:
-                stake = f"{'an estimated ' if finding.estimate else ''}{units.ns(finding.at_stake_ns / profile.iterations)} a run"
+                stake = (
+                    "an estimated " * finding.estimate + f"{units.ns(finding.at_stake_ns / profile.iterations)} a run"
+                )
                 stake += f", {units.percent(finding.at_stake_ns / profile.split.elapsed_ns)}" if profile.split else ""
             links = [
                 (f"{e.table}: {units.short_name(e.row)}", evidence_anchor(self.anchor, e)) for e in finding.evidence
@@ -66,7 +68,7 @@ def _diff(study: StudyResult, before: VariantResult, after: VariantResult) -> li
     old, new = (study.sources.get(path, "").splitlines() for path in paths)
     if not old or not new or difflib.SequenceMatcher(None, old, new).ratio() < MIN_LIKENESS:
         return []
-    return list(difflib.unified_diff(old, new, *paths, lineterm=""))
+    return list(difflib.unified_diff(old, new, paths[0], paths[1], lineterm=""))
 
 
 class StudyView:

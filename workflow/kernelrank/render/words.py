@@ -129,8 +129,9 @@ def check(variant: VariantResult) -> str:
     if not variant.checked:
         return "unchecked: there is no reference to hold it against"
     error = "bit for bit" if not variant.error else f"largest error {variant.error:.2g}"
+    sizes = units.count(len(variant.checked_sizes), "size")
     sanitized = "; compute-sanitizer found nothing" if variant.sanitized else ""
-    return f"passed at {units.count(len(variant.checked_sizes), 'size')}, {error} (tolerance: {variant.tolerance}){sanitized}"
+    return f"passed at {sizes}, {error} (tolerance: {variant.tolerance}){sanitized}"
 
 
 def room_left(variant: VariantResult) -> list[str]:
@@ -155,6 +156,7 @@ def method(study: StudyResult) -> list[tuple[str, str]]:
         f"copy {units.amount(rate, 'B/s')}" if name == "bytes" else f"{name} {units.amount(rate, 'FLOP/s')}"
         for name, rate in study.ceilings.items()
     ]
+    memory = units.amount(machine.gpu_memory_bytes, "B") if machine.gpu_memory_bytes else None
     readings = []
     if state:
         pairs = [(state.sm_clock_mhz, "SM clock {:.0f} MHz"), (state.memory_clock_mhz, "memory clock {:.0f} MHz")]
@@ -174,7 +176,7 @@ def method(study: StudyResult) -> list[tuple[str, str]]:
         "GPU": ", ".join(
             filter(
                 None,
-                (machine.gpu, machine.arch, machine.gpu_memory_bytes and units.amount(machine.gpu_memory_bytes, "B")),
+                (machine.gpu, machine.arch, memory),
             )
         ),
         "Driver": f"{machine.driver}, for CUDA {machine.cuda}" if machine.driver else "",

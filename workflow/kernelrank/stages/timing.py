@@ -48,7 +48,7 @@ def _live(job: StudyJob, folder: Path) -> Timing:
         with watcher or contextlib.nullcontext():
             supervise(task, folder / "time.log")
         timing = serial.load(task.state, Timing)
-    timing.failures, timing.conditions = task.failures, watcher and watcher.conditions()
+    timing.failures, timing.conditions = task.failures, watcher.conditions() if watcher else None
     only_own = not any(job.study.variants[name].program for name in builds) and not task.failures
     if timing.conditions and timing.conditions.added_processes > 1 and only_own:
         timing.warnings.append("Another process began to use the GPU during the timing.")

@@ -1,0 +1,142 @@
+"""Whole batches through register-tiled implicit GEMM, replayed as a CUDA graph, with pinned, double-buffered input on a
+second stream. The two convolutions that follow an upsample run on the small image, at a quarter of the arithmetic.
+"""
+
+from collections.abc import Callable
+
+import cupy
+from kernels.autoencoder.cuda_model import Launches, Model, floats, on_host
+from kernels.autoencoder.cuda_model import collect as collect
+from kernels.autoencoder.cuda_model import reset as reset
+from kernels.autoencoder.network import LAYERS
+
+from kernelrank import cuda
+
+TILE, BANDS = 128, 8
+# Two blocks fit a multiprocessor. A product with fewer tiles than that has its sum split, down to this depth.
+RESIDENT_BLOCKS, MIN_DEPTH = 2 * cupy.cuda.Device().attributes["MultiProcessorCount"], 64
+
+
+class Product:
+    """A layer as a matrix product. After an upsample it has one tap, and a column for each tap of each output."""
+
+    def __init__(self, model: Model, index: int, batch: int) -> None:
+        layer, upsampled = LAYERS[index], LAYERS[index - 1].then == "upsample"
+        self.model, self.inputs, self.outputs = model, layer.inputs, layer.outputs
+        self.taps, self.side = (1, layer.side // 2) if upsampled else (9, layer.side)
+        self.columns = -(-9 * layer.outputs // TILE) * TILE if upsampled else layer.outputs
+        self.pixels = batch * self.side**2
+        (self.weights, self.bias), (self.of_weights, self.of_bias) = model.layers[index], model.gradients[index]
+        self._forwards, self._backwards = (floats(self.taps * self.inputs * self.columns) for _ in range(2))
+        self._packing = self.inputs, self.outputs, self.columns, self.taps
+        self.delta = cupy.zeros(self.pixels * self.columns, cupy.float32)
+
+    def _multiply(
+        self,
+        launches: Launches,
+        name: str,
+        left: cupy.ndarray,
+        right: cupy.ndarray,
+        shape: tuple[int, int, int],
+        split: bool,
+    ) -> tuple[cupy.ndarray, int]:
+        rows, columns, depth = shape
+        tiles = -(-rows // TILE), columns // TILE
+        splits = max(1, min(RESIDENT_BLOCKS // (tiles[0] * tiles[1]), depth // MIN_DEPTH)) if split else 1
+        slices = floats(splits * rows * columns)
+        layer = self.pixels, self.inputs, self.columns, self.taps, self.side
+        launches.append(self.model.launch(name, left, right, slices, *layer, grid=(*tiles, splits)))
+        return slices, splits
+
+    def forward(self, launches: Launches, x: cupy.ndarray) -> tuple[cupy.ndarray, int]:
+        packed = self._forwards, self._backwards
+        launches.append(
+            self.model.launch("pack_weights", self.weights, *packed, *self._packing, threads=packed[0].size)
+        )
+        shape = self.pixels, self.columns, self.taps * self.inputs
+        return self._multiply(launches, "conv_forward", x, self._forwards, shape, split=self.taps > 1)
+
+    def backward(self, launches: Launches, x: cupy.ndarray, split: bool = True) -> tuple[cupy.ndarray, int]:
+        """From `self.delta`: the weights' gradient, and then the input's, which is returned in slices."""
+        shape = self.taps * self.inputs, self.columns, self.pixels
+        slices = self._multiply(launches, "weight_gradient", x, self.delta, shape, split=True)
+        launches.append(
+            self.model.launch(
+                "weight_gradient_sum", *slices, self.of_weights, *self._packing, threads=self._forwards.size
+            )
+        )
+        shape = self.pixels, self.inputs, self.taps * self.columns
+        return self._multiply(launches, "input_gradient", self.delta, self._backwards, shape, split)
+
+
+class Batched(Model):
+    def __init__(self, images: cupy.ndarray) -> None:
+        super().__init__(cuda.load("batched.cu"))
+        self._host_images, self._batch = on_host(images, pinned=True), len(images)
+        self._incoming, self._images = [floats(images.size) for _ in range(2)], floats(images.size)
+        self._consumed = [cupy.cuda.Event(disable_timing=True) for _ in self._incoming]
+        self._arrived, self._copier = cupy.cuda.Event(disable_timing=True), cupy.cuda.Stream(non_blocking=True)
+        self._launches = self._plan()
+        with cupy.cuda.Stream(non_blocking=True) as recorder:
+            recorder.begin_capture()
+            self.clear()
+            for launch in self._launches:
+                launch()
+            self._graph = recorder.end_capture()
+
+    def _plan(self) -> Launches:
+        batch, images, launches = self._batch, self._images, Launches()
+        second, third, fourth, fifth = (Product(self, index, batch) for index in range(1, 5))
+
+        def add(name: str, *arguments: object, **geometry: object) -> None:
+            launches.append(self.launch(name, *arguments, **geometry))
+
+        def resampling(layer: Product) -> Callable[..., None]:
+            shape, threads = (layer.outputs, layer.columns, layer.side), (layer.outputs * layer.side**2, batch)
+            return lambda name, *arrays, last=(): add(name, *arrays, *shape, *last, threads=threads)
+
+        def bias_gradient(layer: Product, delta: cupy.ndarray) -> None:
+            add("bias_gradient", delta, delta.size, layer.outputs, layer.of_bias, grid=2 * RESIDENT_BLOCKS)
+
+        y1, y2, y3, y4, y5 = (floats(batch * count) for count in (256 * 256, 64 * 128, 64 * 128, 256 * 256, 3072))
+        corners1, corners2 = (cupy.empty(y.size, cupy.uint8) for y in (y1, y2))
+        delta4, delta5 = floats(y4.size), floats(y5.size)
+        add("conv_forward_first", images, *self.layers[0], y1, corners1, grid=batch * BANDS)
+        add("pool_forward", *second.forward(launches, y1), second.bias, y2, corners2, threads=y2.size)
+        add("relu_forward", *third.forward(launches, y2), third.bias, third.outputs, y3, threads=y3.size)
+        resampling(fourth)("upsample_forward", fourth.forward(launches, y3)[0], fourth.bias, y4, last=[True])
+        resampling(fifth)("upsample_forward", fifth.forward(launches, y4)[0], fifth.bias, y5, last=[False])
+        add("mse_loss", y5, images, delta5, 1 / y5.size, self.loss, threads=y5.size // 4)
+        add("bias_gradient_last", delta5, fifth.of_bias, threads=delta5.size, block=1024)
+        resampling(fifth)("upsample_backward", delta5, fifth.delta)
+        add("relu_backward", *fifth.backward(launches, y4), y4, delta4, threads=y4.size)
+        bias_gradient(fourth, delta4)
+        resampling(fourth)("upsample_backward", delta4, fourth.delta)
+        add("relu_backward", *fourth.backward(launches, y3), y3, third.delta, threads=y3.size)
+        bias_gradient(third, third.delta)
+        add("pool_backward", *third.backward(launches, y2), corners2, second.delta, threads=y2.size)
+        bias_gradient(second, second.delta)
+        upstream = second.backward(launches, y1, split=False)[0]
+        add("weight_gradient_first", images, upstream, corners1, *self.gradients[0], grid=batch * BANDS)
+        return launches + self.update(per_thread=4)
+
+    def step(self) -> None:
+        """This step uses the batch that it uploads. In a loop, the upload overlaps the step before it."""
+        incoming, consumed, main = self._incoming[0], self._consumed[0], cupy.cuda.get_current_stream()
+        self._copier.wait_event(consumed)
+        incoming.data.copy_from_host_async(self._host_images.ctypes.data, incoming.nbytes, self._copier)
+        self._arrived.record(self._copier)
+        main.wait_event(self._arrived)
+        self._images.data.copy_from_device_async(incoming.data, incoming.nbytes)
+        consumed.record(main)
+        self._graph.launch()
+        self._incoming.reverse()
+        self._consumed.reverse()
+
+
+def setup(images: cupy.ndarray) -> Batched:
+    return Batched(images)
+
+
+def run(state: Batched) -> None:
+    state.step()
