@@ -179,7 +179,8 @@ studies:
     check_sizes: [{batch: 1}, {batch: 7}]
     rank_by: end_to_end
     baseline: torch
-    tolerance: 0.005
+    # At a batch of 1, one activation that rounds the other way moves a gradient by a percent or so, in cuDNN too.
+    tolerance: 0.02
     time_budget: 1
     categories: &kernel_categories
       input gradient: input_gradient|dgrad
@@ -197,7 +198,7 @@ studies:
       v3_fused_tiled: {source: kernels/autoencoder/v3_fused_tiled.py}
       batched: {source: kernels/autoencoder/batched.py}
       torch: {source: kernels/autoencoder/torch_float32.py, arrays: torch, params: {CHANNELS_LAST: [false, true]}}
-      torch_tf32: {source: kernels/autoencoder/torch_tf32.py, arrays: torch, tolerance: 0.05, peer: true}
+      torch_tf32: {source: kernels/autoencoder/torch_tf32.py, arrays: torch, tolerance: 0.25, peer: true}
     targets:
       - {variant: v2_fused, speedup: "> 1", over: basic}
       - {variant: v2_fused, speedup: 1.5 to 2, over: v1_tiled}

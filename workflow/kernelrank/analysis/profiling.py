@@ -35,7 +35,7 @@ def read_profile(paths: Sequence[Path], range_name: str | None = None, run: int 
             require_gpu_work(opened)
             return profile_of(opened if range_name is None else _narrowed(opened, range_name))
         if range_name is not None:
-            raise KernelrankError("holds totals only, which cannot be narrowed to a range. Give the .sqlite file.")
+            raise KernelrankError("holds only totals, which cannot be narrowed to a range. Give the .sqlite.")
         return _from_totals(opened)
     except KernelrankError as error:
         raise KernelrankError(f"{paths[0]}: {error}") from None

@@ -151,7 +151,7 @@ def _records(table: TextTable, sizes: bool) -> list[Record]:
 
 
 def _merged(records: list[Record], clean: Any = str) -> list[Record]:
-    """Rows that have one name once it is cleaned become one row. Names that nsys cut short may differ, and stay apart."""
+    """Rows whose cleaned names are equal become one. Names that nsys cut short may differ, and stay apart."""
     groups = defaultdict(list)
     for index, record in enumerate(records):
         groups[clean(record["name"]), index if record["name"].endswith(("…", "...")) else None].append(record)

@@ -67,8 +67,8 @@ def _line_axes(names: list[str]) -> Axes:
 
 
 def _line(plot: Axes, study: StudyResult, name: str, x: Any, y: Any, **style: Any) -> Line2D:
-    own: dict[str, Any] = {"color": palette.colours(study)[name], "marker": palette.markers(study)[name]}
-    return plot.plot(x, y, **own | {"linewidth": 1.4, "markersize": 4.5} | style)[0]
+    style = {"marker": palette.markers(study)[name], "markersize": 4.5, **style}
+    return plot.plot(x, y, color=palette.colours(study)[name], linewidth=1.4, **style)[0]
 
 
 def _legend(plot: Axes, lines: dict[str, Line2D]) -> None:
