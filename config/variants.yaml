@@ -206,6 +206,8 @@ studies:
       - {variant: v2_fused, lines_of_code: "<= 1.2", over: v1_tiled}
       - {variant: v3_fused_tiled, speedup: "> 1", over: v1_tiled}
       - {variant: best, speedup: ">= 1.2", size: batch64}
+      # Eager torch can be limited by its host, so the same is asked of the GPU time alone.
+      - {variant: best, speedup: ">= 1.2", size: batch64, clock: cold}
 
   autoencoder_training:
     # For CIFAR-10, set `data` to the folder that holds data_batch_1.bin to data_batch_5.bin.

@@ -131,6 +131,9 @@ class TargetResult:
     interval: Interval | None = None
     unit: str = ""  # of `actual`: "x", "ms", "B", "share", "B/s", "FLOP/s", "items/s", or none
     reason: str = ""  # why it is not measured
+    variant: str | None = None
+    over: str | None = None
+    kind: str = ""  # the metric's key in the configuration
 
 
 @dataclass(frozen=True)

@@ -42,7 +42,7 @@ def between(study: StudyResult, first: str, second: str, size: str | None = None
     totals = [slow.median_ms * 1e6, fast.median_ms * 1e6]
     if not (slow.breakdown and fast.breakdown):
         on_cpu = [name for name in (slower, faster) if study.variants[name].on_cpu]
-        remark = f" {on_cpu[0]} runs on the CPU." if len(on_cpu) == 1 else ""
+        remark = " One runs on the CPU and the other on the GPU." if len(on_cpu) == 1 else ""
         return Gap(slower, faster, size, totals[0] - totals[1], [_row("whole run", *totals)], f"{lead}.{remark}")
     parts = slow.breakdown, fast.breakdown
     if study.rank_by not in CLOCKS:  # a printed metric covers some unknown part of the trace
@@ -60,6 +60,8 @@ def between(study: StudyResult, first: str, second: str, size: str | None = None
     if not tied and difference_ns > 0:
         clauses = _clauses(rows, difference_ns, parts[0].launches - parts[1].launches)
         causes = _causes(study.variants[slower], study.variants[faster], size)
+        # Where a kernel has its variant's name, the name would otherwise be said twice over.
+        clauses = [re.sub(rf"^{re.escape(slower)}(?= takes)", "its kernel", clause) for clause in clauses]
         sentence = " ".join([f"{lead}: {'; '.join(clauses)}.", *causes])
     return Gap(slower, faster, size, difference_ns, rows, sentence)
 
@@ -103,15 +105,12 @@ def _clauses(rows: list[GapRow], gap_ns: float, more_launches: float) -> list[st
     real = [row for row in rows if row.name != OVERHEAD and abs(row.difference_ns) >= MENTIONED_SHARE * gap_ns]
     losses = [row for row in real if row.difference_ns > 0]
     told = losses[: 1 if losses and losses[0].difference_ns >= 0.7 * gap_ns else 2]
-    told += [row for row in real if row.difference_ns < 0][-1:]
+    told += [row for row in real if row.difference_ns < 0 and row.name != IDLE][-1:]
     clauses = []
     for row in told:
         share = f"{units.percent(row.difference_ns / gap_ns)} of the gap"
         if row.name == IDLE:
-            change = "longer" if row.difference_ns > 0 else "less"
-            clause = f"the GPU idles {units.ns(abs(row.difference_ns))} {change}" + (
-                f" ({share})" if change == "longer" else ""
-            )
+            clause = f"the GPU idles {units.ns(row.difference_ns)} longer ({share})"
         elif row.difference_ns < 0:
             clause = f"it saves {units.ns(-row.difference_ns)} on {row.name.partition(AGAINST)[0]}"
         elif row.faster_ns:
@@ -124,7 +123,11 @@ def _clauses(rows: list[GapRow], gap_ns: float, more_launches: float) -> list[st
         clauses.append(clause)
     if launches := round(more_launches):
         word = "more" if launches > 0 else "fewer"
-        clauses.append(f"it launches {units.count(abs(launches), f'{word} kernel')}")
+        clause = f"it launches {units.count(abs(launches), f'{word} kernel')}"
+        idle = next((row for row in real if row.name == IDLE and row not in told), None)
+        if idle and idle.difference_ns * launches > 0:
+            clause += f", with {units.ns(abs(idle.difference_ns))} {'more' if launches > 0 else 'less'} idle GPU"
+        clauses.append(clause)
     return clauses or ["no single kernel accounts for it"]
 
 

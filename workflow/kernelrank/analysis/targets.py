@@ -63,7 +63,9 @@ def evaluate(
     label += f" ({target.clock.replace('_', ' ')})" if target.clock else ""
 
     def unmeasured(reason: str) -> TargetResult:
-        return TargetResult(label, target.bound.text, None, "not_measured", unit=unit, reason=reason)
+        return TargetResult(
+            label, target.bound.text, None, "not_measured", None, unit, reason, name, over, target.metric
+        )
 
     values: list[Estimate] = []
     for each in (name, over) if relative else (name,):
@@ -83,7 +85,9 @@ def evaluate(
     if status == "pass" and name == over and broken:  # a baseline that stands in for failed variants has beaten nothing
         return unmeasured("only the baseline is ranked")
     value_or_none = actual.value if math.isfinite(actual.value) else None
-    return TargetResult(label, target.bound.text, value_or_none, status, actual.interval(), unit)
+    return TargetResult(
+        label, target.bound.text, value_or_none, status, actual.interval(), unit, "", name, over, target.metric
+    )
 
 
 def _quantity(

@@ -15,6 +15,8 @@ Turn = Callable[[bool], float | None]
 
 # Turns a median absolute deviation into the 95% half-width of a median: 1.96 * 1.483 * 1.253.
 MAD_TO_HALF_WIDTH = 3.64
+# A variant gets a third turn beyond its budget unless one takes longer than this.
+SLOW_TURN_S = 5.0
 
 
 @dataclass(frozen=True)
@@ -34,11 +36,11 @@ class StoppingRule:
         return MAD_TO_HALF_WIDTH * spread / math.sqrt(len(medians)) <= self.precision * centre
 
     def is_last_affordable(self, turns: int, spent_s: float) -> bool:
-        """Whether the next turn is the last one within the budget. An interval needs two; three if they are cheap."""
+        """Whether the next turn is the last one within the budget. Two turns give an interval, but a very wide one."""
         if not turns:
             return False
         each_s = spent_s / turns
-        return spent_s + 2 * each_s > self.budget_s and (turns >= 2 or each_s > self.budget_s)
+        return spent_s + 2 * each_s > self.budget_s and (turns >= 2 or each_s > max(self.budget_s, SLOW_TURN_S))
 
 
 @dataclass

@@ -45,6 +45,11 @@ def label(text: str, most: int = MAX_LABEL) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
 
 
+def width_in(text: str) -> float:
+    """An estimate that errs on the wide side, since the browser chooses the font."""
+    return CHARACTER_IN * sum(1.05 if c.islower() and c.isascii() else 1.25 if c.isascii() else 1.8 for c in text)
+
+
 @contextmanager
 def styled() -> Iterator[None]:
     """The browser draws the text, so a glyph that matplotlib's own font lacks is no loss."""
@@ -68,7 +73,7 @@ def axes(
 def row_axes(names: list[str], right_in: float = 0.25, top_in: float = 0.1, most: int = MAX_LABEL) -> Axes:
     """One row for each name, from the top."""
     labels = [label(name, most) for name in names]
-    plot = axes(ROW_IN * len(names) + 0.1, 0.2 + CHARACTER_IN * max(map(len, labels)), right_in, top_in)
+    plot = axes(ROW_IN * len(names) + 0.1, 0.2 + max(map(width_in, labels)), right_in, top_in)
     plot.set_yticks([])
     plot.set_ylim(len(names) - 0.4, -0.6)
     for row, text in enumerate(labels):
@@ -80,7 +85,7 @@ def row_axes(names: list[str], right_in: float = 0.25, top_in: float = 0.1, most
 def ticks(axis: Any, show: Callable[[float], str], log_span: float | None = None) -> None:
     """`log_span` is the ratio of the ends of a logarithmic axis."""
     if log_span is None or log_span < 4:
-        axis.set_major_locator(MaxNLocator(5))
+        axis.set_major_locator(MaxNLocator(5, steps=(1, 2, 2.5, 5, 10)))
     else:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if log_span < 120 else (1,), numticks=7))
     axis.set_minor_locator(NullLocator())

@@ -59,9 +59,7 @@ def speedups(study: StudyResult) -> Axes | None:
 
 
 def _line_axes(names: list[str]) -> Axes:
-    plot = canvas.axes(
-        2.3, 0.9, right_in=0.55 + canvas.CHARACTER_IN * max(len(canvas.label(name, 20)) for name in names)
-    )
+    plot = canvas.axes(2.3, 0.9, right_in=0.55 + max(canvas.width_in(canvas.label(name, 20)) for name in names))
     plot.grid(axis="y")
     return plot
 
@@ -79,16 +77,16 @@ def _legend(plot: Axes, lines: dict[str, Line2D]) -> None:
         text.set_text(canvas.label(name, 20))
 
 
-def time_by_size(study: StudyResult) -> Axes | None:
-    shown = dict([(name, variant) for name, variant in study.in_rank_order() if variant.sizes][:MAX_LINES])
-    if len(study.sizes) < 2 or not shown:
+def time_by_size(study: StudyResult, by_variant: dict[str, dict[str, float]]) -> Axes | None:
+    times = dict([(name, own) for name, own in by_variant.items() if own][:MAX_LINES])
+    if len(study.sizes) < 2 or not times:
         return None
-    plot, order = _line_axes(list(shown)), list(study.sizes)
+    plot, order = _line_axes(list(times)), list(study.sizes)
     plot.set_yscale("log")
-    times = {name: [at.median_ms for at in variant.sizes.values()] for name, variant in shown.items()}
-    _legend(plot, {n: _line(plot, study, n, [order.index(size) for size in shown[n].sizes], times[n]) for n in shown})
+    _legend(plot, {n: _line(plot, study, n, [*map(order.index, own)], [*own.values()]) for n, own in times.items()})
     plot.set_xticks(range(len(order)), [canvas.label(size, 40 // len(order) + 2) for size in order])
-    canvas.ticks(plot.yaxis, units.ms, max(map(max, times.values())) / min(map(min, times.values())))
+    every = [time for own in times.values() for time in own.values()]
+    canvas.ticks(plot.yaxis, units.ms, max(every) / min(every))
     return plot
 
 
@@ -176,7 +174,7 @@ def sweep(study: StudyResult, name: str, variant: VariantResult) -> Axes:
             **style,
         )
     _legend(plot, lines)
-    canvas.ticks(plot.xaxis, "{:.0%}".format)
+    canvas.ticks(plot.xaxis, lambda share: f"{share * 100:.4g}%")
     plot.set_xlabel("speed, as a share of the best point's")
     return plot
 
@@ -197,18 +195,26 @@ def _plots(study: StudyResult) -> Iterator[tuple[str, str, str, Axes | None]]:
     size = words.headline_size(study)
     at = f" at {size}" if len(study.sizes) > 1 else ""
     yield "speedup", "Speedup", "Whiskers are 95% intervals.", speedups(study)
-    yield "sizes", "Time against size", "Medians, on a logarithmic axis.", time_by_size(study)
+    medians = {name: {s: each.median_ms for s, each in v.sizes.items()} for name, v in study.in_rank_order()}
+    yield "sizes", "Time against size", "Medians, on a logarithmic axis.", time_by_size(study, medians)
+    host_times = words.end_to_end_ms(study)
+    yield "crossover", "End to end against size", "Where the CPU and the GPU cross.", time_by_size(study, host_times)
     yield "spread", f"Spread of the samples{at}", "Bars hold half of the samples, and lines 90%.", spread(study)
-    yield "roofline", "Roofline", "The dark line is what this GPU was measured to do at best.", roofline(study)
+    yield "roofline", "Roofline", "The unmarked line is what this GPU was measured to do at best.", roofline(study)
     yield (
         "split",
         f"Kernels, copies and idle GPU{at}",
         "One run under nsys. Overlap is counted once.",
         split_chart(study, _at(study, size, MAX_ROWS)),
     )
-    for gap in study.gaps[:1]:
+    for index, gap in enumerate([*study.gaps[:1], *words.missed(study)[:2]]):
         title = f"Where {gap.slower} loses to {gap.faster}"
-        yield "gap", title, f"The bars sum to the difference of {units.ns(gap.difference_ns)}.", gap_chart(study, gap)
+        yield (
+            f"gap{index}",
+            title,
+            f"The bars sum to the difference of {units.ns(gap.difference_ns)}.",
+            gap_chart(study, gap),
+        )
     for index, name in enumerate(filter(None, (study.selected, study.rival))):
         caption = "NVTX ranges are the host's; the streams are the GPU's."
         yield f"timeline{index}", f"One iteration of {name}", caption, timeline_chart(study, name)

@@ -37,6 +37,10 @@ def _throughput(at: SizeResult | None) -> Cell:
     return figure(at.rates[kind] if at and kind else None, lambda rate: units.amount(rate, RATE_UNITS[kind]))
 
 
+def _roofline(at: SizeResult | None) -> Cell:
+    return figure(at and at.roofline, units.percent, detail=f"{at.bound}-bound" if at and at.bound else "")
+
+
 def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
     ranks = [variant.rank for variant in study.variants.values()]
     names, last = variant_cells(title, study), words.headline_size(study)
@@ -58,7 +62,7 @@ def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
             items = figure(
                 at and at.rates.get("items") if at and len(at.rates) > 1 else None, lambda r: units.amount(r, "items/s")
             )
-            cells += [_throughput(at), items, figure(at and at.roofline, units.percent, detail=(at and at.bound) or "")]
+            cells += [_throughput(at), items, _roofline(at)]
             cells += [figure(at and at.memory_bytes, size)]
         rows.append(Row(cells, style="selected" if name == study.selected else ""))
     extra = [] if brief else ["Throughput", "Items", "Roofline", "Memory"]
@@ -161,7 +165,7 @@ def measurements(variant: VariantResult) -> Table:
         cells += [figure(at.samples, whole_number), *(figure(at.clocks_ms.get(clock), units.ms) for clock in CLOCKS)]
         cells += [
             _throughput(at),
-            figure(at.roofline, units.percent, detail=at.bound or ""),
+            _roofline(at),
             figure(at.memory_bytes, size),
         ]
         cells += [figure(at.energy_j, words.energy), figure(at.power_w, "{:.0f} W".format)]
@@ -212,3 +216,14 @@ def work(study: StudyResult) -> Table:
         rows.append(Row(cells))
     header = ["Size", "Values", "Traffic", "Arithmetic", "FLOP per byte", "Items"]
     return without_empty_columns(Table(header, rows if any(study.sizes.values()) else [], sortable=False))
+
+
+def end_to_end(title: str, study: StudyResult) -> Table:
+    """Only the host's clock is fair between a CPU and a GPU."""
+    times, names = words.end_to_end_ms(study), variant_cells(title, study)
+    best = {size: min((own[size] for own in times.values() if size in own), default=None) for size in study.sizes}
+    rows = [
+        Row([names[name], *(figure(own.get(s), units.ms, style="best" if own.get(s) == best[s] else "") for s in best)])
+        for name, own in times.items()
+    ]
+    return Table(["Variant", *study.sizes], rows, note=words.crossover(study))

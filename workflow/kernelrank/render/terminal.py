@@ -49,7 +49,9 @@ def results(name: str, study: StudyResult) -> str:
         if variant.status != "ok"
     ]
     remarks = [*failures, *(f"Warning: {text}" for text in words.cautions(study)), *words.shared_notes(study)]
-    answer = "\n".join(filter(None, (words.headline(study), words.why(study))))
+    answer = "\n".join(
+        filter(None, (words.headline(study), words.why(study), *(g.sentence for g in words.missed(study))))
+    )
     ranking, verdicts = table(study_tables.ranking(name, study, brief=True)), table(study_tables.verdict(study))
     return _page([f"{name}: {words.origin(study)}", ranking, "\n".join(remarks), answer, verdicts])
 

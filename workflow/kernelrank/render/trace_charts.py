@@ -5,6 +5,7 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
 from kernelrank import units
+from kernelrank.analysis.gap import AGAINST
 from kernelrank.render import canvas, palette
 from kernelrank.render.canvas import INK
 from kernelrank.summary import Gap, SizeResult, StudyResult
@@ -43,7 +44,10 @@ def split_chart(study: StudyResult, results: dict[str, SizeResult]) -> Axes | No
 def gap_chart(study: StudyResult, gap: Gap) -> Axes | None:
     if len(gap.rows) < 2 or not any(row.difference_ns for row in gap.rows):
         return None
-    plot, colours = canvas.row_axes([row.name for row in gap.rows], right_in=0.85, most=30), palette.colours(study)
+    plot, colours = (
+        canvas.row_axes([row.name.partition(AGAINST)[0] for row in gap.rows], right_in=0.85, most=30),
+        palette.colours(study),
+    )
     differences = [row.difference_ns for row in gap.rows]
     plot.barh(
         range(len(differences)),

@@ -2,7 +2,7 @@
 
 from kernelrank import units
 from kernelrank.config.model import Values
-from kernelrank.summary import StudyResult, VariantResult
+from kernelrank.summary import Gap, StudyResult, VariantResult
 
 CLOCK_NAMES = {
     "cold": "GPU time with L2 flushed",
@@ -47,12 +47,17 @@ def origin(study: StudyResult) -> str:
 
 
 def headline(study: StudyResult) -> str:
-    """Who won, by how much, and how sure that is."""
+    claim, sure = claim_and_certainty(study)
+    return f"{claim} ({sure})." if sure else f"{claim}."
+
+
+def claim_and_certainty(study: StudyResult) -> tuple[str, str]:
+    """Who won and by how much, and how sure that is."""
     if study.selected is None:
-        return "No variant could be selected."
+        return "No variant could be selected", ""
     name, chosen = study.selected, study.variants[study.selected]
     if (rival := study.rival) is None:
-        return f"{name} is the only ranked variant, at {units.ms(chosen.final_ms)}."
+        return f"{name} is the only ranked variant, at {units.ms(chosen.final_ms)}", ""
     other = study.variants[rival]
     ratio = (other.final_ms or 0) / (chosen.final_ms or 1)
     bounds = chosen.speedup_interval if rival == study.baseline else None
@@ -69,7 +74,7 @@ def headline(study: StudyResult) -> str:
         text = f"{name} is {units.ratio(ratio)} faster than {rival}"
     else:
         text = f"{name} is selected, but loses to {rival}: it runs at {units.ratio(ratio)} its speed"
-    return f"{text} ({sure})." if sure else f"{text}."
+    return text, sure
 
 
 def company(study: StudyResult) -> list[str]:
@@ -78,7 +83,11 @@ def company(study: StudyResult) -> list[str]:
     others = {n: v.rank for n, v in study.in_rank_order() if rank and v.rank and n not in (study.selected, study.rival)}
     tied, ahead = [n for n in others if others[n] == rank], [n for n in others if others[n] < (rank or 0)]
     failed = [name for name, variant in study.variants.items() if variant.status != "ok"]
-    parts = (("It shares its rank with", tied), ("It loses to", ahead), ("Not ranked:", failed))
+    parts = (
+        (f"{study.selected} shares its rank with", tied),
+        (f"{study.selected} loses to", ahead),
+        ("Not ranked:", failed),
+    )
     return [f"{lead} {_some(names)}." for lead, names in parts if names]
 
 
@@ -89,6 +98,12 @@ def _some(names: list[str], most: int = 4) -> str:
 def why(study: StudyResult) -> str:
     pair = {study.selected, study.rival}
     return next((gap.sentence for gap in study.gaps if {gap.slower, gap.faster} == pair), "")
+
+
+def missed(study: StudyResult) -> list[Gap]:
+    """The gaps behind the speedup targets that failed, other than the selected variant's own."""
+    pairs = [{t.variant, t.over} for t in study.targets if t.kind == "speedup" and t.status == "fail"]
+    return [gap for gap in study.gaps if {gap.slower, gap.faster} in pairs and gap.sentence != why(study)]
 
 
 def cautions(study: StudyResult) -> list[str]:
@@ -196,3 +211,25 @@ def method(study: StudyResult) -> list[tuple[str, str]]:
         "While timing": ", ".join(readings),
     }
     return [(name, text) for name, text in facts.items() if text]
+
+
+def end_to_end_ms(study: StudyResult) -> dict[str, dict[str, float]]:
+    """By variant and size. Empty unless CPU and GPU variants meet in a study that is ranked on GPU time."""
+    times = {
+        name: {size: at.clocks_ms["end_to_end"] for size, at in variant.sizes.items() if "end_to_end" in at.clocks_ms}
+        for name, variant in study.in_rank_order()
+    }
+    mixed = len({study.variants[name].on_cpu for name, own in times.items() if own}) == 2
+    return {name: own for name, own in times.items() if own} if mixed and study.rank_by != "end_to_end" else {}
+
+
+def crossover(study: StudyResult) -> str:
+    times, winners = end_to_end_ms(study), dict[str, list[str]]()
+    for size in study.sizes:
+        present = [name for name, own in times.items() if size in own]
+        if len({study.variants[name].on_cpu for name in present}) == 2:
+            fastest = min(present, key=lambda name: times[name][size])
+            side = f"the {'CPU' if study.variants[fastest].on_cpu else 'GPU'} ({fastest})"
+            winners.setdefault(side, []).append(size)
+    wins = [f"{side} has the least median at {', '.join(sizes)}" for side, sizes in winners.items()]
+    return f"Host time from the call until the work is done: {'; '.join(wins)}." if wins else ""
