@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import cupy
 import numpy as np
+
 from kernels.sorted_map import on_gpu
 
 

@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import torch
+
 from kernels.sorted_map.in_torch import locate, signed
 from kernels.sorted_map.in_torch import setup as setup
 

@@ -3,14 +3,13 @@
 from types import SimpleNamespace
 
 import cupy
+
 from kernels.sorted_map import on_gpu
 from kernels.sorted_map.on_gpu import collect as collect
 from kernels.sorted_map.on_gpu import reset as reset
 
 
-def setup(
-    map_keys: cupy.ndarray, map_values: cupy.ndarray, keys: cupy.ndarray, values: cupy.ndarray, PINNED: bool
-) -> SimpleNamespace:
+def setup(map_keys: cupy.ndarray, map_values: cupy.ndarray, keys: cupy.ndarray, values: cupy.ndarray, PINNED: bool) -> SimpleNamespace:
     state = on_gpu.setup(map_keys, map_values, map_keys.size, keys.size)
     state.keys, state.values = on_gpu.on_host(keys, PINNED), on_gpu.on_host(values, PINNED)
     return state

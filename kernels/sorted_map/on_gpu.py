@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import cupy
 import cupyx
 import numpy as np
+
 from kernels.sorted_map.gpu_map import SortedMap
 
 
