@@ -17,7 +17,9 @@ from kernelrank.starter import create
 
 def run_s(folder: Path) -> float:
     start = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "snakemake", "--cores", "1", "report"], cwd=folder, check=True, capture_output=True)
+    subprocess.run(
+        [sys.executable, "-m", "snakemake", "--cores", "1", "report"], cwd=folder, check=True, capture_output=True
+    )
     return time.perf_counter() - start
 
 
@@ -30,11 +32,16 @@ def main(*counts: str) -> None:
             source = (folder / "kernels/saxpy/in_place.py").read_text()
             for index in range(count):
                 (folder / f"kernels/saxpy/v{index}.py").write_text(f"{source}# {index}\n")
-            variants = {f"v{index}": {"source": f"kernels/saxpy/v{index}.py", "arrays": "numpy"} for index in range(count)}
+            variants = {
+                f"v{index}": {"source": f"kernels/saxpy/v{index}.py", "arrays": "numpy"} for index in range(count)
+            }
             study = {"problem": "kernels/saxpy/problem.py", "sizes": {"only": {"n": 65536}}, "variants": variants}
             (folder / layout.CONFIG).write_text(json.dumps({"studies": {"many": study}}))
             first_s, idle_s = run_s(folder), statistics.median(run_s(folder) for _ in range(3))
-            print(f"| {count} | {first_s:.0f} | {idle_s:.1f} | {(folder / layout.REPORT).stat().st_size / 1e3:.0f} |", flush=True)
+            print(
+                f"| {count} | {first_s:.0f} | {idle_s:.1f} | {(folder / layout.REPORT).stat().st_size / 1e3:.0f} |",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

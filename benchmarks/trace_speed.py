@@ -46,16 +46,37 @@ def synthesise(template: Path, path: Path, kernels: int) -> None:
         own |= {"start": begin, "end": f"{begin} + {length}"}
         columns = [str(own.get(row[1], f'"{row[1]}"')) for row in database.execute(f"PRAGMA table_info({table})")]
         steps = f"steps(i) AS (SELECT 0 UNION ALL SELECT i + {every} FROM steps WHERE i + {every} < {kernels})"
-        database.execute(f"WITH RECURSIVE {steps} INSERT INTO {table} SELECT {', '.join(columns)} FROM steps, one_{table}")
+        database.execute(
+            f"WITH RECURSIVE {steps} INSERT INTO {table} SELECT {', '.join(columns)} FROM steps, one_{table}"
+        )
 
     name = f"{FIRST_ID + 2} + i % 50"
-    add(KERNELS, 1, 5000, "2000 + i * 7919 % 9000", correlationId="2 * i + 1", demangledName=name, shortName=name, streamId="7 + i % 2")
+    add(
+        KERNELS,
+        1,
+        5000,
+        "2000 + i * 7919 % 9000",
+        correlationId="2 * i + 1",
+        demangledName=name,
+        shortName=name,
+        streamId="7 + i % 2",
+    )
     add(CALLS, 1, 100, "3000 + i % 900", correlationId="2 * i + 1", nameId=FIRST_ID, globalTid=thread)
     add(CALLS, 100, 4200, "2000", correlationId="2 * i + 2", nameId=FIRST_ID + 1, globalTid=thread)
     add(COPIES, 100, 8000, "1500", correlationId="2 * i + 2", bytes=4096)
     for depth, every in enumerate((1000, 100, 10)):
         text = f"'level {depth} ' || (i / {every} % 7)"
-        add(RANGES, every, depth, str(every * PERIOD_NS - 9 - 2 * depth), eventType=59, text=text, textId="NULL", globalTid=thread, domainId=0)
+        add(
+            RANGES,
+            every,
+            depth,
+            str(every * PERIOD_NS - 9 - 2 * depth),
+            eventType=59,
+            text=text,
+            textId="NULL",
+            globalTid=thread,
+            domainId=0,
+        )
     database.commit()
     database.close()
 

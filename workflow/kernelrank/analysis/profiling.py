@@ -58,8 +58,8 @@ def _narrowed(trace: Trace, name: str) -> Trace:
     narrowed = trace.within(chosen)
     if len(trace.threads) > 1 and (elsewhere := len(trace.within(chosen, any_thread=True).ops) - len(narrowed.ops)):
         narrowed.warnings.append(
-            f"Other threads launched {units.count(elsewhere, 'operation')} while the range was open, which are left out. "
-            "PyTorch, for one, runs its backward pass on a thread of its own."
+            f"Other threads launched {units.count(elsewhere, 'operation')} while the range was open, "
+            "which are left out. PyTorch, for one, runs its backward pass on a thread of its own."
         )
     return narrowed
 

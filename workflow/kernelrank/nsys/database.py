@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from kernelrank import files
 from kernelrank.errors import KernelrankError
@@ -15,6 +16,7 @@ from kernelrank.errors import KernelrankError
 MAGIC = b"SQLite format 3\0"
 CHUNK_ROWS = 1 << 16
 MAX_THREADS = 4
+MIN_ROW_BYTES = 4
 
 
 class Database:
@@ -26,6 +28,7 @@ class Database:
         expected, actual = pages * (65536 if page_bytes == 1 else page_bytes), path.stat().st_size
         if len(header) < 100 or (actual < expected and header[24:28] == header[92:96]):
             raise KernelrankError(f"{path}: is truncated, at {actual:,} bytes. Copy or export it again.")
+        self._bytes = actual
         self.tables = {name for (name,) in self.rows("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
     def rows(self, query: str) -> list[Any]:
@@ -66,6 +69,19 @@ class Database:
                 np.fromstring(text or b"", np.int64, sep=",").astype(dtype, copy=False) for text, (_, dtype) in texts
             ]
 
+        # Filled in place: at ten million rows, a second copy costs seconds in fresh pages alone.
+        room, filled = min(last - first + 1, self._bytes // MIN_ROW_BYTES), 0
+        columns = {name: np.empty(room, dtype) for name, (_, dtype) in wanted.items()}
         with ThreadPoolExecutor(min(MAX_THREADS, os.cpu_count() or 1)) as pool:
-            chunks = list(pool.map(read, range(first, last + 1, step)))
-        return {name: np.concatenate([chunk.pop(0) for chunk in chunks]) for name in wanted}
+            for chunk in pool.map(read, range(first, last + 1, step)):
+                for column, values in zip(columns.values(), chunk, strict=True):
+                    column[filled : filled + len(values)] = values
+                filled += len(chunk[0])
+        return {name: column[:filled] for name, column in columns.items()}
+
+    def texts(self, table: str, column: str, where: str) -> tuple[Any, list[str]]:
+        """A text column as an index into its distinct values. NULL is the empty text."""
+        query = f"SELECT group_concat(hex({column})), count(*) FROM (SELECT {column} FROM {table} WHERE {where} ORDER BY rowid)"
+        joined, count = self.rows(query)[0]
+        index, distinct = pd.factorize(np.array((joined or "").split(",")[:count], object))
+        return index, [bytes.fromhex(text).decode(errors="replace") for text in distinct]

@@ -200,14 +200,15 @@ def _read_ranges(database: Database, names: _Names, last: int) -> dict[str, Any]
         return ranges
     inline = ranges["name"] < 0
     ranges["name"][~inline] = names.of_ids(ranges["name"][~inline])
-    texts = database.rows(f"SELECT text FROM {RANGES} WHERE {is_range} AND {text_id} < 0 ORDER BY rowid")
-    ranges["name"][inline] = [names.code(str(text or "[unnamed]")) for (text,) in texts]
+    which, texts = database.texts(RANGES, "text", f"{is_range} AND {text_id} < 0")
+    ranges["name"][inline] = np.array([names.code(text or "[unnamed]") for text in texts], np.int64)[which]
     declared = database.rows(
         f"SELECT {thread} >> 24, {domain_id}, text, {text_id} FROM {RANGES} WHERE eventType = {DOMAIN_TYPE}"
     )
     strings = names.strings([row[3] for row in declared])
     domains = {(process, number): text or strings.get(key) for process, number, text, key in declared}
-    index, pairs = pd.factorize(pd.MultiIndex.from_arrays([ranges["thread"] >> 24, ranges["domain"]]))
+    index, keys = pd.factorize(ranges["thread"] >> 24 << 24 | ranges["domain"] & 0xFFFFFF)
+    pairs = [(key >> 24, key & 0xFFFFFF) for key in keys.tolist()]
     codes = [names.code(domains.get(pair) or f"domain {pair[1]}") if pair[1] else -1 for pair in pairs]
     return ranges | {"domain": np.array(codes)[index]}
 

@@ -1,0 +1,40 @@
+"""What can be checked of the autoencoder studies with no GPU."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from kernels.autoencoder import network, problem
+from support import ROOT
+
+
+def test_the_reference_gradient_is_the_slope_of_its_loss():
+    rng = np.random.default_rng(0)
+    inputs = problem.inputs(rng, np, batch=1)
+    images, parameters = inputs["images"], inputs["parameters"].astype(np.float64)
+    assert parameters.size == 751_875
+    reference, step = problem.reference(np, images, parameters), 1e-8
+    for number in range(1, 6):
+        direction = np.zeros_like(parameters)
+        weights, bias = network.split(direction)[number - 1]
+        weights[...], bias[...] = rng.standard_normal(weights.shape), rng.standard_normal(bias.shape)
+        ahead, behind = (problem.reference(np, images, parameters + sign * step * direction)["loss"][0] for sign in (1, -1))
+        slope = (reference[f"weights{number}"] * weights).sum() + (reference[f"bias{number}"] * bias).sum()
+        assert (ahead - behind) / (2 * step) == pytest.approx(slope, rel=1e-3)
+
+
+def test_the_trainer_refuses_missing_and_truncated_data(nvcc, tmp_path):
+    folder = ROOT / "kernels/autoencoder_training"
+    subprocess.run([nvcc, "-std=c++17", folder / "train_v1_tiled.cu", "-o", tmp_path / "trainer"], check=True)
+
+    def complaint():
+        command = [sys.executable, folder / "with_data.py", tmp_path / "trainer", tmp_path, "1", "50", tmp_path / "out"]
+        done = subprocess.run(command, capture_output=True, text=True)
+        assert done.returncode == 1
+        return done.stderr
+
+    assert "data_batch_1.bin: is missing" in complaint()
+    (tmp_path / "data_batch_1.bin").write_bytes(bytes(3073 * 9))
+    assert "data_batch_1.bin: is truncated, at 27657 bytes" in complaint()

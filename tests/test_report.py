@@ -1,0 +1,209 @@
+"""The pages, made from the shipped recordings and from a study with awkward names."""
+
+import csv
+import io
+import json
+import lzma
+import re
+import shutil
+import subprocess
+import sys
+import xml.etree.ElementTree
+
+import pytest
+from markdown_it import MarkdownIt
+
+from kernelrank import api, recording, serial, sources
+from kernelrank.config.load import load_studies
+from kernelrank.errors import KernelrankError
+from kernelrank.recorder import scrubber
+from kernelrank.summary import load_summary
+from support import DOUBLING, NO_GPU, ROOT, Project, kernelrank, sleeper
+
+NAME = "<b>x</b>|=1+1 커널"
+FORMULA = "=cmd() $a$ _b_ [c](d)"
+
+
+@pytest.fixture(scope="module")
+def shipped(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("shipped")).copy("config", "kernels")
+    project.output = project.run(env=NO_GPU, cores=2)
+    return project
+
+
+@pytest.fixture(scope="module")
+def awkward(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("awkward"))
+    broken = '"""</pre><script>alert(1)</script> ```"""\ndef run():\n    raise ValueError("<img src=x> | ```")'
+    project.write({"problem.py": DOUBLING, "a.py": sleeper(0.01), "b.py": sleeper(0.001), "c.py": broken})
+    variants = {name: {"source": f"{file}.py", "arrays": "numpy"} for name, file in ((FORMULA, "a"), (NAME, "b"), ("broken", "c"))}
+    study = {"problem": "problem.py", "sizes": {NAME: {"n": 9}, "big": {"n": 99}}, "time_budget": 0.1, "variants": variants}
+    project.configure(**{NAME: study}).run(env=NO_GPU)
+    return project
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    path = shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("no Chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+def visit(browser, project, **options):
+    page, trouble = browser.new_page(**options), []
+    url = (project.folder / "results/report.html").as_uri()
+    page.on("console", lambda message: trouble.append(message.text))
+    page.on("pageerror", lambda error: trouble.append(str(error)))
+    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: request.url == url or trouble.append(request.url))
+    page.goto(url)
+    return page, trouble
+
+
+def test_every_shipped_variant_is_ok_profiled_and_said_to_be_recorded(shipped):
+    for name, study in shipped.summary()["studies"].items():
+        assert study["origin"] == "recorded"
+        assert f"{name}: recorded on {study['machine']['gpu']}" in shipped.output
+        for variant in study["variants"].values():
+            assert variant["status"] == "ok"
+            assert variant["on_cpu"] or variant["profile"]["kernels"]
+        for gap in study["gaps"]:
+            assert sum(row["difference_ns"] for row in gap["rows"]) == pytest.approx(gap["difference_ns"], abs=0.01)
+    assert (shipped.folder / "results/report.html").stat().st_size < 3e6
+
+
+def test_set_up_and_cache_flushes_stay_out_of_a_variants_tables(shipped):
+    profile = shipped.summary()["studies"]["embedding"]["variants"]["coalesced_1d"]["profile"]
+    assert [(row["name"][:12], row["count"]) for row in profile["kernels"]] == [("coalesced_1d", profile["iterations"])]
+    assert profile["memory"] == []
+    assert "coalesced_1d(" in shipped.read("results/embedding/variants/coalesced_1d/current/kernels.csv")
+
+
+def test_the_studies_are_explained_unprompted(shipped):
+    studies = shipped.summary()["studies"]
+
+    def sentence(study, slower, faster):
+        return next(g["sentence"] for g in studies[study]["gaps"] if (g["slower"], g["faster"]) == (slower, faster))
+
+    assert "9.0 sectors per request" in sentence("embedding", "strided_2d", "coalesced_1d")
+    assert ": merge_single_thread takes" in sentence("map_put", "single_thread", "merge_path")
+    assert ": conv forward takes" in sentence("autoencoder", "v2_fused", "v1_tiled")
+    assert "v2_fused is 1.17× slower than v1_tiled" in shipped.read("results/report_short.md")
+    assert "the CPU (btree) has the least median at tiny" in shipped.read("results/logs/map_put_log.md")
+
+
+def test_the_page_works_in_a_browser(browser, shipped):
+    page, trouble = visit(browser, shipped)
+    table = page.locator(".ranking").first
+    table.locator("th", has_text="Final").click()
+    table.locator("th", has_text="Final").click()
+    assert table.locator("tbody a").first.inner_text() == "strided_2d"
+    link = page.locator(".evidence a").first
+    row = page.locator(link.get_attribute("href"))
+    assert not row.is_visible()
+    link.click()
+    assert row.is_visible()
+    ids = page.eval_on_selector_all("[id]", "nodes => nodes.map(node => node.id)")
+    targets = page.eval_on_selector_all("a", "nodes => nodes.map(node => node.getAttribute('href'))")
+    assert len(ids) == len(set(ids)) and {target[1:] for target in targets} <= set(ids)
+    assert page.locator("table").last.locator("th").all_inner_texts() == ["Metric", "Target", "Actual", "Status"]
+    assert trouble == []
+
+
+def test_the_page_fits_a_phone(browser, shipped):
+    page, _ = visit(browser, shipped, viewport={"width": 360, "height": 700}, color_scheme="dark")
+    page.evaluate("document.querySelectorAll('details').forEach(node => node.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_names_stay_text_in_the_page_and_its_charts(browser, awkward):
+    page, trouble = visit(browser, awkward)
+    assert page.locator(".ranking tbody a").all_inner_texts() == [NAME, FORMULA, "broken"]
+    assert {NAME, FORMULA} <= set(page.locator("svg text").all_text_contents())
+    assert "<img src=x>" in page.locator(".failure").inner_text()
+    assert (trouble, page.locator("img").count(), page.locator("script").count()) == ([], 0, 1)
+
+
+def test_names_stay_text_in_markdown_and_csv(awkward):
+    pages = [awkward.folder / "results/report.md", awkward.folder / "results/report_short.md", *awkward.folder.glob("results/logs/*")]
+    for page in pages:
+        html = MarkdownIt().enable("table").render(page.read_text())
+        assert "<td>&lt;b&gt;x&lt;/b&gt;|=1+1 커널 (selected, CPU)</td>" in html and f"<td>{FORMULA} (" in html
+        assert not re.search("<b>|<script|<img src=x", html)
+    for picture in re.findall(r"\]\((.*\.svg)\)", pages[0].read_text()):
+        assert xml.etree.ElementTree.parse(awkward.folder / "results" / picture).getroot().tag.endswith("svg")
+    rows = csv.DictReader(io.StringIO((awkward.folder / "results/ranking.csv").read_text(encoding="utf-8-sig")))
+    assert [row["variant"] for row in rows] == [NAME, f"'{FORMULA}", "broken"]
+
+
+def test_a_users_template_is_used_and_its_mistakes_are_located(awkward, project):
+    summary = awkward.folder / "results/summary.json"
+    project.write({"report/report.html": '{% extends "kernelrank/report.html" %}{% block header %}Our team{% endblock %}'})
+    assert kernelrank("render", summary, "-o", "out", cwd=project.folder).returncode == 0
+    assert "Our team" in project.read("out/report.html") and "Final verdict" in project.read("out/report.html")
+    failed = kernelrank("render", summary, "-o", "out", cwd=project.write({"report/log.md": "\n\n{{ nope.x }}"}).folder)
+    assert (failed.returncode, failed.stderr.startswith("kernelrank: report/log.md:1: ")) == (2, True)
+
+
+def test_summaries_of_several_gpus_stand_side_by_side(shipped, tmp_path):
+    summary = load_summary(shipped.folder / "results/summary.json")
+    summary.studies = {"softmax": summary.studies["softmax"]}
+    serial.save(tmp_path / "a.json", summary)
+    (tmp_path / "b.json").write_text((tmp_path / "a.json").read_text().replace("NVIDIA H100 80GB HBM3", "another"))
+    assert kernelrank("render", "a.json", "b.json", "-o", "both", cwd=tmp_path).returncode == 0
+    assert list(load_summary(tmp_path / "both/summary.json").studies) == ["softmax on NVIDIA H100 80GB HBM3", "softmax on another"]
+
+
+def test_export_writes_the_source_with_its_winning_params(shipped):
+    variants = shipped.summary()["studies"]["softmax"]["variants"]
+    assert kernelrank("export", "softmax", cwd=shipped.folder).returncode == 0
+    source, best = shipped.read("results/softmax/export/v4_optimized.py"), variants["v4_optimized"]["sizes"]["large"]["params"]
+    compile(source, "exported", "exec")
+    assert f"*, BLOCK_SIZE: int={best['BLOCK_SIZE']}, num_warps: int={best['num_warps']})" in source
+    assert json.loads(shipped.read("results/softmax/export/params.json"))["sizes"]["large"]["params"] == best
+    assert kernelrank("export", "softmax", "--variant", "cuda_cluster", "-o", "out", cwd=shipped.folder).returncode == 0
+    assert "#define CLUSTER 8" in shipped.read("out/cuda_cluster.cu")
+    assert "would be overwritten" in kernelrank("export", "softmax", "-o", "kernels/softmax", cwd=shipped.folder).stderr
+
+
+def test_tritons_registers_appear_as_nvrtcs_do(shipped):
+    variants = shipped.summary()["studies"]["softmax"]["variants"]
+    assert all(point["resources"][0]["registers"] for name in ("v4_optimized", "cuda_cluster") for point in variants[name]["points"])
+
+
+def test_the_python_api_gives_data_frames(shipped):
+    summary = shipped.folder / "results/summary.json"
+    assert api.ranking(summary).query("study == 'embedding' and baseline")["variant"].tolist() == ["torch"]
+    assert api.times(summary).query("variant == 'vec4'")["size"].tolist() == ["small", "medium", "large"]
+    assert "HtoD" in api.profile("map_put", "pinned", summary).memory["operation"].tolist()
+    assert api.explain("embedding", "vec4", "coalesced_1d", "small", summary).slower == "coalesced_1d"
+    with pytest.raises(KernelrankError, match="Did you mean 'vec4'"):
+        api.explain("embedding", "vec", "torch", summary=summary)
+
+
+def test_the_documented_python_example_runs(shipped):
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/commands.md").read_text(), re.DOTALL)
+    done = subprocess.run([sys.executable, "-c", example], cwd=shipped.folder, capture_output=True, text=True, check=True)
+    assert "slower than" in done.stdout
+
+
+def test_an_edited_variant_is_not_passed_off_as_recorded(project):
+    project.copy("tests/faults").write({"config/variants.yaml": project.read("tests/faults/variants.yaml").replace("90000", "80000")})
+    variants = project.judge().variants
+    assert (variants["low_occupancy"].status, variants["low_occupancy"].sizes, variants["twin"].status) == ("not_measured", {}, "ok")
+
+
+def test_recordings_are_current_small_and_say_nothing_of_their_host(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    for study in load_studies().values():
+        keys = {name: sources.variant_key(study, variant) for name, variant in study.variants.items()}
+        assert recording.manifest(study.recording).keys == keys
+        packed = [path.read_bytes() for path in (ROOT / study.recording).rglob("*.xz")]
+        assert sum(map(len, packed)) < 1e6
+        assert not re.search(rb"/(tmp|home|root|opt|usr|work)/|PATH=|GPU-[0-9a-f]{8}", b"".join(map(lzma.decompress, packed)))
+
+
+def test_scrubbing_removes_folders_and_keeps_the_rest():
+    assert scrubber()("/home/someone/src/k.py:3: a / b failed, 2 GB/s") == "k.py:3: a / b failed, 2 GB/s"
