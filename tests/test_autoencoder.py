@@ -20,7 +20,9 @@ def test_the_reference_gradient_is_the_slope_of_its_loss():
         direction = np.zeros_like(parameters)
         weights, bias = network.split(direction)[number - 1]
         weights[...], bias[...] = rng.standard_normal(weights.shape), rng.standard_normal(bias.shape)
-        ahead, behind = (problem.reference(np, images, parameters + sign * step * direction)["loss"][0] for sign in (1, -1))
+        ahead, behind = (
+            problem.reference(np, images, parameters + sign * step * direction)["loss"][0] for sign in (1, -1)
+        )
         slope = (reference[f"weights{number}"] * weights).sum() + (reference[f"bias{number}"] * bias).sum()
         assert (ahead - behind) / (2 * step) == pytest.approx(slope, rel=1e-3)
 

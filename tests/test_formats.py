@@ -54,7 +54,11 @@ def test_a_history_even_with_a_damaged_line(tmp_path):
 
 @pytest.mark.parametrize(
     ("name", "read"),
-    [("summary.json", load_summary), ("history.jsonl", history.read), (recording.MANIFEST, lambda path: recording.manifest(path.parent))],
+    [
+        ("summary.json", load_summary),
+        ("history.jsonl", history.read),
+        (recording.MANIFEST, lambda path: recording.manifest(path.parent)),
+    ],
 )
 def test_a_newer_format_is_refused(tmp_path, name, read):
     (tmp_path / name).write_text('{"format": 99}')

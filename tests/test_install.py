@@ -9,7 +9,9 @@ import pytest
 
 from support import NO_GPU, ROOT
 
-pytestmark = pytest.mark.skipif(not os.getenv("KERNELRANK_TEST_INSTALL"), reason="needs a package index; set KERNELRANK_TEST_INSTALL=1")
+pytestmark = pytest.mark.skipif(
+    not os.getenv("KERNELRANK_TEST_INSTALL"), reason="needs a package index; set KERNELRANK_TEST_INSTALL=1"
+)
 
 
 def test_from_a_wheel_and_from_git(tmp_path):

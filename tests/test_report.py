@@ -36,8 +36,16 @@ def awkward(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("awkward"))
     broken = '"""</pre><script>alert(1)</script> ```"""\ndef run():\n    raise ValueError("<img src=x> | ```")'
     project.write({"problem.py": DOUBLING, "a.py": sleeper(0.01), "b.py": sleeper(0.001), "c.py": broken})
-    variants = {name: {"source": f"{file}.py", "arrays": "numpy"} for name, file in ((FORMULA, "a"), (NAME, "b"), ("broken", "c"))}
-    study = {"problem": "problem.py", "sizes": {NAME: {"n": 9}, "big": {"n": 99}}, "time_budget": 0.1, "variants": variants}
+    variants = {
+        name: {"source": f"{file}.py", "arrays": "numpy"}
+        for name, file in ((FORMULA, "a"), (NAME, "b"), ("broken", "c"))
+    }
+    study = {
+        "problem": "problem.py",
+        "sizes": {NAME: {"n": 9}, "big": {"n": 99}},
+        "time_budget": 0.1,
+        "variants": variants,
+    }
     project.configure(**{NAME: study}).run(env=NO_GPU)
     return project
 
@@ -127,7 +135,11 @@ def test_names_stay_text_in_the_page_and_its_charts(browser, awkward):
 
 
 def test_names_stay_text_in_markdown_and_csv(awkward):
-    pages = [awkward.folder / "results/report.md", awkward.folder / "results/report_short.md", *awkward.folder.glob("results/logs/*")]
+    pages = [
+        awkward.folder / "results/report.md",
+        awkward.folder / "results/report_short.md",
+        *awkward.folder.glob("results/logs/*"),
+    ]
     for page in pages:
         html = MarkdownIt().enable("table").render(page.read_text())
         assert "<td>&lt;b&gt;x&lt;/b&gt;|=1+1 커널 (selected, CPU)</td>" in html and f"<td>{FORMULA} (" in html
@@ -140,7 +152,9 @@ def test_names_stay_text_in_markdown_and_csv(awkward):
 
 def test_a_users_template_is_used_and_its_mistakes_are_located(awkward, project):
     summary = awkward.folder / "results/summary.json"
-    project.write({"report/report.html": '{% extends "kernelrank/report.html" %}{% block header %}Our team{% endblock %}'})
+    project.write(
+        {"report/report.html": '{% extends "kernelrank/report.html" %}{% block header %}Our team{% endblock %}'}
+    )
     assert kernelrank("render", summary, "-o", "out", cwd=project.folder).returncode == 0
     assert "Our team" in project.read("out/report.html") and "Final verdict" in project.read("out/report.html")
     failed = kernelrank("render", summary, "-o", "out", cwd=project.write({"report/log.md": "\n\n{{ nope.x }}"}).folder)
@@ -153,13 +167,19 @@ def test_summaries_of_several_gpus_stand_side_by_side(shipped, tmp_path):
     serial.save(tmp_path / "a.json", summary)
     (tmp_path / "b.json").write_text((tmp_path / "a.json").read_text().replace("NVIDIA H100 80GB HBM3", "another"))
     assert kernelrank("render", "a.json", "b.json", "-o", "both", cwd=tmp_path).returncode == 0
-    assert list(load_summary(tmp_path / "both/summary.json").studies) == ["softmax on NVIDIA H100 80GB HBM3", "softmax on another"]
+    assert list(load_summary(tmp_path / "both/summary.json").studies) == [
+        "softmax on NVIDIA H100 80GB HBM3",
+        "softmax on another",
+    ]
 
 
 def test_export_writes_the_source_with_its_winning_params(shipped):
     variants = shipped.summary()["studies"]["softmax"]["variants"]
     assert kernelrank("export", "softmax", cwd=shipped.folder).returncode == 0
-    source, best = shipped.read("results/softmax/export/v4_optimized.py"), variants["v4_optimized"]["sizes"]["large"]["params"]
+    source, best = (
+        shipped.read("results/softmax/export/v4_optimized.py"),
+        variants["v4_optimized"]["sizes"]["large"]["params"],
+    )
     compile(source, "exported", "exec")
     assert f"*, BLOCK_SIZE: int={best['BLOCK_SIZE']}, num_warps: int={best['num_warps']})" in source
     assert json.loads(shipped.read("results/softmax/export/params.json"))["sizes"]["large"]["params"] == best
@@ -170,7 +190,11 @@ def test_export_writes_the_source_with_its_winning_params(shipped):
 
 def test_tritons_registers_appear_as_nvrtcs_do(shipped):
     variants = shipped.summary()["studies"]["softmax"]["variants"]
-    assert all(point["resources"][0]["registers"] for name in ("v4_optimized", "cuda_cluster") for point in variants[name]["points"])
+    assert all(
+        point["resources"][0]["registers"]
+        for name in ("v4_optimized", "cuda_cluster")
+        for point in variants[name]["points"]
+    )
 
 
 def test_the_python_api_gives_data_frames(shipped):
@@ -185,14 +209,22 @@ def test_the_python_api_gives_data_frames(shipped):
 
 def test_the_documented_python_example_runs(shipped):
     (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/commands.md").read_text(), re.DOTALL)
-    done = subprocess.run([sys.executable, "-c", example], cwd=shipped.folder, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        [sys.executable, "-c", example], cwd=shipped.folder, capture_output=True, text=True, check=True
+    )
     assert "slower than" in done.stdout
 
 
 def test_an_edited_variant_is_not_passed_off_as_recorded(project):
-    project.copy("tests/faults").write({"config/variants.yaml": project.read("tests/faults/variants.yaml").replace("90000", "80000")})
+    project.copy("tests/faults").write(
+        {"config/variants.yaml": project.read("tests/faults/variants.yaml").replace("90000", "80000")}
+    )
     variants = project.judge().variants
-    assert (variants["low_occupancy"].status, variants["low_occupancy"].sizes, variants["twin"].status) == ("not_measured", {}, "ok")
+    assert (variants["low_occupancy"].status, variants["low_occupancy"].sizes, variants["twin"].status) == (
+        "not_measured",
+        {},
+        "ok",
+    )
 
 
 def test_recordings_are_current_small_and_say_nothing_of_their_host(monkeypatch):
@@ -202,7 +234,9 @@ def test_recordings_are_current_small_and_say_nothing_of_their_host(monkeypatch)
         assert recording.manifest(study.recording).keys == keys
         packed = [path.read_bytes() for path in (ROOT / study.recording).rglob("*.xz")]
         assert sum(map(len, packed)) < 1e6
-        assert not re.search(rb"/(tmp|home|root|opt|usr|work)/|PATH=|GPU-[0-9a-f]{8}", b"".join(map(lzma.decompress, packed)))
+        assert not re.search(
+            rb"/(tmp|home|root|opt|usr|work)/|PATH=|GPU-[0-9a-f]{8}", b"".join(map(lzma.decompress, packed))
+        )
 
 
 def test_scrubbing_removes_folders_and_keeps_the_rest():

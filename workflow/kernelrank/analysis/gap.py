@@ -132,13 +132,13 @@ def _clauses(rows: list[GapRow], gap_ns: float, more_launches: float) -> list[st
 
 
 def _causes(slower: VariantResult, faster: VariantResult, size: str) -> list[str]:
-    """What the counters add, where they were taken at this size."""
+    """What findings and counters add, where they are of this size."""
     if not (slower.profile and faster.profile and slower.profile_size == faster.profile_size == size):
         return []
     shared = {finding.kind for finding in faster.profile.findings}
-    inside_kernels = [f for f in slower.profile.findings if f.estimate and f.kind not in shared]
-    if inside_kernels:
-        return [inside_kernels[0].message]
+    if own := next((finding for finding in slower.profile.findings if finding.kind not in shared), None):
+        counted = any(item.table == "counters" for item in own.evidence)
+        return [own.message if counted else f"See its finding {own.kind}."]
     slow, fast = (sum(c.dram_read_bytes or 0 for c in profile.counters) for profile in (slower.profile, faster.profile))
     if fast and slow >= NOTABLE_RATIO * fast:
         return [f"It reads {units.amount(slow, 'B')} from memory, against {units.amount(fast, 'B')}."]

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from kernelrank import units
 from kernelrank.analysis import findings, kernel_findings, roofline
 from kernelrank.analysis.standings import Standings
 from kernelrank.config.model import CLOCKS, Variant
@@ -14,6 +15,8 @@ from kernelrank.summary import Breakdown, Description, PointResult, SizeResult, 
 HIDDEN_KERNELS = "kernels inside graph launches"
 # A host that needs this many times the GPU's time is the limit in real use.
 HOST_BOUND = 2.0
+# Beyond this, an end-to-end rank says as much about the host as about the variant.
+HOST_LIMITED = 1.5
 # Below this, the synchronisation that ends an end-to-end sample explains the difference.
 HOST_BOUND_FLOOR_MS = 0.025
 
@@ -160,6 +163,13 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
     if slow_host and study.rank_by in CLOCKS[:2]:
         notes.append(
             f"At {', '.join(slow_host)}, the call takes the host longer than the GPU: see the end-to-end clock."
+        )
+    size, at = next(reversed(result.sizes.items()))
+    gpu_ms = at.clocks_ms.get("cold")
+    if gpu_ms and study.rank_by == "end_to_end" and at.median_ms > HOST_LIMITED * gpu_ms + HOST_BOUND_FLOOR_MS:
+        remarks = result.warnings if variant.name == study.baseline else notes
+        remarks.append(
+            f"This host limits it: at {size} the GPU needs {units.ms(gpu_ms)} of its {units.ms(at.median_ms)}."
         )
     gpu = standings.gpu_of(variant.name)
     if not standings.is_comparable(variant.name):

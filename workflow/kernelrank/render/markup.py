@@ -5,7 +5,7 @@ import re
 ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 # An underscore inside a word is no emphasis. The others would start a mention, an emoji or a link on GitHub.
 SPECIAL = re.compile(
-    r"[\\`*\[\]|~$#<&]|(?<![^\W_])_|_(?![^\W_])|>(?![= ])"
+    r"[\\`*\[\]|~$#&]|<(?![= ])|(?<![^\W_])_|_(?![^\W_])|>(?![= ])"
     r"|^(?:[-+=](?=[ =-]|$)|>)|(?<=^\d)[.)](?= )|@(?=\w)|:(?=//|\w+:)"
 )
 
@@ -17,6 +17,11 @@ def md(text: object) -> str:
         return ENTITIES.get(match[0]) or ("@&#8203;" if match[0] == "@" else "\\" + match[0])
 
     return SPECIAL.sub(escape, " ".join(str(text).split()))
+
+
+def md_cell(text: str) -> str:
+    """In a cell nothing starts a block, so a target such as ">= 2" needs no escape."""
+    return md(f"x {text}")[2:]
 
 
 def fenced(text: str, language: str = "") -> str:

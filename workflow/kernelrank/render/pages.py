@@ -70,6 +70,7 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters |= {
         "md": markup.md,
+        "md_cell": markup.md_cell,
         "fenced": markup.fenced,
         "language": markup.language,
         "settings": words.settings,

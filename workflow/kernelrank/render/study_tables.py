@@ -41,6 +41,16 @@ def _roofline(at: SizeResult | None) -> Cell:
     return figure(at and at.roofline, units.percent, detail=f"{at.bound}-bound" if at and at.bound else "")
 
 
+def _program_cells(at: SizeResult | None, rank_by: str) -> list[Cell]:
+    printed, state = at.metrics.get(rank_by) if at else None, at.conditions if at else None
+    use, power = (state.utilisation, state.power_w) if state else (None, None)
+    return [
+        figure(printed[-1] if printed else None, units.number),
+        figure(use, units.percent),
+        figure(power, "{:.0f} W".format),
+    ]
+
+
 def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
     ranks = [variant.rank for variant in study.variants.values()]
     names, last = variant_cells(title, study), words.headline_size(study)
@@ -63,9 +73,9 @@ def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
                 at and at.rates.get("items") if at and len(at.rates) > 1 else None, lambda r: units.amount(r, "items/s")
             )
             cells += [_throughput(at), items, _roofline(at)]
-            cells += [figure(at and at.memory_bytes, size)]
+            cells += [figure(at and at.memory_bytes, size), *_program_cells(at, study.rank_by)]
         rows.append(Row(cells, style="selected" if name == study.selected else ""))
-    extra = [] if brief else ["Throughput", "Items", "Roofline", "Memory"]
+    extra = [] if brief else ["Throughput", "Items", "Roofline", "Memory", study.rank_by, "GPU use", "Power"]
     table = Table(
         ["Variant", *sizes, "Final", "Speedup", "95% interval", "Rank", *extra],
         rows,
@@ -76,7 +86,7 @@ def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
 
 def actual(target: TargetResult) -> Cell:
     def show(value: float) -> str:
-        known = {"x": units.ratio, "ms": units.ms, "share": units.percent}
+        known = {"x": units.ratio, "ms": units.ms, "share": "{:.1%}".format}
         if target.unit in known:
             return known[target.unit](value)
         return (
@@ -90,6 +100,8 @@ def actual(target: TargetResult) -> Cell:
     detail = target.reason
     if target.interval and target.interval[0] < target.interval[1]:
         detail = units.interval(target.interval) if target.unit == "x" else " to ".join(map(show, target.interval))
+        ends = detail.replace("–", " to ").split(" to ")
+        detail = detail if ends[0] != ends[-1] else ""
     return figure(target.actual, show, detail)
 
 
@@ -157,7 +169,7 @@ def measurements(variant: VariantResult) -> Table:
         "End to end",
         "Throughput",
     ]
-    header += ["Roofline", "Memory", "Energy", "Power", "GPU use", "Under nsys", *metrics]
+    header += ["Roofline", "Memory", "Energy", "Power", "GPU use", "Profiler overhead", *metrics]
     rows = []
     for name, at in variant.sizes.items():
         bounds = Cell(" to ".join(map(units.ms, at.interval_ms)) if at.interval_ms else "–", style="number")

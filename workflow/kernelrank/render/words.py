@@ -125,7 +125,7 @@ def clock(study: StudyResult) -> str:
     return (
         "the GPU's busy time"
         if study.origin == "imported"
-        else CLOCK_NAMES.get(study.rank_by, f"the printed {study.rank_by}")
+        else CLOCK_NAMES.get(study.rank_by, f"the printed {study.rank_by}, as a time (a rate as the time for one)")
     )
 
 

@@ -48,7 +48,7 @@ def describe(variant: Variant, key: str) -> Description:
 
 
 def _entry(variant: Variant) -> dict[str, str]:
-    entry = {name: ", ".join(dict.fromkeys(str(point[name]) for point in variant.points)) for name in variant.points[0]}
+    entry = {name: _choices(variant, name) for name in variant.points[0]}
     several = len(variant.launches) > 1
     entry |= {
         f"launch {index}" if several else "launch": _launch(launch) for index, launch in enumerate(variant.launches, 1)
@@ -62,6 +62,11 @@ def _entry(variant: Variant) -> dict[str, str]:
         "range": variant.trace.range or "" if variant.trace else "",
     }
     return {name: text for name, text in entry.items() if text}
+
+
+def _choices(variant: Variant, param: str) -> str:
+    values = {point[param] for point in variant.points}
+    return ", ".join(map(str, sorted(values, key=lambda value: (isinstance(value, str), value))))
 
 
 def _launch(launch: Launch) -> str:

@@ -1,0 +1,64 @@
+"""The real SLURM plugin, with stand-ins for SLURM's commands and for the node's NVML. No daemon runs."""
+
+import json
+import os
+import sys
+
+import pytest
+
+SBATCH = """
+    import json, os, subprocess, sys
+    with open("sbatch.jsonl", "a+") as log:
+        print(json.dumps(sys.argv[1:]), file=log)
+        log.seek(0)
+        number = len(log.readlines())
+    wrapped = [word.partition("=")[2] for word in sys.argv if word.startswith("--wrap=")]
+    on_node = {"SLURM_JOB_ID": str(number), "SLURM_CPUS_ON_NODE": "1", "CUDA_VISIBLE_DEVICES": "0"}
+    on_node["PYTHONPATH"] = os.pathsep.join([os.path.abspath("node"), os.getenv("PYTHONPATH", "")])
+    with open("node.log", "a") as log:
+        subprocess.run(wrapped[0] if wrapped else sys.stdin.read(), shell=True, env=os.environ | on_node, stdout=log, stderr=log)
+    print(number)
+"""
+SRUN = """
+    import os, sys
+    words = sys.argv[1:]
+    start = next(index for index, word in enumerate(words) if os.path.isabs(word))
+    os.execv(words[start], words[start:])
+"""
+SACCT = """
+    import os, sys
+    if any("State" in word for word in sys.argv) and os.path.exists("sbatch.jsonl"):
+        for number, _ in enumerate(open("sbatch.jsonl"), 1):
+            print(f"{number}|COMPLETED")
+"""
+NVML = """
+    class NVMLError(Exception): pass
+    ANSWERS = {"nvmlInit": None, "nvmlDeviceGetCount": 1, "nvmlDeviceGetHandleByIndex": 0, "nvmlDeviceGetUUID": "GPU-mock",
+               "nvmlDeviceGetName": "mock", "nvmlSystemGetCudaDriverVersion": 13000, "nvmlSystemGetDriverVersion": "1",
+               "nvmlDeviceGetCudaComputeCapability": (9, 0)}
+    def __getattr__(name):
+        if not name.lower().startswith("nvml"):
+            raise AttributeError(name)
+        def query(*arguments):
+            if name not in ANSWERS:
+                raise NVMLError
+            return ANSWERS[name]
+        return query
+"""
+
+
+def test_only_the_rules_that_run_a_variant_ask_for_a_gpu(project):
+    pytest.importorskip("snakemake_executor_plugin_slurm")
+    project.write({"node/pynvml.py": NVML}).configure(s={"time_budget": 0.1, "variants": {"v": {"command": "true", "gpu": True}}})
+    commands = {"sbatch": SBATCH, "srun": SRUN, "sacct": SACCT, **dict.fromkeys(("sinfo", "squeue", "scontrol", "scancel"), "")}
+    for name, text in commands.items():
+        project.write({f"bin/{name}": text}).write({f"bin/{name}": f"#!{sys.executable}\n{project.read(f'bin/{name}')}"})
+        (project.folder / "bin" / name).chmod(0o755)
+    env = {"PATH": f"{project.folder / 'bin'}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "", "KERNELRANK_NSYS": ""}
+    quick = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1", "--slurm-no-account"]
+    project.run("--profile", "profiles/slurm", *quick, env=env | {"KERNELRANK_LOCKS": str(project.folder)})
+    lines = [json.loads(line) for line in project.read("sbatch.jsonl").splitlines()]
+    rules = {line[line.index("--comment") + 1].split("_")[1]: "--gpus=1" in line for line in lines}
+    assert rules == dict.fromkeys(("probe", "check", "time", "profile"), True) | dict.fromkeys(("build", "parse", "judge", "render"), False)
+    study = project.summary()["studies"]["s"]
+    assert (study["origin"], study["machine"]["gpu"], study["variants"]["v"]["status"]) == ("measured", "mock", "ok")
