@@ -5,8 +5,8 @@ import sys
 
 import numpy as np
 import pytest
-
 from kernels.autoencoder import network, problem
+
 from support import ROOT
 
 

@@ -56,7 +56,11 @@ def test_a_compile_error_says_what_is_wrong(tmp_path, text, kernel, words):
         compiled(tmp_path, tmp_path / "k.cu", kernel)
 
 
-@pytest.mark.parametrize("source", sorted([*ROOT.glob("kernels/sorted_map/*.cu"), *ROOT.glob("kernels/autoencoder/*.cu")]), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "source",
+    sorted([*ROOT.glob("kernels/sorted_map/*.cu"), *ROOT.glob("kernels/autoencoder/*.cu")]),
+    ids=lambda path: path.name,
+)
 def test_the_kernels_that_python_variants_load_compile(tmp_path, source):
     unit = Unit(str(source), {}, [], "sm_90")
     kernels = compile_kernels(unit, list(unit.declarations.kernels), tmp_path / "out.cubin")

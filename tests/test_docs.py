@@ -42,5 +42,7 @@ def test_links_and_commands(page):
         if heading:
             titles = re.findall(r"^#+ (.+)", linked.read_text(), re.MULTILINE)
             assert heading in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
-    for line in re.findall(r"^kernelrank ([^#&\n]+)", "\n".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)), re.MULTILINE):
+    for line in re.findall(
+        r"^kernelrank ([^#&\n]+)", "\n".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)), re.MULTILINE
+    ):
         assert cli.parser().parse_args(line.split()).handler

@@ -49,16 +49,33 @@ NVML = """
 
 def test_only_the_rules_that_run_a_variant_ask_for_a_gpu(project):
     pytest.importorskip("snakemake_executor_plugin_slurm")
-    project.write({"node/pynvml.py": NVML}).configure(s={"time_budget": 0.1, "variants": {"v": {"command": "true", "gpu": True}}})
-    commands = {"sbatch": SBATCH, "srun": SRUN, "sacct": SACCT, **dict.fromkeys(("sinfo", "squeue", "scontrol", "scancel"), "")}
+    project.write({"node/pynvml.py": NVML}).configure(
+        s={"time_budget": 0.1, "variants": {"v": {"command": "true", "gpu": True}}}
+    )
+    commands = {
+        "sbatch": SBATCH,
+        "srun": SRUN,
+        "sacct": SACCT,
+        **dict.fromkeys(("sinfo", "squeue", "scontrol", "scancel"), ""),
+    }
     for name, text in commands.items():
-        project.write({f"bin/{name}": text}).write({f"bin/{name}": f"#!{sys.executable}\n{project.read(f'bin/{name}')}"})
+        project.write({f"bin/{name}": text}).write(
+            {f"bin/{name}": f"#!{sys.executable}\n{project.read(f'bin/{name}')}"}
+        )
         (project.folder / "bin" / name).chmod(0o755)
     env = {"PATH": f"{project.folder / 'bin'}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "", "KERNELRANK_NSYS": ""}
-    quick = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1", "--slurm-no-account"]
+    quick = [
+        "--slurm-init-seconds-before-status-checks",
+        "1",
+        "--seconds-between-status-checks",
+        "1",
+        "--slurm-no-account",
+    ]
     project.run("--profile", "profiles/slurm", *quick, env=env | {"KERNELRANK_LOCKS": str(project.folder)})
     lines = [json.loads(line) for line in project.read("sbatch.jsonl").splitlines()]
     rules = {line[line.index("--comment") + 1].split("_")[1]: "--gpus=1" in line for line in lines}
-    assert rules == dict.fromkeys(("probe", "check", "time", "profile"), True) | dict.fromkeys(("build", "parse", "judge", "render"), False)
+    assert rules == dict.fromkeys(("probe", "check", "time", "profile"), True) | dict.fromkeys(
+        ("build", "parse", "judge", "render"), False
+    )
     study = project.summary()["studies"]["s"]
     assert (study["origin"], study["machine"]["gpu"], study["variants"]["v"]["status"]) == ("measured", "mock", "ok")

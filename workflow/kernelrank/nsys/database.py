@@ -81,7 +81,7 @@ class Database:
 
     def texts(self, table: str, column: str, where: str) -> tuple[Any, list[str]]:
         """A text column as an index into its distinct values. NULL is the empty text."""
-        query = f"SELECT group_concat(hex({column})), count(*) FROM (SELECT {column} FROM {table} WHERE {where} ORDER BY rowid)"
-        joined, count = self.rows(query)[0]
+        ordered = f"SELECT {column} FROM {table} WHERE {where} ORDER BY rowid"
+        joined, count = self.rows(f"SELECT group_concat(hex({column})), count(*) FROM ({ordered})")[0]
         index, distinct = pd.factorize(np.array((joined or "").split(",")[:count], object))
         return index, [bytes.fromhex(text).decode(errors="replace") for text in distinct]
