@@ -184,10 +184,11 @@ studies:
     time_budget: 1
     categories: &kernel_categories
       input gradient: input_gradient|dgrad
-      weight gradient: weight_gradient|bias_gradient|wgrad
+      # cuDNN's Winograd weight gradient multiplies through cuBLAS, and torch sums the bias gradient itself.
+      weight gradient: weight_gradient|bias_gradient|[wW]grad|xmma_gemm_.*cublas|sum_functor
       conv forward: conv_forward|fprop|convolve
       pool and upsample: pool|upsample
-      activation: relu|add_bias|clamp_min|threshold
+      activation: relu|add_bias|CUDAFunctor_add|clamp|threshold
       loss: mse
       update: sgd_update|gradient_norm|pack_weights|multi_tensor
     variants:
@@ -210,6 +211,9 @@ studies:
       - {variant: best, speedup: ">= 1.2", size: batch64, clock: cold}
 
   autoencoder_training:
+    description: >-
+      Whole training runs of the autoencoder, as standalone programs. The data named photograph_crops is 1,000 crops
+      of one photograph from matplotlib's sample data, and is not CIFAR-10.
     # For CIFAR-10, set `data` to the folder that holds data_batch_1.bin to data_batch_5.bin.
     sizes:
       photograph crops: {data: photograph_crops, epochs: 3, batch: 50}

@@ -102,6 +102,19 @@ def test_the_studies_are_explained_unprompted(shipped):
     assert "the CPU (btree) has the least median at tiny" in shipped.read("results/logs/map_put_log.md")
 
 
+def test_cudnns_kernels_fall_into_the_autoencoders_categories(shipped):
+    gap = shipped.summary()["studies"]["autoencoder"]["gaps"][0]
+    torch_ns = {row["name"]: row["slower_ns"] for row in gap["rows"]}
+    assert gap["slower"] == "torch"
+    assert torch_ns["other kernels"] < 0.2 * torch_ns["weight gradient"]
+
+
+def test_the_training_study_names_its_data_and_admits_a_cut_timeline(shipped):
+    section = shipped.read("results/report.md").partition("\n## autoencoder_training")[2].replace("\\", "")
+    for text in ("1,000 crops of one photograph", "data=photograph_crops", "Only 240 of its kernels"):
+        assert text in section
+
+
 def test_the_page_works_in_a_browser(browser, shipped):
     page, trouble = visit(browser, shipped)
     table = page.locator(".ranking").first

@@ -60,7 +60,15 @@ def interval(bounds: tuple[float, float] | None) -> str:
 def percent(share: float | None) -> str:
     if share is None:
         return MISSING
-    return f"{share:.0%}" if abs(share) >= 0.1 else f"{share:.1%}"
+    return (f"{share:.0%}" if abs(share) >= 0.1 else f"{share:z.1%}").replace("-", "−")
+
+
+def spread(value: float, bounds: tuple[float, float] | None) -> str:
+    """An interval by its farther end, since both ends of a tight one would read the same."""
+    if bounds is None or not value:
+        return MISSING
+    share = max(abs(bound / value - 1) for bound in bounds)
+    return f"±{share:.2%}" if share < 0.01 else f"±{percent(share)}"
 
 
 def count(value: int, noun: str, plural: str = "") -> str:

@@ -246,10 +246,11 @@ def small_grid(lane: LaneView) -> Finding | None:
     unused = durations * (1 - blocks[rows] / available)
     names = lane.names(codes, unused)
     worst = codes == lane.trace.names.index(names[0])
+    others = "" if worst.all() else f" Other small grids run alone for {units.ns(int(durations[~worst].sum()))}."
     return Finding(
         "small_grid",
         f"{units.short_name(names[0])} runs alone for {units.ns(int(durations[worst].sum()))} with "
-        f"{units.count(int(np.median(blocks[rows][worst])), 'block')} on a GPU of {available} multiprocessors.",
+        f"{units.count(int(np.median(blocks[rows][worst])), 'block')} on a GPU of {available} multiprocessors.{others}",
         round(unused.sum()),
         "Split the work over more blocks, batch several inputs into one launch, or overlap it on another stream.",
         evidence=[Evidence("kernels", name) for name in names],

@@ -69,6 +69,7 @@ def _study(name: str, entry: StudyEntry, place: Place) -> Study:
             for target in _targets(item, variants, sizes, metrics, place / "targets" / index)
         ],
         categories=entry.categories,
+        description=entry.description.strip(),
     )
 
 

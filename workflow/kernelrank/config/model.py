@@ -174,6 +174,7 @@ class Study:
     recording: str
     targets: list[Target] = field(default_factory=list)
     categories: dict[str, str] = field(default_factory=dict)
+    description: str = ""
 
     def by_size(self, names: list[str]) -> list[str]:
         """Size names from the smallest to the largest, by the product of their numbers."""

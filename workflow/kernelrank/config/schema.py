@@ -148,6 +148,7 @@ def _named_sizes(value: Any) -> Any:
 
 
 class StudyEntry(Inherited):
+    description: str = ""
     problem: str | None = None
     sizes: dict[str, Size] = {}
     check_sizes: Annotated[

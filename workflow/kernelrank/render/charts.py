@@ -11,7 +11,7 @@ from kernelrank import units
 from kernelrank.render import canvas, palette, words
 from kernelrank.render.canvas import INK
 from kernelrank.render.profile_tables import anchor
-from kernelrank.render.trace_charts import gap_chart, split_chart, timeline_chart
+from kernelrank.render.trace_charts import gap_chart, split_chart, timeline_caption, timeline_chart
 from kernelrank.summary import SizeResult, StudyResult, VariantResult
 
 # More rows or lines than these cannot be read; the tables have the rest.
@@ -216,8 +216,7 @@ def _plots(study: StudyResult) -> Iterator[tuple[str, str, str, Axes | None]]:
             gap_chart(study, gap),
         )
     for index, name in enumerate(filter(None, (study.selected, study.rival))):
-        caption = "NVTX ranges are the host's; the streams are the GPU's."
-        yield f"timeline{index}", f"One iteration of {name}", caption, timeline_chart(study, name)
+        yield f"timeline{index}", f"One iteration of {name}", timeline_caption(study, name), timeline_chart(study, name)
     swept = [
         (n, v) for n, v in study.in_rank_order() if sum(bool(p.sizes) for p in v.points) >= MIN_SWEEP_POINTS and v.sizes
     ]

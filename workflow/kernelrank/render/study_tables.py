@@ -172,7 +172,7 @@ def measurements(variant: VariantResult) -> Table:
     header += ["Roofline", "Memory", "Energy", "Power", "GPU use", "Profiler overhead", *metrics]
     rows = []
     for name, at in variant.sizes.items():
-        bounds = Cell(" to ".join(map(units.ms, at.interval_ms)) if at.interval_ms else "–", style="number")
+        bounds = Cell(units.spread(at.median_ms, at.interval_ms), style="number")
         cells = [Cell(name), Cell(at.point), figure(at.median_ms, units.ms), bounds, figure(at.speedup, units.ratio)]
         cells += [figure(at.samples, whole_number), *(figure(at.clocks_ms.get(clock), units.ms) for clock in CLOCKS)]
         cells += [

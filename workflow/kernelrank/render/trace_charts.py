@@ -6,6 +6,7 @@ from matplotlib.patches import Patch
 
 from kernelrank import units
 from kernelrank.analysis.gap import AGAINST
+from kernelrank.analysis.timeline import MAX_OPS
 from kernelrank.render import canvas, palette
 from kernelrank.render.canvas import INK
 from kernelrank.summary import Gap, SizeResult, StudyResult
@@ -62,6 +63,13 @@ def gap_chart(study: StudyResult, gap: Gap) -> Axes | None:
     plot.locator_params(axis="x", nbins=3)
     plot.set_xlabel(f"extra time of {canvas.label(gap.slower)}")
     return plot
+
+
+def timeline_caption(study: StudyResult, name: str) -> str:
+    profile = study.variants[name].profile
+    shown = sum(span.kind != "range" for span in profile.timeline) if profile else 0
+    cut = f"Only {shown} of its kernels and copies are drawn. " if shown >= MAX_OPS else ""
+    return f"{cut}NVTX ranges are the host's; the streams are the GPU's."
 
 
 def timeline_chart(study: StudyResult, name: str) -> Axes | None:

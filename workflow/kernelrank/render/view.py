@@ -56,6 +56,7 @@ class VariantView:
                     "an estimated " * finding.estimate + f"{units.ns(finding.at_stake_ns / profile.iterations)} a run"
                 )
                 stake += f", {units.percent(finding.at_stake_ns / profile.split.elapsed_ns)}" if profile.split else ""
+                stake += f"; {profile.iterations} runs were traced" if profile.iterations > 1 else ""
             links = [
                 (f"{e.table}: {units.short_name(e.row)}", evidence_anchor(self.anchor, e)) for e in finding.evidence
             ]

@@ -130,10 +130,13 @@ def clock(study: StudyResult) -> str:
 
 
 def ranking_note(study: StudyResult) -> str:
-    text = f"Medians of {clock(study)}."
+    on_host = study.rank_by in ("cold", "hot") and any(v.on_cpu and v.sizes for v in study.variants.values())
+    text = f"Medians of {clock(study)}{', and of host time for CPU variants' if on_host else ''}."
     if len(study.sizes) > 1:
         final = "their geometric mean" if len(study.final_sizes) > 1 else f"the time at {headline_size(study)}"
         text += f" Final is {final}; the columns after Rank are at {headline_size(study)}."
+    elif values := settings(study.sizes.get(headline_size(study), {})):
+        text += f" The size is {values}."
     floor = "" if study.noise_floor is None else f" Noise floor: {study.noise_floor:.2%}."
     return f"{text} Speedups are over {study.baseline}.{floor}"
 

@@ -39,8 +39,8 @@ def judge(folder: Path) -> None:
             variant.about.earlier_failures = [*variant.about.earlier_failures, attempt][-MAX_EARLIER_FAILURES:]
     paths = [path for description in about.values() for path in description.files] + list(filter(None, [study.problem]))
     result.sources = {path: _shortened(files.read_text(path)) for path in dict.fromkeys(paths)}
-    if study.problem:
-        result.problem, result.definition = study.problem, sources.idea(study.problem, files.read_text(study.problem))
+    docstring = sources.idea(study.problem, files.read_text(study.problem)) if study.problem else ""
+    result.problem, result.definition = study.problem, "\n\n".join(filter(None, (study.description, docstring)))
     serial.save(layout.output("judge", folder), result)
 
 
