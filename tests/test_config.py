@@ -80,6 +80,8 @@ def test_a_sweep_is_narrowed_by_where(load):
     [
         ("        block: 256", "        block: 256\n        block: 128", 12, "duplicate key 'block', first on line 11"),
         ("        block", "\tblock", 11, "tabs"),
+        ("threads: n", "threads:\u00a0n", 10, "no-break or wide space (U+00A0)"),
+        ("studies:", "```yaml\nstudies:", 1, "backticks"),
         ("threads:", "thread:", 10, "Did you mean 'threads'?"),
         ("k.cu", "kk.cu", 9, "no such file: kk.cu. Did you mean 'k.cu'?"),
         ("baseline: plain", "baseline: plian", 6, "Did you mean 'plain'?"),

@@ -60,7 +60,7 @@ def figures(profile):
 
 
 @pytest.mark.parametrize(
-    ("group", "mark"), [(",", "."), (".", ","), (" ", ","), ("\u202f", ","), ("'", "."), ("", ".")]
+    ("group", "mark"), [(",", "."), (".", ","), (" ", ","), ("\u202f", ","), ("\u00a0", ","), ("'", "."), ("", ".")]
 )
 def test_every_locale_gives_the_same_tables(read, group, mark):
     profile = read(TEXT.translate({ord(","): group, ord("."): mark}))
@@ -73,6 +73,10 @@ def test_every_locale_gives_the_same_tables(read, group, mark):
 
 def test_text_saved_on_windows(read):
     assert figures(read(TEXT.replace("\n", "\r\n").encode("utf-16"))) == figures(read(TEXT))
+
+
+def test_text_copied_from_a_web_page(read):
+    assert read(TEXT.replace(" ", "\u00a0")) == read(TEXT)
 
 
 def test_totals_say_what_they_cannot_tell(read):
@@ -117,3 +121,22 @@ def test_the_time_unit_comes_from_the_header(read):
 def test_what_is_no_profile_is_refused(read, text, words):
     with pytest.raises(KernelrankError, match=words):
         read(text)
+
+
+@pytest.mark.parametrize("cell", ["NaN", "#DIV/0!", "n/a", "about 60"])
+@pytest.mark.parametrize("column", range(4))
+def test_a_damaged_cell_never_drops_its_row(read, cell, column):
+    cells = ["60.0", "900", "9", "100.0", "k"]
+    cells[column] = cell
+    with pytest.raises(KernelrankError, match=r"0\.txt:2: .*no number"):
+        read(f"Time (%),Total Time (ns),Instances,Avg (ns),Name\n{','.join(cells)}\n40.0,600,6,100.0,other\n")
+
+
+def test_a_damaged_first_cell_in_pasted_text(read):
+    with pytest.raises(KernelrankError, match=r"0\.txt:14: .*no number"):
+        read(TEXT.replace("92.0", "9?.0"))
+
+
+def test_a_line_of_sums_is_not_a_kernel(read):
+    profile = read("Time (%),Total Time (ns),Instances,Avg (ns),Name\n100.0,900,9,100.0,k\nSum,900,9,,\n")
+    assert [(row.name, row.total_ns) for row in profile.kernels] == [("k", 900)]

@@ -19,6 +19,8 @@ from kernelrank.errors import KernelrankError, unknown
 MAX_FILE_BYTES = 1 << 20
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
+# Text that is pasted from a web page has these where YAML needs a space: in the indentation, or after a colon or dash.
+ODD_SPACE = re.compile("^ *(?:-|[^#:\n]*:)?([\u00a0\u202f\u3000])", re.MULTILINE)
 
 Keys = tuple[str | int, ...]
 
@@ -71,6 +73,11 @@ def _syntax_error(path: str, text: str, error: YAMLError) -> KernelrankError:
     content = [*text.split("\n"), ""][line - 1]
     if "\t" in content:
         remedy = "YAML does not allow tabs here; use spaces."
+    elif (odd := ODD_SPACE.search(text)) and (odd_line := text.count("\n", 0, odd.start()) + 1) <= line:
+        line = odd_line
+        remedy = f"This line has a no-break or wide space (U+{ord(odd[1]):04X}); use plain spaces."
+    elif content.startswith("```"):
+        remedy = "Remove the lines of backticks."
     elif re.search(r":\s+[>{*%]", content):
         remedy = 'Put a value that begins with >, {, * or % in quotes, as in speedup: ">= 1.05".'
     elif error.context_mark and error.context_mark.line + 1 != line:

@@ -40,7 +40,7 @@ def read_stats(texts: dict[Path, str], run: int | None = None) -> Profile:
     chosen: dict[str, list[Record]] = {}
     profile = Profile()
     for path, text in texts.items():
-        runs = _runs(path, text)
+        runs = _runs(path, text.replace("\u00a0", " "))  # web pages keep columns aligned with no-break spaces
         if not 1 <= (run or 1) <= len(runs):
             raise KernelrankError(f"{path}: holds {len(runs)} run(s), so there is no run {run}")
         if len(runs) > 1:
@@ -94,7 +94,9 @@ def _runs(path: Path, text: str) -> list[dict[str, list[Record]]]:
 def _by_kind(table: TextTable, path: Path) -> dict[str, list[Record]]:
     kind = _kind(table, path)
     if kind and table.broken:
-        raise KernelrankError(f"{table.broken[0]}: this row is cut short or has a value that is no number")
+        raise KernelrankError(
+            f"{table.broken[0]}: this row is cut short, lacks its name or has a value that is no number"
+        )
     if not kind or not table.rows:
         return {}
     if kind != "mixed":

@@ -49,7 +49,7 @@ class TextTable:
     delimiter: str | None  # None for aligned text
     counts_instances: bool  # kernel reports count instances, and API reports calls
     rows: list[dict[str, str]] = field(default_factory=list)
-    broken: list[str] = field(default_factory=list)  # lines that begin like a row and are none
+    broken: list[str] = field(default_factory=list)  # lines that resemble a row and are none
 
 
 def find_tables(text: str, path: str) -> list[TextTable]:
@@ -66,7 +66,7 @@ def find_tables(text: str, path: str) -> list[TextTable]:
             table.rows.append(row)
         elif HEADING.fullmatch(line) or NOT_A_ROW.match(line):
             heading, table = line, None
-        elif table and NUMBER.fullmatch(next(iter(_cells(line, table)), "")):
+        elif table and _resembles_a_row(line, table):
             table.broken.append(f"{path}:{number}")
     return tables
 
@@ -115,3 +115,13 @@ def _row(line: str, table: TextTable) -> dict[str, str] | None:
     row = {column: cell.strip() for column, cell in zip(table.columns, cells, strict=False) if column}
     numbers = [cell for column, cell in row.items() if column in NUMERIC and (cell or column in ("total", "count"))]
     return row if all(map(NUMBER.fullmatch, numbers)) and row[table.columns[named[-1]]] else None
+
+
+def _resembles_a_row(line: str, table: TextTable) -> bool:
+    """Skipping a damaged row would leave its time out unseen. A program's output and a line of sums may be skipped."""
+    cells = _cells(line, table)
+    row = {column: cell for column, cell in zip(table.columns, cells, strict=False) if column}
+    figures = sum(bool(NUMBER.fullmatch(cell)) for column, cell in row.items() if column in NUMERIC)
+    named = any(row.get(column) for column in ("name", "operation", "range"))
+    begins_with_a_number = bool(cells and NUMBER.fullmatch(cells[0]))
+    return begins_with_a_number or (named and 2 * figures >= sum(column in NUMERIC for column in table.columns))
