@@ -38,6 +38,12 @@ def sleeper(seconds):
     return f"import time\ndef run(x):\n    time.sleep({seconds})\n    return 2 * x\n"
 
 
+def mock_cards(models, locks):
+    """The environment of a host with these cards. No profiler may be started for them."""
+    mock = {"PYTHONPATH": str(ROOT / "tests/mock_nvml"), "MOCK_CARDS": ",".join(models), "KERNELRANK_LOCKS": str(locks)}
+    return mock | {"KERNELRANK_NSYS": "", "KERNELRANK_NCU": ""}
+
+
 def kernelrank(*arguments, cwd=None, env=None):
     command = [sys.executable, "-m", "kernelrank", *map(str, arguments)]
     return subprocess.run(command, cwd=cwd, env=os.environ | (env or {}), capture_output=True, text=True)

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from support import NO_GPU, mock_cards
+
 SBATCH = """
     import json, os, subprocess, sys
     with open("sbatch.jsonl", "a+") as log:
@@ -14,7 +16,6 @@ SBATCH = """
         number = len(log.readlines())
     wrapped = [word.partition("=")[2] for word in sys.argv if word.startswith("--wrap=")]
     on_node = {"SLURM_JOB_ID": str(number), "SLURM_CPUS_ON_NODE": "1", "CUDA_VISIBLE_DEVICES": "0"}
-    on_node["PYTHONPATH"] = os.pathsep.join([os.path.abspath("node"), os.getenv("PYTHONPATH", "")])
     with open("node.log", "a") as log:
         subprocess.run(wrapped[0] if wrapped else sys.stdin.read(), shell=True, env=os.environ | on_node, stdout=log, stderr=log)
     print(number)
@@ -31,27 +32,11 @@ SACCT = """
         for number, _ in enumerate(open("sbatch.jsonl"), 1):
             print(f"{number}|COMPLETED")
 """
-NVML = """
-    class NVMLError(Exception): pass
-    ANSWERS = {"nvmlInit": None, "nvmlDeviceGetCount": 1, "nvmlDeviceGetHandleByIndex": 0, "nvmlDeviceGetUUID": "GPU-mock",
-               "nvmlDeviceGetName": "mock", "nvmlSystemGetCudaDriverVersion": 13000, "nvmlSystemGetDriverVersion": "1",
-               "nvmlDeviceGetCudaComputeCapability": (9, 0)}
-    def __getattr__(name):
-        if not name.lower().startswith("nvml"):
-            raise AttributeError(name)
-        def query(*arguments):
-            if name not in ANSWERS:
-                raise NVMLError
-            return ANSWERS[name]
-        return query
-"""
 
 
 def test_only_the_rules_that_run_a_variant_ask_for_a_gpu(project):
     pytest.importorskip("snakemake_executor_plugin_slurm")
-    project.write({"node/pynvml.py": NVML}).configure(
-        s={"time_budget": 0.1, "variants": {"v": {"command": "true", "gpu": True}}}
-    )
+    project.configure(s={"time_budget": 0.1, "variants": {"v": {"command": "true", "gpu": True}}})
     commands = {
         "sbatch": SBATCH,
         "srun": SRUN,
@@ -63,7 +48,7 @@ def test_only_the_rules_that_run_a_variant_ask_for_a_gpu(project):
             {f"bin/{name}": f"#!{sys.executable}\n{project.read(f'bin/{name}')}"}
         )
         (project.folder / "bin" / name).chmod(0o755)
-    env = {"PATH": f"{project.folder / 'bin'}:{os.environ['PATH']}", "CUDA_VISIBLE_DEVICES": "", "KERNELRANK_NSYS": ""}
+    env = {"PATH": f"{project.folder / 'bin'}:{os.environ['PATH']}"} | mock_cards(["mock"], project.folder) | NO_GPU
     quick = [
         "--slurm-init-seconds-before-status-checks",
         "1",
@@ -71,7 +56,7 @@ def test_only_the_rules_that_run_a_variant_ask_for_a_gpu(project):
         "1",
         "--slurm-no-account",
     ]
-    project.run("--profile", "profiles/slurm", *quick, env=env | {"KERNELRANK_LOCKS": str(project.folder)})
+    project.run("--profile", "profiles/slurm", *quick, env=env)
     lines = [json.loads(line) for line in project.read("sbatch.jsonl").splitlines()]
     rules = {line[line.index("--comment") + 1].split("_")[1]: "--gpus=1" in line for line in lines}
     assert rules == dict.fromkeys(("probe", "check", "time", "profile"), True) | dict.fromkeys(

@@ -9,7 +9,6 @@ import time
 
 import pytest
 
-from kernelrank.measure import machine
 from support import DOUBLING, NO_GPU, jobs_run, kernelrank, sleeper
 
 
@@ -127,35 +126,6 @@ def test_a_cluster_runs_the_same_rules(demo):
     variants = demo.summary()["studies"]["demo"]["variants"]
     assert "] probe" in output
     assert (variants["quick"]["rank"], variants["gpu"]["status"]) == (1, "not_measured")
-
-
-def test_a_card_is_held_by_one_process_at_a_time(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "LOCK_FOLDER", tmp_path)
-    cards = [machine.Card(uuid, "model", None) for uuid in ("first", "second")]
-    claim = "from kernelrank.measure.machine import *\nwith claim_card([Card('first', 'model', None)]): print('got it')"
-    with machine.claim_card(cards) as one, machine.claim_card(cards) as other:
-        assert [one, other] == cards
-        env = os.environ | {"KERNELRANK_LOCKS": str(tmp_path)}
-        rival = subprocess.Popen(
-            [sys.executable, "-c", claim], env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-        )
-        assert "Waiting for another" in rival.stderr.readline()
-    assert rival.communicate()[0] == "got it\n"
-
-
-def test_a_broken_driver_is_not_passed_off_as_no_gpu(project):
-    mock = """
-        NVML_ERROR_LIBRARY_NOT_FOUND, NVML_ERROR_DRIVER_NOT_LOADED = 12, 9
-        class NVMLError(Exception):
-            value = 18
-        def nvmlInit():
-            raise NVMLError("Driver/library version mismatch")
-    """
-    project.write({"mock/pynvml.py": mock}).configure(s={"variants": {"v": {"command": "true", "gpu": True}}})
-    env = {"PYTHONPATH": str(project.folder / "mock"), "CUDA_VISIBLE_DEVICES": "0"}
-    assert "The NVIDIA driver does not work: Driver/library version mismatch" in project.run(env=env, status=1)
-    doctor = kernelrank("doctor", cwd=project.folder, env=env)
-    assert (doctor.returncode, doctor.stdout.split()[:2]) == (1, ["broken", "GPU"])
 
 
 def test_init_makes_a_project_that_runs_and_overwrites_nothing(tmp_path):

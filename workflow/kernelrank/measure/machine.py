@@ -40,7 +40,9 @@ class Card:
 def cards() -> list[Card]:
     """The GPUs that CUDA_VISIBLE_DEVICES leaves. A driver that is there but does not work is an error."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    if visible is not None and visible.strip() in ("", "-1"):
+    listed = filter(None, map(str.strip, (visible or "").split(",")))
+    names = list(itertools.takewhile(lambda name: name != "-1", listed))  # as in CUDA, -1 ends the list
+    if visible is not None and not names:
         return []
     import pynvml
 
@@ -58,7 +60,7 @@ def cards() -> list[Card]:
         ) from None
     if visible is None or not found:
         return found
-    return [_named_card(name.strip(), found) for name in visible.split(",") if name.strip()]
+    return [_named_card(name, found) for name in names]
 
 
 def _named_card(name: str, found: list[Card]) -> Card:

@@ -186,7 +186,7 @@ def method(study: StudyResult) -> list[tuple[str, str]]:
         pairs += [(state.temperature_c, "up to {:.0f} °C")]
         readings = [text.format(value) for value, text in pairs if value is not None]
         readings += [f"throttled by {why} {share:.0%} of the time" for why, share in state.throttled.items()] or [
-            "not throttled"
+            "no throttling reported"
         ]
     versions = {v.profile.nsys_version for v in study.variants.values() if v.profile and v.profile.nsys_version}
     facts = {
