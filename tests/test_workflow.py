@@ -91,6 +91,28 @@ def test_the_same_command_finishes_an_interrupted_run(demo, number):
     assert demo.summary()["studies"]["demo"]["variants"]["quick"]["status"] == "ok"
 
 
+@pytest.fixture
+def small_disk(demo):
+    results = demo.folder / "results"
+    results.mkdir()
+    if subprocess.run(["sh", "-c", 'mount -t tmpfs -o size=8m none "$0"', results], capture_output=True).returncode:
+        pytest.skip("no right to mount a small file system")
+    yield results
+    subprocess.run(["umount", results], check=True)
+
+
+def test_a_full_disk_is_not_blamed_on_a_variant_and_spares_the_last_report(demo, small_disk):
+    demo.run(env=NO_GPU)
+    report = demo.read("results/report.html")
+    fills = "import os\ndef run(x):\n    if os.path.exists('fill'):\n        open('results/filler', 'wb').write(bytes(2**24))\n    return 2 * x"
+    assert "no space is left" in demo.write({"quick.py": fills, "fill": ""}).run(env=NO_GPU, status=1).lower()
+    assert demo.read("results/report.html") == report
+    for path in (small_disk / "filler", demo.folder / "fill"):
+        path.unlink()
+    demo.run(env=NO_GPU)
+    assert demo.summary()["studies"]["demo"]["variants"]["quick"]["status"] == "ok"
+
+
 def test_nothing_else_runs_while_a_study_is_timed(project):
     noting = "import os, time\ndef run(x):\n    print(time.time(), file=open(f'pid{os.getpid()}', 'a'))\n    time.sleep(0.01)\n    return 2 * x"
     entry = {

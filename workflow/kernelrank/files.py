@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import shutil
 from pathlib import Path
 
 from kernelrank.errors import KernelrankError
@@ -14,9 +15,9 @@ BYTE_ORDER_MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
-
-
 LFS_POINTER = b"version https://git-lfs"
+# A write that runs out of space leaves a few blocks at most.
+MIN_FREE_BYTES = 1 << 20
 
 
 def decode(data: bytes) -> str:
@@ -57,6 +58,13 @@ def write(path: str | Path, content: str | bytes) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise KernelrankError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def require_space(folder: Path) -> None:
+    """A compiler, profiler or variant that fails on a full disk is not to blame, so its failure must not be kept."""
+    usage = shutil.disk_usage(folder)
+    if usage.total and usage.free < MIN_FREE_BYTES:  # some network file systems report no sizes
+        raise KernelrankError(f"{folder}: no space is left on this disk. Free some, and run the same command again.")
 
 
 def packaged(folder: str) -> Path:

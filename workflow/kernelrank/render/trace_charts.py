@@ -67,7 +67,7 @@ def gap_chart(study: StudyResult, gap: Gap) -> Axes | None:
 
 def timeline_caption(study: StudyResult, name: str) -> str:
     profile = study.variants[name].profile
-    shown = sum(span.kind != "range" for span in profile.timeline) if profile else 0
+    shown = sum(span.kind != "range" for span in profile.timeline or []) if profile else 0
     cut = f"Only {shown} of its kernels and copies are drawn. " if shown >= MAX_OPS else ""
     return f"{cut}NVTX ranges are the host's; the streams are the GPU's."
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kernelrank import layout, serial
+from kernelrank import files, layout, serial
 from kernelrank.build.programs import run_build_commands
 from kernelrank.build.variant import build_variant
 from kernelrank.errors import VariantError
@@ -22,6 +22,7 @@ def make(folder: Path) -> None:
         product = Product(run_build_commands(job.study.name, job.variant, folder / "make.log"))
     except VariantError as error:
         product = Product(failure=Failure(error.status, str(error)))
+    files.require_space(folder)
     serial.save(layout.output("make", folder), product)
 
 
@@ -31,4 +32,5 @@ def build(folder: Path) -> None:
         result = Build(dict.fromkeys(job.variant.labelled_points, PointBuild(failure=job.build_failure)))
     else:
         result = build_variant(job.study.name, job.variant, job.arch, folder)
+    files.require_space(folder)
     serial.save(layout.output("build", folder), result)

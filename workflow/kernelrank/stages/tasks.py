@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernelrank import layout, serial
+from kernelrank import files, layout, serial
 from kernelrank.measure import machine
 from kernelrank.measure.task import Kind, Task
 from kernelrank.records import Build, Check
@@ -23,6 +23,7 @@ def running(kind: Kind, job: VariantJob | StudyJob, builds: dict[str, Build], fo
         for abandoned in folder.glob(f"{SCRATCH_PREFIX}*"):  # by a run that was killed
             shutil.rmtree(abandoned, ignore_errors=True)
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=folder))
+        stack.callback(files.require_space, folder)  # while the scratch files are still there
         yield Task(kind, job.study, builds, scratch, has_gpu=card is not None)
 
 
