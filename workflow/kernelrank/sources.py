@@ -2,6 +2,7 @@
 
 import ast
 import dataclasses
+import functools
 import glob
 import hashlib
 import json
@@ -92,20 +93,27 @@ def with_dependencies(roots: Iterable[str], search: Iterable[str] = ()) -> list[
     return list(found)
 
 
-def _references(path: str) -> Iterator[str]:
+def _references(path: str) -> Iterable[str]:
     if path.endswith(C_SUFFIXES):
-        yield from INCLUDE.findall(files.read_text(path))
-    elif path.endswith(".py") and (tree := _python_tree(files.read_text(path))):
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Import):
-                for alias in node.names:
-                    yield from _module_files(alias.name.split("."))
-            elif isinstance(node, ast.ImportFrom):
-                parts = [".."] * (node.level - 1) + (node.module.split(".") if node.module else [])
-                for alias in node.names:
-                    yield from _module_files([*parts, alias.name])
-            elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.endswith(C_SUFFIXES):
-                yield node.value[:1000].replace("\0", "")
+        return INCLUDE.findall(files.read_text(path))
+    return _python_references(files.read_text(path)) if path.endswith(".py") else ()
+
+
+@functools.cache
+def _python_references(text: str) -> tuple[str, ...]:
+    """Cached by text, since a study's variants share their problem and helpers, and every run looks at them all."""
+    names: list[str] = []
+    for node in ast.walk(_python_tree(text) or ast.Pass()):
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                names += _module_files(alias.name.split("."))
+        elif isinstance(node, ast.ImportFrom):
+            parts = [".."] * (node.level - 1) + (node.module.split(".") if node.module else [])
+            for alias in node.names:
+                names += _module_files([*parts, alias.name])
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.endswith(C_SUFFIXES):
+            names.append(node.value[:1000].replace("\0", ""))
+    return tuple(dict.fromkeys(names))
 
 
 def imported_packages(paths: Iterable[str]) -> list[str]:

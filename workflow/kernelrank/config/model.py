@@ -1,5 +1,6 @@
 """The configuration once it has been validated: what every stage works from."""
 
+import functools
 import math
 from dataclasses import dataclass, field
 from typing import Literal
@@ -122,7 +123,7 @@ class Variant:
         """A program may, unless its entry says `gpu: false`."""
         return not (self.on_cpu or self.trace)
 
-    @property
+    @functools.cached_property
     def labelled_points(self) -> dict[str, Values]:
         """Each point by the params that vary, such as "BLOCK=128". The only point of a plain variant is ""."""
         swept = [name for name in self.points[0] if len({point[name] for point in self.points}) > 1]
