@@ -45,7 +45,6 @@ class StudyJob(Job):
     keys: dict[str, str]
     timing: str = ""
     ceilings_cache: str = ""
-    notes: list[str] = field(default_factory=list)
 
 
 @dataclass(kw_only=True)

@@ -26,7 +26,7 @@ def _digest_of(*folders: Path, skip: tuple[str, ...] = ()) -> str:
 
 @functools.cache
 def code() -> str:
-    return _digest_of(PACKAGE, skip=("render", "report", "rules", "profiles", "starter", "cli"))
+    return _digest_of(PACKAGE, skip=("render", "report", "rules", "profiles", "starter"))
 
 
 def page_code() -> str:
