@@ -19,8 +19,13 @@ class VariantError(Exception):
         self.status: Status = status
 
 
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Empty if no known name is near."""
+    near = difflib.get_close_matches(name, known, n=1)
+    return f"Did you mean {near[0]!r}?" if near else ""
+
+
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     options = list(known)
-    near = difflib.get_close_matches(name, options, n=1)
-    hint = f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(options)}." if options else ""
+    hint = suggestion(name, options) or (f"Choose from: {', '.join(options)}." if options else "")
     return f"unknown {what} {name!r}. {hint}".strip()

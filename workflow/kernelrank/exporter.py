@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kernelrank import files, layout, serial, sources
 from kernelrank.build.declarations import read_declarations
+from kernelrank.build.nvrtc import macros
 from kernelrank.config.load import load_studies
 from kernelrank.config.model import Values, Variant
 from kernelrank.errors import KernelrankError
@@ -69,9 +70,8 @@ def _with_params(path: str, text: str, variant: Variant, best: dict[str, Values]
         return text
     declared = read_declarations(path, sources.include_folders(variant.flags)).declared_names
     lines = [f"// {heading}", *(f"//   {each}: {values}" for each, values in best.items())]
-    for name, value in defaults.items():
-        if name not in declared:
-            lines += [f"#ifndef {name}", f"#define {name} {int(value) if isinstance(value, bool) else value}", "#endif"]
+    for name, value in macros(defaults, declared).items():
+        lines += [f"#ifndef {name}", f"#define {name} {value}", "#endif"]
     return "\n".join([*lines, "", text])
 
 

@@ -135,8 +135,7 @@ def breakdown(profile: Profile) -> Breakdown | None:
 def _with_spills(profile: Profile, result: VariantResult, standings: Standings) -> Profile:
     bandwidth = standings.measured.timing.ceilings.get("bytes")
     spills = kernel_findings.spill_findings(profile.kernels or [], result.resources, bandwidth)
-    spills = findings.by_stake(spills, profile.split.elapsed_ns if profile.split else 0)
-    return dataclasses.replace(profile, findings=findings.by_stake(profile.findings + spills, 0))
+    return dataclasses.replace(profile, findings=findings.merged(profile, spills))
 
 
 def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, failures: dict[str, Failure]) -> None:

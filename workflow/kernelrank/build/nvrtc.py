@@ -72,9 +72,14 @@ def binding() -> Any:
     return nvrtc
 
 
-def defines(params: Values, declared_names: set[str]) -> list[str]:
+def macros(params: Values, declared_names: set[str]) -> Values:
+    """The params that the preprocessor gets, as it gets them."""
     usable = {name: value for name, value in params.items() if name not in declared_names}
-    return [f"-D{name}={int(value) if isinstance(value, bool) else value}" for name, value in usable.items()]
+    return {name: int(value) if isinstance(value, bool) else value for name, value in usable.items()}
+
+
+def defines(params: Values, declared_names: set[str]) -> list[str]:
+    return [f"-D{name}={value}" for name, value in macros(params, declared_names).items()]
 
 
 def compile_kernels(unit: Unit, kernels: list[str], cubin: Path) -> dict[str, CompiledKernel]:

@@ -13,7 +13,7 @@ from kernelrank.config.document import Place
 from kernelrank.config.expressions import PLACEHOLDER
 from kernelrank.config.model import Kind, Launch, Metric, Program, Scratch, Tolerance, TraceFiles, Values, Variant
 from kernelrank.config.schema import LaunchEntry, MetricEntry, StudyEntry, VariantEntry
-from kernelrank.errors import unknown
+from kernelrank.errors import suggestion
 
 # Long enough for torch.compile or an autotuner on a slow host.
 DEFAULT_TIMEOUT_S = 120.0
@@ -91,10 +91,8 @@ def existing_file(path: str, place: Place) -> str:
     neighbours = (
         [os.path.join(folder, name) for name in os.listdir(folder or ".")] if os.path.isdir(folder or ".") else []
     )
-    hint = unknown("file", path, neighbours).partition("Did you mean")[2]
-    raise place.error(
-        f"no such file: {path}. " + (f"Did you mean{hint}" if hint else "Paths start at the working directory.")
-    )
+    hint = suggestion(path, neighbours) or "Paths start at the working directory."
+    raise place.error(f"no such file: {path}. {hint}")
 
 
 def require_matches(pattern: str, place: Place) -> None:
@@ -171,15 +169,13 @@ def _program(entry: VariantEntry, study: StudyEntry, place: Place) -> Program:
         raise (place / "build").error("add `program:`, the file that the build makes, such as {build_dir}/app")
     if entry.cwd and not PLACEHOLDER.search(entry.cwd) and not os.path.isdir(entry.cwd):
         raise (place / "cwd").error(f"no such folder: {entry.cwd}")
-    if operators := SHELL_OPERATORS.intersection(command):
-        raise (place / "command").error(f"no shell runs this command, so {min(operators)} cannot work. Use a script.")
+    _refuse_shell_syntax(command, place / "command")
     try:
         lines = [shlex.split(line) for text in entry.build for line in text.replace("\\\n", " ").splitlines()]
     except ValueError as error:
         raise (place / "build").error(str(error)) from None
     build = [list(words) for line in lines for joins, words in itertools.groupby(line, "&&".__eq__) if not joins]
-    if operators := SHELL_OPERATORS.intersection(word for words in build for word in words):
-        raise (place / "build").error(f"no shell runs this command, so {min(operators)} cannot work. Use a script.")
+    _refuse_shell_syntax(itertools.chain(*build), place / "build")
     if not study.problem:  # with one, the names of its arrays are known only when it runs
         known = [*entry.params, *next(iter(study.sizes.values()), {}), "build_dir", "python"]
         known += ["program"] if entry.program or entry.source else []
@@ -193,6 +189,11 @@ def _program(entry: VariantEntry, study: StudyEntry, place: Place) -> Program:
         metrics={name: _metric(name, metric) for name, metric in (study.metrics | entry.metrics).items()},
         gpu=True if entry.gpu is None and compiled and str(entry.source).endswith(".cu") else entry.gpu,
     )
+
+
+def _refuse_shell_syntax(words: Iterable[str], place: Place) -> None:
+    if operators := SHELL_OPERATORS.intersection(words):
+        raise place.error(f"no shell runs this command, so {min(operators)} cannot work. Use a script.")
 
 
 def _metric(name: str, entry: MetricEntry) -> Metric:

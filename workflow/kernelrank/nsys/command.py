@@ -3,10 +3,11 @@
 import functools
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
-from kernelrank import processes, tools
+from kernelrank import files, processes, tools
 from kernelrank.errors import KernelrankError
 
 # A trace stores the whole environment, so a profiled program gets only these, and its own `env:`.
@@ -72,15 +73,12 @@ def export(report: Path, folder: Path) -> Path:
             "Or run `nsys export -t sqlite` where it was made, and give kernelrank the .sqlite file."
         )
     copy, database = folder / "report.nsys-rep", folder / "report.sqlite"
-    with report.open("rb") as source, copy.open("wb") as target:
-        head = source.read(4096)
-        target.write(head)
-        while block := source.read(1 << 24):
-            target.write(block)
+    shutil.copyfile(report, copy)
     command = [nsys, "export", "--type=sqlite", "--force-overwrite=true", f"--output={database}", str(copy)]
     finished = processes.run(command, folder / "export.log", EXPORT_TIMEOUT_S, environment())
     if finished.code == 0 and database.exists():
         return database
+    head = files.read_bytes(report, 4096)
     written_by, ours = re.search(rb"(20\d\d)[.@](\d+)[.@]\d+", head), version(nsys)
     newer = written_by and [int(written_by[1]), int(written_by[2])] > [
         int(part) for part in re.findall(r"\d+", ours)[:2]

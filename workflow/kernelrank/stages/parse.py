@@ -58,8 +58,7 @@ def _captured(capture: Capture, largest: str) -> Profiles:
             continue
         if part.size == largest and profile.split:
             profile.counters = capture.counters.get(part.point, [])
-            inside = findings.by_stake(kernel_findings.counter_findings(profile), profile.split.elapsed_ns)
-            profile.findings = findings.by_stake(profile.findings + inside, 0)
+            profile.findings = findings.merged(profile, kernel_findings.counter_findings(profile))
         else:
             profile.timeline = None
         result.parts.append(ProfileAt(part.size, part.point, profile, part.trace))

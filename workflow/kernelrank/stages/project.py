@@ -1,7 +1,6 @@
 """What the rules ask: which files the report needs, and each job's inputs and resources."""
 
 import contextlib
-import difflib
 import fcntl
 import functools
 import os
@@ -12,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from kernelrank import files, layout, serial
-from kernelrank.errors import KernelrankError
+from kernelrank.errors import KernelrankError, suggestion
 from kernelrank.measure import machine
 from kernelrank.records import Machine, Product
 from kernelrank.stages import again, progress
@@ -61,8 +60,8 @@ class Project:
         from kernelrank.config.load import load_studies
 
         for name in options.keys() - set(OPTIONS):
-            if near := difflib.get_close_matches(name, OPTIONS, n=1):
-                raise KernelrankError(f"--config {name}: unknown option. Did you mean {near[0]!r}?")
+            if hint := suggestion(name, OPTIONS):
+                raise KernelrankError(f"--config {name}: unknown option. {hint}")
         path = str(options.get("variants") or (os.path.relpath(configfiles[-1]) if configfiles else layout.CONFIG))
         self._studies = load_studies(path, _names(options.get("studies", "")))
         wanted = options.get("remeasure", "")
