@@ -1,5 +1,6 @@
 # make report    run the workflow       make test    run the tests       make install    only create .venv
 PYTHON ?= python3
+CORES ?= all
 # 12 or 13: which CUDA the CuPy build is for.
 CUDA ?= 12
 # torch and Triton are several gigabytes, and are of use only with a GPU.
@@ -13,7 +14,7 @@ INSTALLED := $(VENV)/.installed-cuda$(CUDA)-gpu-$(GPU)
 .PHONY: report test install lint
 
 report: $(INSTALLED)
-	$(VENV)/bin/python -m snakemake --cores 1 report
+	$(VENV)/bin/python -m snakemake --cores $(CORES) report
 
 test: $(INSTALLED)
 	$(VENV)/bin/python -m pytest

@@ -20,7 +20,7 @@ from kernelrank.analysis.standings import Standings
 from kernelrank.build.variant import build_variant
 from kernelrank.config.load import load_studies
 from kernelrank.config.model import Study, Variant
-from kernelrank.measure import machine
+from kernelrank.measure import claims, machine
 from kernelrank.measure.bench import Bench
 from kernelrank.measure.runners import KernelRunner
 from kernelrank.measure.task import TIMING_SEED, Journal, Task
@@ -172,7 +172,7 @@ def main() -> None:
         with bench_for(study) as bench:
             print(json.dumps(with_kernelrank(bench)[0]))
         return
-    with machine.claim_gpu() as card:
+    with claims.claim_gpu() as card:
         print(f"{card.name}\n")
         compare_timers(study)
         wins = trials(study, "small", 0)[0]

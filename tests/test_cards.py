@@ -1,4 +1,4 @@
-"""Choosing and sharing GPUs, with a stand-in for NVML."""
+"""Choosing GPUs, with a stand-in for NVML."""
 
 import os
 import subprocess
@@ -6,7 +6,6 @@ import sys
 
 import pytest
 
-from kernelrank.measure import machine
 from support import kernelrank, mock_cards
 
 # It ends only when a job on another card is running too, so it times out unless the studies run side by side.
@@ -40,20 +39,6 @@ def test_studies_run_side_by_side_on_the_visible_cards(project):
     project.run(env=mock_cards("AAA", project.folder) | {"CUDA_VISIBLE_DEVICES": "2,0"}, cores=2)
     assert sorted(path.name for path in project.folder.glob("on_*")) == ["on_GPU-0-mock", "on_GPU-2-mock"]
     assert [study["variants"]["v"]["status"] for study in project.summary()["studies"].values()] == ["ok", "ok"]
-
-
-def test_a_card_is_held_by_one_process_at_a_time(tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "LOCK_FOLDER", tmp_path)
-    cards = [machine.Card(uuid, "model", None) for uuid in ("first", "second")]
-    claim = "from kernelrank.measure.machine import *\nwith claim_card([Card('first', 'model', None)]): print('got it')"
-    with machine.claim_card(cards) as one, machine.claim_card(cards) as other:
-        assert [one, other] == cards
-        env = os.environ | {"KERNELRANK_LOCKS": str(tmp_path)}
-        rival = subprocess.Popen(
-            [sys.executable, "-c", claim], env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-        )
-        assert "Waiting for another" in rival.stderr.readline()
-    assert rival.communicate()[0] == "got it\n"
 
 
 def test_a_broken_driver_is_not_passed_off_as_no_gpu(project):

@@ -2,7 +2,9 @@
 
 import pytest
 
-from kernelrank import tools
+from kernelrank import serial, tools
+from kernelrank.measure import claims, machine
+from kernelrank.records import Check
 from support import Project
 
 pytestmark = pytest.mark.gpu
@@ -209,3 +211,28 @@ def test_unusual_but_honest_kernels_pass(project):
         studies["gemm"]["ceilings"]["bfloat16"]
         > studies["gemm"]["variants"]["torch"]["sizes"]["only"]["rates"]["flops"]
     )
+
+
+def test_variants_that_do_not_fit_on_the_card_together_are_not_blamed(project):
+    greedy = """
+        import cupy, os, time
+        from pathlib import Path
+        def setup():
+            try:
+                cupy.empty(int(0.6 * cupy.cuda.runtime.memGetInfo()[1]), "uint8")  # the pool keeps it
+            except MemoryError:
+                Path("crowded").touch()
+                raise
+            while not os.path.exists("crowded"):
+                time.sleep(0.05)
+        def run(x, y, out):
+            out[:] = 2 * x + y
+    """
+    if claims.seats_on(machine.describe()) < 2 or len(machine.alike_cards()) > 1:
+        pytest.skip("the checks do not share a card here")
+    variants = {name: {"source": "greedy.py"} for name in ("one", "other")}
+    study = {"problem": "tests/zoo/problem.py", "sizes": {"only": {"n": 1009}}, "time_budget": 0.1, "timeout": 30}
+    project.copy("tests/zoo").write({"greedy.py": greedy}).configure(s=study | {"variants": variants})
+    project.run("--until", "check", env=NO_PROFILER, cores=2)
+    checks = [serial.load(path, Check) for path in project.folder.glob("results/**/check.json")]
+    assert [check.points[""].failure for check in checks] == [None, None]

@@ -4,6 +4,8 @@ rule check:
         project.inputs("check"),
     output:
         layout.OUTPUTS["check"],
+    # A profiler waits until no check is on its card, so checks go first.
+    priority: 1
     resources:
         gpu=project.gpus("check"),
     shell:

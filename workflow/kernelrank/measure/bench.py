@@ -1,17 +1,15 @@
 """Inside a worker: the current case, its workspaces, and the blame for what goes wrong."""
 
 import contextlib
-import fcntl
 import importlib
 import sys
 import traceback
 from collections.abc import Iterator
-from pathlib import Path
 
 from kernelrank import sources
 from kernelrank.config.model import Values, Variant
 from kernelrank.errors import KernelrankError, VariantError
-from kernelrank.measure import machine, torch_settings, usercode
+from kernelrank.measure import claims, torch_settings, usercode
 from kernelrank.measure.device import device
 from kernelrank.measure.problem import Case
 from kernelrank.measure.programs import ProgramRunner
@@ -39,8 +37,8 @@ class Bench:
         for library in libraries:
             with contextlib.suppress(ImportError):  # what needs it will say so
                 importlib.import_module(library)
-        if task.turn_lock:
-            fcntl.flock(machine.open_lock(Path(task.turn_lock)), fcntl.LOCK_EX)  # until this process ends
+        if task.has_gpu:
+            claims.wait_for_turn(claims.claimed_card(), alone=task.kind != "check")
         if self.gpu:
             device()
         torch_settings.defaults()
@@ -66,8 +64,7 @@ class Bench:
         """The points that have not failed and that run at the current size."""
         if self.size_name not in (*variant.sizes, *self.study.check_sizes):
             return []
-        applicable = variant.points_at(self.size)
-        return [label for label in self.task.alive(variant.name) if label in applicable]
+        return self.task.alive_at(variant.name, self.size)
 
     def open(self, variant: Variant, label: str) -> Runner:
         values = self.size | variant.labelled_points[label]

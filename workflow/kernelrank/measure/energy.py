@@ -2,7 +2,7 @@
 
 import time
 
-from kernelrank.measure import machine
+from kernelrank.measure import claims
 from kernelrank.measure.entrant import Entrant
 from kernelrank.measure.monitor import energy_j
 from kernelrank.measure.runners import InProcessRunner
@@ -17,7 +17,7 @@ def measure(entrant: Entrant) -> None:
     runner, run_s = entrant.stopwatch.runner, entrant.stopwatch.run_s
     if not (isinstance(runner, InProcessRunner) and runner.variant.uses_cupy) or run_s > MIN_WINDOW_S:
         return
-    card = machine.claimed_card()
+    card = claims.claimed_card()
     last = energy_j(card)
     batch = max(1, min(MAX_BATCH, int(BATCH_S / run_s)))
     steps: list[tuple[float, float, int]] = []  # (time, joules, runs)

@@ -4,7 +4,7 @@ import contextlib
 import statistics
 
 from kernelrank.config.model import Variant
-from kernelrank.measure import machine
+from kernelrank.measure import claims
 from kernelrank.measure.bench import Bench
 from kernelrank.measure.monitor import Monitor
 from kernelrank.measure.programs import ProgramRunner
@@ -79,7 +79,7 @@ class Entrant:
             self._keep(clock, [self.stopwatch.sample_ms(clock) for _ in range(repeats)])
 
     def _run_program(self, runner: ProgramRunner) -> None:
-        monitor = Monitor(machine.claimed_card()) if self.bench.task.has_gpu and not self.variant.on_cpu else None
+        monitor = Monitor(claims.claimed_card()) if self.bench.task.has_gpu and not self.variant.on_cpu else None
         runner.restore()
         with monitor or contextlib.nullcontext():
             runner.run()

@@ -1,7 +1,6 @@
 """What this machine is. It asks NVML, which is quick and creates no CUDA context."""
 
 import contextlib
-import fcntl
 import functools
 import glob
 import importlib.metadata
@@ -9,9 +8,6 @@ import itertools
 import os
 import platform
 import re
-import sys
-import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,9 +20,6 @@ PACKAGES = (
     *("cupy", "cupy-cuda12x", "cupy-cuda13x", "nvidia-cuda-nvrtc", "nvidia-cuda-nvrtc-cu12"),
     *("torch", "triton", "numpy"),
 )
-# Shared by all users and projects of a host, which is why it is not under TMPDIR. Containers need a shared one.
-LOCK_FOLDER = Path(os.environ.get("KERNELRANK_LOCKS") or "/tmp")
-LOCK_POLL_S = 0.1
 
 
 @dataclass(frozen=True)
@@ -135,54 +128,3 @@ def cupy_problem(machine: Machine) -> str | None:
 def alike_cards() -> list[Card]:
     """The cards that jobs are spread over: those of the first one's model, so that one key fits them all."""
     return [card for card in cards() if card.name == cards()[0].name]
-
-
-def lock_path(card: Card, purpose: str = "lock") -> Path:
-    return LOCK_FOLDER / f"kernelrank-{card.uuid}.{purpose}"
-
-
-def open_lock(path: Path) -> int:
-    try:
-        return os.open(path, os.O_RDONLY)  # it may be another user's, which O_CREAT would be refused for
-    except FileNotFoundError:
-        lock = os.open(path, os.O_RDONLY | os.O_CREAT, 0o644)
-        with contextlib.suppress(OSError):
-            os.fchmod(lock, 0o644)
-        return lock
-
-
-@contextlib.contextmanager
-def claim_card(candidates: list[Card]) -> Iterator[Card]:
-    """Hold the first free card against every other kernelrank on this host. The lock ends with the process."""
-    if not candidates:
-        raise KernelrankError("This job needs a GPU, and none is visible. See `kernelrank doctor`.")
-    for attempt in itertools.count():
-        for card in candidates:
-            lock = open_lock(lock_path(card))
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                os.close(lock)
-                continue
-            try:
-                yield card
-            finally:
-                os.close(lock)
-            return
-        if not attempt:
-            print(f"Waiting for another kernelrank run to finish with the {candidates[0].name}.", file=sys.stderr)
-        time.sleep(LOCK_POLL_S)
-
-
-@contextlib.contextmanager
-def claim_gpu() -> Iterator[Card]:
-    """Claim a card, and make it the only one that this process's children see."""
-    with claim_card(alike_cards()) as card:
-        if "CUDA_VISIBLE_DEVICES" in os.environ or len(cards()) > 1:
-            os.environ["CUDA_VISIBLE_DEVICES"] = card.uuid  # CUDA and NVML number cards differently
-        yield card
-
-
-def claimed_card() -> Card:
-    """Inside `claim_gpu`, or in a process that was started there."""
-    return next((card for card in cards() if card.uuid == os.environ.get("CUDA_VISIBLE_DEVICES")), cards()[0])

@@ -71,6 +71,8 @@ class Case:
             nudged[name] = adopt(values.reshape(self.inputs[name].data.shape))
         try:
             moved = self._reference(nudged) if floats else {}
+        except MemoryError:  # the tolerance must not depend on how full the card is
+            raise
         except Exception:  # it may insist on the inputs' exact values or dtypes
             moved = {}
         for name, expected in self.expected.items():

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from kernelrank.config.model import Study
+from kernelrank.config.model import Study, Values
 from kernelrank.records import Build, Failure
 
 # The exit status of a worker whose CUDA context is lost, and that wants to go on in a new process.
@@ -31,7 +31,6 @@ class Task:
     failures: Failures = field(default_factory=dict)
     ceilings_cache: str = ""
     has_gpu: bool = False
-    turn_lock: str = ""  # a file that lets workers start side by side, and use the GPU one after the other
 
     @property
     def path(self) -> Path:
@@ -49,6 +48,10 @@ class Task:
     def alive(self, variant: str) -> list[str]:
         failed = self.failures.get(variant, {})
         return [label for label, point in self.builds[variant].points.items() if not (point.failure or label in failed)]
+
+    def alive_at(self, variant: str, size: Values) -> list[str]:
+        applicable = self.study.variants[variant].points_at(size)
+        return [label for label in self.alive(variant) if label in applicable]
 
     def fail(self, variant: str, point: str, failure: Failure) -> None:
         self.failures.setdefault(variant, {}).setdefault(point, failure)

@@ -1,14 +1,20 @@
 """The check stage: one variant against the reference, in a process of its own."""
 
+import contextlib
 import dataclasses
+import re
 from pathlib import Path
 
 from kernelrank import layout, recording, serial
+from kernelrank.errors import KernelrankError
 from kernelrank.measure.sanitizer import sanitize
 from kernelrank.measure.supervisor import supervise
 from kernelrank.records import Build, Check, PointCheck
 from kernelrank.stages.jobs import VariantJob, read_job
 from kernelrank.stages.tasks import running
+
+# CUDA's words for what a kernel did itself. No neighbour causes these, and a race must not get a second chance.
+DEVICE_FAULT = re.compile(r"illegal (memory access|instruction)|misaligned address|device-side assert|launch failure")
 
 
 def check(folder: Path) -> None:
@@ -26,7 +32,7 @@ def check(folder: Path) -> None:
         if job.mode == "absent":
             _mark_absent(job, result)
         elif result.passing:
-            result = _run(job, build, result, folder)
+            result = _run_fairly(job, build, result, folder)
     serial.save(layout.output("check", folder), result)
 
 
@@ -38,9 +44,30 @@ def _mark_absent(job: VariantJob, result: Check) -> None:
         point.failure = point.failure or job.absence
 
 
-def _run(job: VariantJob, build: Build, start: Check, folder: Path) -> Check:
+def _run_fairly(job: VariantJob, build: Build, start: Check, folder: Path) -> Check:
+    """On a shared card, a neighbour may have taken the memory or the time. Such a failure counts only when alone."""
+    if job.gpus and job.seats > 1:
+        with contextlib.suppress(KernelrankError):
+            result = _run(job, build, start, folder, job.seats)
+            failed = {label: point for label, point in result.points.items() if point.failure}
+            final = {label: point for label, point in failed.items() if not _may_be_crowding(point)}
+            if final == failed:
+                return result
+            start = Check(start.points | final)
+    return _run(job, build, start, folder, seats=1)
+
+
+def _may_be_crowding(point: PointCheck) -> bool:
+    failure = point.failure
+    return (
+        failure is not None and failure.status in ("crashed", "timed_out") and not DEVICE_FAULT.search(failure.message)
+    )
+
+
+def _run(job: VariantJob, build: Build, start: Check, folder: Path, seats: int) -> Check:
     name = job.variant.name
-    with running("check", job, {name: build}, folder) as task:
+    build = Build({label: build.points[label] for label in start.passing})
+    with running("check", job, {name: build}, folder, seats) as task:
         serial.save(task.state, start)
         supervise(task, folder / "check.log")
         result = serial.load(task.state, Check)

@@ -29,6 +29,7 @@ class VariantJob(Job):
     product: str | None = None
     build_failure: Failure | None = None  # of its `build:` command
     absence: Failure | None = None
+    seats: int = 1  # how many such jobs may be on one card
 
     @property
     def variant(self) -> Variant:

@@ -22,6 +22,7 @@ Products = dict[tuple[str, str], Product]  # by study and variant
 class Plan:
     machine: Machine
     may_use_recordings: bool = True
+    seats: int = 1
     products: Products = field(default_factory=dict)
     jobs: dict[str, Job] = field(default_factory=dict)  # by folder
 
@@ -89,6 +90,7 @@ class Plan:
             product=product.digest,
             build_failure=product.failure,
             absence=absence,
+            seats=1 if variant.program else self.seats,  # a program can take no turns, and may need all the memory
         )
 
 

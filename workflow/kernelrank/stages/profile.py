@@ -10,7 +10,7 @@ from pathlib import Path
 
 from kernelrank import files, layout, processes, recording, serial, tools
 from kernelrank.errors import VariantError
-from kernelrank.measure import counters, machine
+from kernelrank.measure import counters
 from kernelrank.measure.supervisor import run_worker
 from kernelrank.measure.task import Task
 from kernelrank.nsys import command
@@ -31,8 +31,7 @@ def profile(folder: Path) -> None:
     if job.mode == "recorded":
         capture = _unpack(job, folder)
     elif (build := passing_build(folder)).points:
-        with running("trace", job, {job.variant.name: build}, folder) as task:
-            task.turn_lock = str(machine.lock_path(machine.claimed_card(), "turn"))
+        with running("trace", job, {job.variant.name: build}, folder, job.seats) as task:
             counting = dataclasses.replace(task, kind="count", folder=f"{task.folder}/count", failures={})
             # Most of a profiler's time is its start, and workers take turns on the GPU. A program does not.
             with ThreadPoolExecutor(1 if job.variant.program else 2) as pool:
@@ -57,18 +56,14 @@ def _report(folder: Path, index: int) -> Path:
     return folder / f"trace{index or ''}.nsys-rep"
 
 
-def _points(job: VariantJob, task: Task, size: str) -> list[str]:
-    return [label for label in task.alive(job.variant.name) if label in job.variant.points_at(job.study.sizes[size])]
-
-
 def _trace(job: VariantJob, task: Task, folder: Path, capture: Capture) -> None:
     nsys, variant = tools.find("nsys"), job.variant
     if not nsys or not (variant.program or importlib.util.find_spec("nvtx")):
         missing = tools.missing("nsys") if not nsys else "the nvtx package is not installed (pip install nvtx)."
         capture.notes.append(f"Not profiled: {missing}")
         return
-    largest = job.study.largest_size(variant)
-    for index, label in enumerate(_points(job, task, largest) if variant.program else [""]):
+    sizes, largest = job.study.sizes, job.study.largest_size(variant)
+    for index, label in enumerate(task.alive_at(variant.name, sizes[largest]) if variant.program else [""]):
         report, log = _report(folder, index), folder / "nsys.log"
         database = report.with_suffix(".sqlite")
         database.unlink(missing_ok=True)
@@ -78,7 +73,7 @@ def _trace(job: VariantJob, task: Task, folder: Path, capture: Capture) -> None:
             parts = [Captured(largest, label, str(database))]
         else:
             finished = run_worker(task, log, wrapper, command.environment(), NSYS_PATIENCE)
-            pairs = [(size, point) for size in variant.sizes for point in _points(job, task, size)]
+            pairs = [(size, point) for size in variant.sizes for point in task.alive_at(variant.name, sizes[size])]
             parts = [Captured(size, point, str(database), iteration_range(size, point)) for size, point in pairs]
         problem = command.why_no_export(report, finished)
         if finished.code != 0 and not problem and variant.program:
@@ -114,7 +109,7 @@ def _count(job: VariantJob, task: Task, folder: Path, capture: Capture) -> None:
     if not ncu:
         capture.notes.append(f"No counters: {tools.missing('ncu')}")
         return
-    labels = _points(job, task, job.study.largest_size(job.variant))
+    labels = task.alive_at(job.variant.name, job.study.sizes[job.study.largest_size(job.variant)])
     for index, group in enumerate([[label] for label in labels] if job.variant.program else [labels]):
         table = (folder / f"counters{index or ''}.csv").resolve()
         table.unlink(missing_ok=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 from kernelrank import files, layout, serial
 from kernelrank.errors import KernelrankError, suggestion
-from kernelrank.measure import machine
+from kernelrank.measure import claims, machine
 from kernelrank.records import Machine, Product
 from kernelrank.stages import again, progress
 from kernelrank.stages.jobs import Job, VariantJob, read_job
@@ -49,6 +49,7 @@ class Project:
         self._jobs: dict[str, Job] = {}
         self._pages = ""
         self._outputs: list[str] = []
+        self._seats = 1
         # Names the outputs of the jobs that run every time.
         self._token = uuid.uuid4().hex[:16]
         if workflow.is_main_process:
@@ -92,8 +93,9 @@ class Project:
         else:
             here = machine.describe(with_gpu=any(variant.may_use_gpu for _, variant in variants))
         if not on_cluster and "gpu" not in self._workflow.resource_settings.resources:
-            self._workflow.register_resource("gpu", self._cards(here))
-        plan = Plan(here, may_use_recordings=not on_cluster)
+            self._seats = min(claims.seats_on(here), int(self._workflow.cores))
+            self._workflow.register_resource("gpu", self._cards(here) * self._seats)
+        plan = Plan(here, may_use_recordings=not on_cluster, seats=self._seats)
         for study, variant in variants:
             if variant.program and variant.program.build and not dry:
                 job = VariantJob(label=f"{study.name}/{variant.name}", study=narrowed(study, variant))
@@ -137,7 +139,13 @@ class Project:
         return lambda wildcards: self._job(stage, wildcards).needs.get(stage, [])
 
     def gpus(self, stage: str) -> Callable[[Any], int]:
-        return lambda wildcards: self._job(stage, wildcards).gpus
+        """On a cluster this counts cards. On one host it counts seats, and a job that needs a card takes them all."""
+
+        def wanted(wildcards: Any) -> int:
+            job = self._job(stage, wildcards)
+            return job.gpus * (1 if isinstance(job, VariantJob) and job.seats > 1 else self._seats)
+
+        return wanted
 
     def timing_threads(self, wildcards: Any) -> int:
         """All cores, so that no other job disturbs the timing; on a host with several cards, one card's share."""

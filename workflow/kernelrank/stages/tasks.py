@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kernelrank import files, layout, serial
-from kernelrank.measure import machine
+from kernelrank.measure import claims
 from kernelrank.measure.task import Kind, Task
 from kernelrank.records import Build, Check
 from kernelrank.stages.jobs import StudyJob, VariantJob
@@ -16,10 +16,12 @@ SCRATCH_PREFIX = ".task-"
 
 
 @contextlib.contextmanager
-def running(kind: Kind, job: VariantJob | StudyJob, builds: dict[str, Build], folder: Path) -> Iterator[Task]:
-    """A task with a scratch folder, and a card of its own if the job needs one."""
+def running(
+    kind: Kind, job: VariantJob | StudyJob, builds: dict[str, Build], folder: Path, seats: int = 1
+) -> Iterator[Task]:
+    """A task with a scratch folder, and if the job needs a card, one of so many seats on it."""
     with contextlib.ExitStack() as stack:
-        card = stack.enter_context(machine.claim_gpu()) if job.gpus else None
+        card = stack.enter_context(claims.claim_gpu(seats)) if job.gpus else None
         for abandoned in folder.glob(f"{SCRATCH_PREFIX}*"):  # by a run that was killed
             shutil.rmtree(abandoned, ignore_errors=True)
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=folder))

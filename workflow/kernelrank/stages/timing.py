@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kernelrank import layout, recording, serial, units
 from kernelrank.errors import KernelrankError
-from kernelrank.measure import machine, monitor
+from kernelrank.measure import claims, machine, monitor
 from kernelrank.measure.supervisor import supervise
 from kernelrank.records import Timing
 from kernelrank.stages.jobs import StudyJob, read_job
@@ -34,7 +34,7 @@ def _live(job: StudyJob, folder: Path) -> Timing:
         return timing
     with running("time", job, builds, folder) as task:
         task.ceilings_cache = job.ceilings_cache
-        card = machine.claimed_card() if job.gpus else None
+        card = claims.claimed_card() if job.gpus else None
         if card and card.name != job.machine.gpu:
             raise KernelrankError(
                 f"{job.study.name}: this job got a {card.name}, but its variants were built for a {job.machine.gpu}. "

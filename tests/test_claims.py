@@ -1,0 +1,125 @@
+"""Sharing a card: the locks, and checks that fail only because of a neighbour."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from kernelrank import layout, serial, stages
+from kernelrank.config.load import load_studies
+from kernelrank.measure import claims
+from kernelrank.measure.machine import Card
+from kernelrank.records import Check, Machine
+from kernelrank.stages.plan import Plan
+from support import DOUBLING, kernelrank, mock_cards
+
+CARDS = [Card(uuid, "model", None) for uuid in ("first", "second")]
+
+
+@pytest.fixture
+def rival(tmp_path, monkeypatch):
+    """Starts another process that wants the first card."""
+    monkeypatch.setattr(claims, "LOCK_FOLDER", tmp_path)
+
+    def start(statement):
+        code = f"from kernelrank.measure.claims import *\ncard = Card('first', 'model', None)\n{statement}"
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        env = os.environ | {"KERNELRANK_LOCKS": str(tmp_path)}
+        return subprocess.Popen([sys.executable, "-u", "-c", code], env=env, **pipes)
+
+    return start
+
+
+def claiming(seats):
+    return f"with claim_card([card], {seats}): print('got it')"
+
+
+@pytest.mark.parametrize("seats", [1, 4])
+def test_a_whole_card_is_held_against_everyone(rival, seats):
+    with claims.claim_card(CARDS) as one, claims.claim_card(CARDS) as other:
+        assert [one, other] == CARDS
+        late = rival(claiming(seats))
+        assert "Waiting for another" in late.stderr.readline()
+    assert late.communicate()[0] == "got it\n"
+
+
+def test_seats_fill_evenly_and_run_out(rival):
+    with contextlib.ExitStack() as held:
+        assert [held.enter_context(claims.claim_card(CARDS, 2)) for _ in range(4)] == 2 * CARDS
+        late = rival(claiming(2))
+        assert "Waiting for another" in late.stderr.readline()
+    assert late.communicate()[0] == "got it\n"
+
+
+def test_a_whole_card_waits_for_the_seated_and_lets_nobody_else_sit_down(rival):
+    def seat_of_a_newcomer():
+        with claims.claim_card(CARDS, 4) as card:
+            return card
+
+    with claims.claim_card(CARDS, 4), claims.claim_card(CARDS, 4):
+        timing = rival(claiming(1))
+        while seat_of_a_newcomer() == CARDS[0]:
+            assert timing.poll() is None
+            time.sleep(0.02)
+        with pytest.raises(subprocess.TimeoutExpired):
+            timing.wait(0.2)
+    assert timing.communicate()[0] == "got it\n"
+
+
+def test_checks_share_their_turn_and_a_profiler_waits_for_them(rival):
+    checks = [rival("wait_for_turn(card, alone=False); print('in'); input()") for _ in range(2)]
+    assert [check.stdout.readline() for check in checks] == ["in\n", "in\n"]
+    profiler = rival("print('queued'); wait_for_turn(card, alone=True)")
+    assert profiler.stdout.readline() == "queued\n"
+    for check in checks:
+        with pytest.raises(subprocess.TimeoutExpired):
+            profiler.wait(0.2)
+        check.communicate("\n")
+    profiler.communicate()
+    assert profiler.returncode == 0
+
+
+@pytest.mark.parametrize(("gigabytes", "seats"), [(None, 1), (8, 1), (24, 2), (85, 8), (150, 8)])
+def test_a_small_card_is_not_shared(gigabytes, seats):
+    assert claims.seats_on(Machine(gpu_memory_bytes=gigabytes and gigabytes * 10**9)) == seats
+
+
+# Each point misbehaves in the first process that runs it, and is right afterwards.
+FAILS_ONCE = """
+    import os, time
+    def run(x, MODE):
+        if MODE != "right" and not os.path.exists(MODE):
+            open(MODE, "w")
+            if MODE == "wrong":
+                return 3 * x
+            if MODE == "slow":
+                time.sleep(60)
+            raise MemoryError if MODE == "full" else RuntimeError("an illegal memory access was encountered")
+        return 2 * x
+"""
+
+
+@pytest.mark.parametrize(
+    ("seats", "statuses"),
+    [(4, ["ok", "ok", "ok", "wrong", "crashed"]), (1, ["ok", "crashed", "timed_out", "wrong", "crashed"])],
+)
+def test_only_what_a_neighbour_can_cause_is_checked_again_alone(project, seats, statuses):
+    modes = ["right", "full", "slow", "wrong", "fault"]
+    variant = {"source": "v.py", "arrays": "numpy", "timeout": 1, "params": {"MODE": modes}}
+    project.write({"problem.py": DOUBLING, "v.py": FAILS_ONCE})
+    project.configure(s={"problem": "problem.py", "sizes": {"only": {"n": 8}}, "variants": {"v": variant}})
+    with contextlib.chdir(project.folder):
+        plan = Plan(Machine(), seats=seats)
+        plan.add_report(load_studies())
+        folder, job = next(iter(plan.jobs.items()))
+        job.gpus = 1  # the variant runs on the CPU, but claims a card
+        serial.save(Path(folder, layout.JOB), job)
+        stages.run("build", Path(folder))
+        output = layout.output("check", folder)
+        assert kernelrank("stage", "check", output, env=mock_cards("A", project.folder)).stderr == ""
+        points = serial.load(output, Check).points
+    assert [point.failure.status if point.failure else "ok" for point in points.values()] == statuses
