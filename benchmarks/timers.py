@@ -46,7 +46,7 @@ def bench_for(study: Study) -> Iterator[Bench]:
     arch = machine.describe().arch or ""
     with tempfile.TemporaryDirectory() as folder:
         builds = {name: build_variant(study.name, v, arch, Path(folder, name)) for name, v in study.variants.items()}
-        task = Task("time", study, builds, folder, has_gpu=True)
+        task = Task("time", study, builds, folder)
         yield Bench(task, Journal(task.journal))
         assert not task.failures, task.failures
 
