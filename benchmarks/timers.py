@@ -57,56 +57,56 @@ def timed(bench: Bench) -> Standings:
     return Standings(bench.study, Measurements(timing, {name: Check({}) for name in bench.study.variants}))
 
 
-def with_kernelrank(bench: Bench) -> tuple[Medians, float]:
-    medians, seconds = Medians(), 0.0
-    for size in bench.study.sizes:
-        bench.use(size, TIMING_SEED)
-        standings = timed(bench)
-        seconds += standings.measured.timing.sizes[size].seconds
-        medians |= {f"{name} {size}": median.value * 1e3 for name in KERNELS if (median := standings.time(name, size))}
-    return medians, seconds
+@dataclasses.dataclass
+class Timer:
+    medians: Medians = dataclasses.field(default_factory=dict)
+    seconds: float = 0.0
+
+    @contextlib.contextmanager
+    def measuring(self) -> Iterator[None]:
+        start = time.perf_counter()
+        yield
+        self.seconds += time.perf_counter() - start
 
 
-def runner_for(bench: Bench, case: str) -> KernelRunner:
-    name, size = case.split()
-    if bench.size_name != size:
-        bench.use(size, TIMING_SEED)
-    runner = bench.open(bench.study.variants[name], "")
-    assert isinstance(runner, KernelRunner)
-    return runner
+def with_kernelrank(bench: Bench, size: str, timer: Timer) -> None:
+    bench.use(size, TIMING_SEED)
+    standings = timed(bench)
+    timer.seconds += standings.measured.timing.sizes[size].seconds
+    timer.medians |= {
+        f"{name} {size}": median.value * 1e3 for name in KERNELS if (median := standings.time(name, size))
+    }
 
 
-def with_nvbench(bench: Bench, cases: list[str]) -> tuple[Medians, float]:
+def with_all_three(bench: Bench) -> tuple[Timer, Timer, Timer]:
+    """Size by size, so that all time the same buffers at about the same time. NVBench must drive the loop."""
     import cuda.bench
     from cuda.bench.results import BenchmarkResult
+    from triton.testing import do_bench
 
-    spent = []
+    ours, nvbench, triton = Timer(), Timer(), Timer()
+    cases = [f"{name} {size}" for size in bench.study.sizes for name in KERNELS]
+    do_bench(lambda: None, warmup=1, rep=1)  # its own start-up is not measuring
 
     def measure(state: Any) -> None:
-        runner = runner_for(bench, state.get_string("case"))
+        name, size = (case := state.get_string("case")).split()
+        if bench.size_name != size:
+            with_kernelrank(bench, size, ours)
+        runner = bench.open(bench.study.variants[name], "")
+        assert isinstance(runner, KernelRunner)
         (launch,) = runner.launches_on(state.get_stream().addressof())
         runner.wait()
-        start = time.perf_counter()
-        state.exec(lambda _: launch())
-        spent.append(time.perf_counter() - start)
+        with nvbench.measuring():
+            state.exec(lambda _: launch())
+        with triton.measuring():
+            triton.medians[case] = do_bench(runner.run, return_mode="median") * 1e3
 
     cuda.bench.register(measure).add_string_axis("case", cases)
     output = Path(bench.task.folder, "nvbench.json")
     cuda.bench.run_all_benchmarks(["nvbench", "--devices", "0", "--quiet", "--jsonbin", str(output)])
     states = BenchmarkResult.from_json(output)["measure"]
-    return {case: state.center(statistics.median) * 1e6 for case, state in zip(cases, states, strict=True)}, sum(spent)
-
-
-def with_do_bench(bench: Bench, cases: list[str]) -> tuple[Medians, float]:
-    from triton.testing import do_bench
-
-    do_bench(runner_for(bench, cases[0]).run, warmup=1, rep=1)  # its own start-up is not measuring
-    medians, seconds = {}, 0.0
-    for case in cases:
-        runner, start = runner_for(bench, case), time.perf_counter()
-        medians[case] = do_bench(runner.run, return_mode="median") * 1e3
-        seconds += time.perf_counter() - start
-    return medians, seconds
+    nvbench.medians = {case: state.center(statistics.median) * 1e6 for case, state in zip(cases, states, strict=True)}
+    return ours, nvbench, triton
 
 
 def padded(study: Study, name: str, percent: int) -> Variant:
@@ -138,9 +138,7 @@ def show(what: str, target: str, actual: str, met: bool) -> None:
 
 def compare_timers(study: Study) -> None:
     with bench_for(study) as bench:
-        ours, our_s = with_kernelrank(bench)
-        nvbench, nvbench_s = with_nvbench(bench, list(ours))
-        triton, triton_s = with_do_bench(bench, list(ours))
+        (ours, our_s), (nvbench, nvbench_s), (triton, triton_s) = map(dataclasses.astuple, with_all_three(bench))
     again = [sys.executable, __file__, "--medians"]
     fresh = [json.loads(subprocess.check_output(again)) for _ in range(FRESH_PROCESSES)]
     ranges = {case: max(run[case] for run in fresh) / min(run[case] for run in fresh) - 1 for case in ours}
@@ -170,7 +168,10 @@ def main() -> None:
     study = embedding()
     if sys.argv[1:] == ["--medians"]:
         with bench_for(study) as bench:
-            print(json.dumps(with_kernelrank(bench)[0]))
+            timer = Timer()
+            for size in study.sizes:
+                with_kernelrank(bench, size, timer)
+        print(json.dumps(timer.medians))
         return
     with claims.claim_gpu() as card:
         print(f"{card.name}\n")
