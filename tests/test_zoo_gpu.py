@@ -217,14 +217,13 @@ def test_variants_that_do_not_fit_on_the_card_together_are_not_blamed(project):
     greedy = """
         import cupy, os, time
         from pathlib import Path
-        def setup():
-            try:
-                cupy.empty(int(0.6 * cupy.cuda.runtime.memGetInfo()[1]), "uint8")  # the pool keeps it
-            except MemoryError:
-                Path("crowded").touch()
-                raise
-            while not os.path.exists("crowded"):
-                time.sleep(0.05)
+        try:
+            kept = cupy.empty(int(0.6 * cupy.cuda.runtime.memGetInfo()[1]), "uint8")
+        except MemoryError:
+            Path("crowded").touch()
+            raise
+        while not os.path.exists("crowded"):
+            time.sleep(0.05)
         def run(x, y, out):
             out[:] = 2 * x + y
     """
