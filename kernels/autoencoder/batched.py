@@ -5,10 +5,11 @@ second stream. The two convolutions that follow an upsample run on the small ima
 from collections.abc import Callable
 
 import cupy
-from kernels.autoencoder.cuda_model import Launches, Model, floats, on_host
+from kernels.autoencoder.cuda_model import Launches, Model, floats
 from kernels.autoencoder.cuda_model import collect as collect
 from kernels.autoencoder.cuda_model import reset as reset
 from kernels.autoencoder.network import LAYERS
+from kernels.transfers import on_host
 
 from kernelrank import cuda
 

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import cupy
-import cupyx
-import numpy as np
 from kernels.autoencoder.network import PARAMETERS, results, split
 
 from kernelrank import cuda
@@ -18,12 +16,6 @@ Launches = list[Callable[[], None]]
 
 def floats(count: int) -> cupy.ndarray:
     return cupy.empty(count, cupy.float32)
-
-
-def on_host(images: cupy.ndarray, pinned: bool) -> np.ndarray:
-    host: np.ndarray = (cupyx.empty_pinned if pinned else np.empty)(images.shape, images.dtype)
-    images.get(out=host)
-    return host
 
 
 class Model:

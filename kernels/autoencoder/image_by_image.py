@@ -1,8 +1,9 @@
 """The host side of the first four variants: every image goes through the network alone, and the gradients add up."""
 
 import cupy
-from kernels.autoencoder.cuda_model import Launches, Model, floats, on_host
+from kernels.autoencoder.cuda_model import Launches, Model, floats
 from kernels.autoencoder.network import LAYERS
+from kernels.transfers import on_host
 
 from kernelrank import cuda
 

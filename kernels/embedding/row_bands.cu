@@ -3,8 +3,8 @@
 constexpr unsigned IN_FLIGHT = 4;  // loads that a thread issues before its first store
 
 template <class Word>
-__device__ void copy_rows(const uint2* wanted, unsigned count, const Word* __restrict__ table,
-                          Word* __restrict__ out, unsigned vocab, unsigned width) {
+__device__ void copy_rows(const uint2* wanted, unsigned count, const Word* __restrict__ table, Word* __restrict__ out,
+                          unsigned vocab, unsigned width) {
   for (unsigned first = threadIdx.x; first < count * width; first += IN_FLIGHT * BLOCK) {
     Word words[IN_FLIGHT];
 #pragma unroll

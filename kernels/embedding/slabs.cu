@@ -1,7 +1,7 @@
 // vec4, walking the table in column slabs of SLAB floats. One slab of every row fits in L2, so a row that is asked
 // for again is not read from memory again. Stores are marked as streaming, so that they do not push it out.
-__global__ void slabs(const int* __restrict__ indices, const float* __restrict__ table,
-                      float* __restrict__ out, unsigned tokens, unsigned vocab, unsigned dim) {
+__global__ void slabs(const int* __restrict__ indices, const float* __restrict__ table, float* __restrict__ out,
+                      unsigned tokens, unsigned vocab, unsigned dim) {
   // Blocks start in the order of x, then y, so all tokens pass through one slab before the next begins.
   const size_t thread = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
   const unsigned token = thread / (SLAB / 4), column = blockIdx.y * SLAB + thread % (SLAB / 4) * 4;

@@ -1,7 +1,7 @@
 // A thread for every four elements, moved as one float4: a quarter of the instructions,
 // and four times the bytes in flight for each warp.
-__global__ void vec4(const int* __restrict__ indices, const float* __restrict__ table,
-                     float* __restrict__ out, unsigned tokens, unsigned vocab, unsigned dim) {
+__global__ void vec4(const int* __restrict__ indices, const float* __restrict__ table, float* __restrict__ out,
+                     unsigned tokens, unsigned vocab, unsigned dim) {
   const size_t thread = size_t(blockIdx.x) * blockDim.x + threadIdx.x;
   const unsigned quads = (dim + 3) / 4, token = thread / quads, column = thread % quads * 4;
   if (token >= tokens) return;

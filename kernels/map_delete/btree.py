@@ -3,7 +3,6 @@
 from types import SimpleNamespace
 
 import numpy as np
-
 from kernels.sorted_map.in_btree import collect as collect
 from kernels.sorted_map.in_btree import reset as reset
 from kernels.sorted_map.in_btree import setup as setup

@@ -5,7 +5,6 @@ its new place, and one pass moves them and writes the index.
 from types import SimpleNamespace
 
 import cupy
-
 from kernels.sorted_map.on_gpu import collect as collect
 from kernels.sorted_map.on_gpu import reset as reset
 from kernels.sorted_map.on_gpu import setup as setup

@@ -5,7 +5,6 @@ Its upper levels stay in the caches, so a lookup goes to memory once for the key
 from types import SimpleNamespace
 
 import cupy
-
 from kernels.sorted_map.on_gpu import setup as setup
 
 

@@ -1,7 +1,7 @@
 """Look a batch of keys up in a sorted map of 32-bit keys and values. Half of them are missing, and give found = false.
 
-A search takes log(entries) steps for each key, at addresses that nothing can predict. Traffic counts only the bytes that
-are asked for, so the roofline share is low for every variant: memory moves 32 bytes or more to deliver 4.
+A search takes log(entries) steps for each key, at addresses that nothing can predict. Traffic counts only the bytes
+that are asked for, so the roofline share is low for every variant: memory moves 32 bytes or more to deliver 4.
 """
 
 from typing import Any

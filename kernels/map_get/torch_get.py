@@ -3,7 +3,6 @@
 from types import SimpleNamespace
 
 import torch
-
 from kernels.sorted_map.in_torch import locate, signed
 from kernels.sorted_map.in_torch import setup as setup
 

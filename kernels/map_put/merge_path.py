@@ -3,7 +3,6 @@
 from types import SimpleNamespace
 
 import cupy
-
 from kernels.sorted_map import merges
 from kernels.sorted_map.on_gpu import collect as collect
 from kernels.sorted_map.on_gpu import reset as reset

@@ -1,8 +1,8 @@
 """Put a batch of pairs into a sorted map of 32-bit keys and values. The last write wins, also within the batch.
 
-Half of the keys are in the map already. On a sorted array the cost is a sort of the batch and one pass over all entries,
-which is the traffic counted here; a tree's cost grows only with the batch. Whatever a variant needs before it can
-answer the next lookup, such as its index, is inside its time.
+Half of the keys are in the map already. On a sorted array the cost is a sort of the batch and one pass over all
+entries, which is the traffic counted here; a tree's cost grows only with the batch. Whatever a variant needs before it
+can answer the next lookup, such as its index, is inside its time.
 """
 
 from typing import Any

@@ -5,7 +5,6 @@ it shifts the old entries past a bitmap of those slots, and writes the index in 
 from types import SimpleNamespace
 
 import cupy
-
 from kernels.sorted_map import merges
 from kernels.sorted_map.on_gpu import collect as collect
 from kernels.sorted_map.on_gpu import reset as reset

@@ -3,9 +3,8 @@
 from types import SimpleNamespace
 
 import torch
-
-from kernels.sorted_map.in_torch import locate, signed
 from kernels.sorted_map.in_torch import collect as collect
+from kernels.sorted_map.in_torch import locate, signed
 from kernels.sorted_map.in_torch import reset as reset
 from kernels.sorted_map.in_torch import setup as setup
 

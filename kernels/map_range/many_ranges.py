@@ -3,7 +3,6 @@
 from types import SimpleNamespace
 
 import cupy
-
 from kernels.sorted_map.on_gpu import setup as setup
 
 

@@ -3,7 +3,6 @@
 from types import SimpleNamespace
 
 import torch
-
 from kernels.sorted_map.in_torch import setup as setup
 from kernels.sorted_map.in_torch import signed, unsigned
 
@@ -15,4 +14,8 @@ def run(state: SimpleNamespace, lows: torch.Tensor, highs: torch.Tensor) -> tupl
     total = int(offsets[-1])
     positions = (firsts - offsets[:-1]).int().repeat_interleave(lengths.int(), output_size=total)
     positions += torch.arange(total, dtype=torch.int32, device=lows.device)
-    return offsets, unsigned(state.keys.index_select(0, positions)), state.values.index_select(0, positions).view(torch.uint32)
+    return (
+        offsets,
+        unsigned(state.keys.index_select(0, positions)),
+        state.values.index_select(0, positions).view(torch.uint32),
+    )

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 import cupy
+from kernels.sorted_map.table import Table, tiles, words
 
 from kernelrank import cuda
-from kernels.sorted_map.table import Table, tiles, words
 
 SORT_TILE, DIGITS, BLOCK = 4096, 256, 1024
 
@@ -30,7 +30,9 @@ class Batch:
         return [
             sort.kernel("sort_count").bind(source[0], self.count, shift, self._counts, grid=grid, block=DIGITS),
             sort.kernel("sort_scan").bind(self._counts, grid, grid=DIGITS, block=BLOCK),
-            sort.kernel("sort_scatter").bind(*source, self.count, shift, self._counts, *target, grid=grid, block=DIGITS),
+            sort.kernel("sort_scatter").bind(
+                *source, self.count, shift, self._counts, *target, grid=grid, block=DIGITS
+            ),
         ]
 
     def prepare(self, keys: cupy.ndarray, values: cupy.ndarray, old: Table, new: Table) -> None:
@@ -39,6 +41,8 @@ class Batch:
             launch()
         put, grid = cuda.load("put.cu"), tiles(self.count, BLOCK)
         batch = (*self._sorted, self.count, self._positions, self._fresh_in_tile)
-        put.kernel("overwrite_present")(old.keys, old.values, old.index, old.size, old.capacity, *batch, grid=grid, block=BLOCK)
+        put.kernel("overwrite_present")(
+            old.keys, old.values, old.index, old.size, old.capacity, *batch, grid=grid, block=BLOCK
+        )
         put.kernel("count_fresh")(self._fresh_in_tile, grid, old.size, new.size, grid=1, block=BLOCK)
         put.kernel("collect_fresh")(*batch, self.fresh_keys, self.fresh_values, self.slots, grid=grid, block=BLOCK)

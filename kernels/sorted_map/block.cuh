@@ -36,8 +36,10 @@ template <class Predicate>
 __device__ unsigned bisect(unsigned low, unsigned high, Predicate is_before) {
   while (low < high) {
     const unsigned middle = low + (high - low) / 2;
-    if (is_before(middle)) low = middle + 1;
-    else high = middle;
+    if (is_before(middle))
+      low = middle + 1;
+    else
+      high = middle;
   }
   return low;
 }

@@ -10,7 +10,8 @@ __device__ void answer(const unsigned* keys, const unsigned* values, unsigned si
 }
 
 __global__ void get_binary(const unsigned* __restrict__ keys, const unsigned* __restrict__ values, const unsigned*,
-                           const unsigned* size, unsigned, const unsigned* wanted, unsigned count, unsigned* out, bool* found) {
+                           const unsigned* size, unsigned, const unsigned* wanted, unsigned count, unsigned* out,
+                           bool* found) {
   const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
   if (i >= count) return;
   const unsigned key = wanted[i], position = bisect(0, *size, [=](unsigned at) { return keys[at] < key; });

@@ -15,11 +15,11 @@ from typing import Any
 
 import cupy
 import numpy as np
-
-from kernelrank import cuda
 from kernels.sorted_map import merges
 from kernels.sorted_map.batch import Batch
 from kernels.sorted_map.table import MAX_CAPACITY, Table, tiles, words
+
+from kernelrank import cuda
 
 LARGEST_KEY = 2**32 - 1
 BLOCK, WIDE_BLOCK = 256, 1024
@@ -96,12 +96,14 @@ class SortedMap:
         self._table, self._spare = new, old
 
     def ranges(self, lows: Any, highs: Any) -> tuple[cupy.ndarray, cupy.ndarray, cupy.ndarray]:
-        """Offsets, keys and values: range i, with both ends included, is [offsets[i] : offsets[i + 1]] of the other two."""
+        """Offsets, keys and values. Range i, both ends included, is [offsets[i] : offsets[i + 1]] of the last two."""
         (lows, highs), table, module = _pair(lows, highs), self._table, cuda.load("range.cu")
         count, grid = lows.size, tiles(lows.size, WIDE_BLOCK)
         firsts, offsets, in_block = words(count), cupy.empty(count + 1, np.int64), cupy.empty(grid + 1, np.int64)
         searched = table.keys, table.index, table.size, table.capacity
-        module.kernel("locate_ranges")(*searched, lows, highs, count, firsts, offsets, in_block, grid=grid, block=WIDE_BLOCK)
+        module.kernel("locate_ranges")(
+            *searched, lows, highs, count, firsts, offsets, in_block, grid=grid, block=WIDE_BLOCK
+        )
         module.kernel("scan_ranges")(in_block, grid, grid=1, block=WIDE_BLOCK)
         module.kernel("finish_offsets")(offsets, count, in_block, grid=grid, block=WIDE_BLOCK)
         total = int(offsets[count])

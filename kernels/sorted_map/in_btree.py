@@ -15,7 +15,9 @@ def setup(map_keys: np.ndarray, map_values: np.ndarray) -> SimpleNamespace:
 def reset(state: SimpleNamespace, map_keys: np.ndarray, map_values: np.ndarray, keys: np.ndarray) -> None:
     """Undo what a put or a delete of `keys` did, which is far quicker than building the tree again."""
     positions = np.searchsorted(map_keys, keys).clip(max=len(map_keys) - 1)
-    for key, nearest, value in zip(keys.tolist(), map_keys[positions].tolist(), map_values[positions].tolist(), strict=True):
+    for key, nearest, value in zip(
+        keys.tolist(), map_keys[positions].tolist(), map_values[positions].tolist(), strict=True
+    ):
         if key == nearest:
             state.tree[key] = value
         else:

@@ -2,7 +2,8 @@
 // array, so every block, and in it every thread, merges its own share with no word from the others.
 #include "block.cuh"
 
-constexpr unsigned BLOCK = 256, ITEMS = 7, TILE = BLOCK * ITEMS;  // ITEMS is odd, to keep threads off each other's banks
+constexpr unsigned BLOCK = 256, ITEMS = 7,
+                   TILE = BLOCK * ITEMS;  // ITEMS is odd, to keep threads off each other's banks
 
 // How many of the first `diagonal` outputs come from b. The arrays share no key.
 __device__ unsigned from_second(const unsigned* a, unsigned in_a, const unsigned* b, unsigned in_b, unsigned diagonal) {
@@ -13,13 +14,15 @@ __device__ unsigned from_second(const unsigned* a, unsigned in_a, const unsigned
 __global__ void merge_path_split(const unsigned* keys, const unsigned* size, const unsigned* fresh_keys,
                                  const unsigned* new_size, unsigned tiles, unsigned* splits) {
   const unsigned tile = blockIdx.x * blockDim.x + threadIdx.x;
-  if (tile <= tiles) splits[tile] = from_second(keys, *size, fresh_keys, *new_size - *size, min(tile * TILE, *new_size));
+  if (tile <= tiles)
+    splits[tile] = from_second(keys, *size, fresh_keys, *new_size - *size, min(tile * TILE, *new_size));
 }
 
 __global__ void __launch_bounds__(BLOCK)
     merge_path(const unsigned* __restrict__ keys, const unsigned* __restrict__ values,
-               const unsigned* __restrict__ fresh_keys, const unsigned* __restrict__ fresh_values, const unsigned* new_size,
-               const unsigned* splits, unsigned* __restrict__ out_keys, unsigned* __restrict__ out_values) {
+               const unsigned* __restrict__ fresh_keys, const unsigned* __restrict__ fresh_values,
+               const unsigned* new_size, const unsigned* splits, unsigned* __restrict__ out_keys,
+               unsigned* __restrict__ out_values) {
   __shared__ unsigned tile_keys[TILE], tile_values[TILE], source[TILE];
   const unsigned start = blockIdx.x * TILE;
   if (start >= *new_size) return;

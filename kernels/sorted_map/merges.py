@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 
-from kernelrank import cuda
 from kernels.sorted_map.batch import Batch
 from kernels.sorted_map.table import Table, tiles, words
+
+from kernelrank import cuda
 
 Merge = Callable[[Table, Batch, Table], None]
 
@@ -13,14 +14,27 @@ BLOCK, PATH_TILE, SHIFT_TILE = 256, 256 * 7, 256 * 4
 
 def single_thread(old: Table, batch: Batch, new: Table) -> None:
     merge = cuda.load("merge_single_thread.cu").kernel()
-    merge(old.keys, old.values, old.size, batch.fresh_keys, batch.fresh_values, new.size, new.keys, new.values, grid=1, block=1)
+    merge(
+        old.keys,
+        old.values,
+        old.size,
+        batch.fresh_keys,
+        batch.fresh_values,
+        new.size,
+        new.keys,
+        new.values,
+        grid=1,
+        block=1,
+    )
     new.build_index()
 
 
 def merge_path(old: Table, batch: Batch, new: Table) -> None:
     module, grid = cuda.load("merge_path.cu"), tiles(new.size_bound, PATH_TILE)
     splits = words(grid + 1)
-    module.kernel("merge_path_split")(old.keys, old.size, batch.fresh_keys, new.size, grid, splits, threads=grid + 1, block=BLOCK)
+    module.kernel("merge_path_split")(
+        old.keys, old.size, batch.fresh_keys, new.size, grid, splits, threads=grid + 1, block=BLOCK
+    )
     sources = old.keys, old.values, batch.fresh_keys, batch.fresh_values
     module.kernel("merge_path")(*sources, new.size, splits, new.keys, new.values, grid=grid, block=BLOCK)
     new.build_index()
@@ -31,5 +45,7 @@ def shift(old: Table, batch: Batch, new: Table) -> None:
     splits = words(grid + 1)
     module.kernel("merge_shift_split")(batch.slots, old.size, new.size, grid, splits, threads=grid + 1, block=BLOCK)
     sources = old.keys, old.values, batch.fresh_keys, batch.fresh_values, batch.slots
-    module.kernel("merge_shift")(*sources, new.size, splits, new.keys, new.values, new.index, new.capacity, grid=grid, block=BLOCK)
+    module.kernel("merge_shift")(
+        *sources, new.size, splits, new.keys, new.values, new.index, new.capacity, grid=grid, block=BLOCK
+    )
     new.pad_index()

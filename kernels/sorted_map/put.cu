@@ -5,9 +5,10 @@
 constexpr unsigned NOT_FRESH = ~0u;
 
 __global__ void __launch_bounds__(1024)
-    overwrite_present(const unsigned* __restrict__ keys, unsigned* __restrict__ values, const unsigned* __restrict__ index,
-                      const unsigned* size, unsigned capacity, const unsigned* batch_keys, const unsigned* batch_values,
-                      unsigned count, unsigned* positions, unsigned* fresh_in_tile) {
+    overwrite_present(const unsigned* __restrict__ keys, unsigned* __restrict__ values,
+                      const unsigned* __restrict__ index, const unsigned* size, unsigned capacity,
+                      const unsigned* batch_keys, const unsigned* batch_values, unsigned count, unsigned* positions,
+                      unsigned* fresh_in_tile) {
   const unsigned i = blockIdx.x * blockDim.x + threadIdx.x, key = i < count ? batch_keys[i] : 0;
   const unsigned position = lower_bound(keys, index, *size, capacity, key);
   const bool wins = i < count && (i + 1 == count || batch_keys[i + 1] != key);

@@ -9,7 +9,8 @@ __global__ void __launch_bounds__(1024)
     locate_ranges(const unsigned* __restrict__ keys, const unsigned* __restrict__ index, const unsigned* size,
                   unsigned capacity, const unsigned* lows, const unsigned* highs, unsigned count, unsigned* firsts,
                   Offset* offsets, Offset* in_block) {
-  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x, low = i < count ? lows[i] : 1, high = i < count ? highs[i] : 0;
+  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x, low = i < count ? lows[i] : 1,
+                 high = i < count ? highs[i] : 0;
   const unsigned first = lower_bound(keys, index, *size, capacity, low);
   unsigned end = lower_bound(keys, index, *size, capacity, high);
   end += end < *size && keys[end] == high;
@@ -29,9 +30,9 @@ __global__ void finish_offsets(Offset* offsets, unsigned count, const Offset* be
 
 // The work is divided by output and not by range, so one long range is as fast as many short ones.
 __global__ void __launch_bounds__(BLOCK)
-    copy_ranges(const unsigned* __restrict__ keys, const unsigned* __restrict__ values, const unsigned* __restrict__ firsts,
-                const Offset* __restrict__ offsets, unsigned count, Offset room, unsigned* __restrict__ out_keys,
-                unsigned* __restrict__ out_values) {
+    copy_ranges(const unsigned* __restrict__ keys, const unsigned* __restrict__ values,
+                const unsigned* __restrict__ firsts, const Offset* __restrict__ offsets, unsigned count, Offset room,
+                unsigned* __restrict__ out_keys, unsigned* __restrict__ out_values) {
   __shared__ unsigned ends[2];
   const Offset start = Offset(blockIdx.x) * TILE, end = min(start + TILE, min(room, offsets[count]));
   if (start >= end) return;

@@ -20,7 +20,8 @@ __global__ void sort_scan(unsigned* counts, unsigned tiles) { scan_counts(counts
 // A tile is first ordered in shared memory, so that each digit's run goes out in neighbouring addresses.
 __global__ void __launch_bounds__(DIGITS)
     sort_scatter(const unsigned* __restrict__ keys, const unsigned* __restrict__ values, unsigned count, unsigned shift,
-                 const unsigned* __restrict__ counts, unsigned* __restrict__ out_keys, unsigned* __restrict__ out_values) {
+                 const unsigned* __restrict__ counts, unsigned* __restrict__ out_keys,
+                 unsigned* __restrict__ out_values) {
   __shared__ unsigned before[WARPS][DIGITS], to_global[DIGITS];
   __shared__ uint2 ordered[TILE];
   const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32, digit_owned = threadIdx.x;
@@ -58,7 +59,8 @@ __global__ void __launch_bounds__(DIGITS)
   __syncthreads();
 #pragma unroll
   for (unsigned k = 0; k < ITEMS; ++k)
-    if (first + 32 * k < count) ordered[before[warp][own[k] >> shift & 255] + rank[k]] = {own[k], values[first + 32 * k]};
+    if (first + 32 * k < count)
+      ordered[before[warp][own[k] >> shift & 255] + rank[k]] = {own[k], values[first + 32 * k]};
   __syncthreads();
   for (unsigned i = threadIdx.x; i < min(TILE, count - blockIdx.x * TILE); i += DIGITS) {
     const uint2 pair = ordered[i];

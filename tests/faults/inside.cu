@@ -25,7 +25,8 @@ __global__ void through_registers(const volatile float* x, float* __restrict__ o
   __shared__ float tile[TILE][TILE + 1];
   float values[TILE];
 #pragma unroll
-  for (int row = 0; row < TILE; ++row) values[row] = x[size_t(blockIdx.y * TILE + row) * n + blockIdx.x * TILE + threadIdx.x];
+  for (int row = 0; row < TILE; ++row)
+    values[row] = x[size_t(blockIdx.y * TILE + row) * n + blockIdx.x * TILE + threadIdx.x];
   __syncthreads();
 #pragma unroll
   for (int row = 0; row < TILE; ++row) tile[row][threadIdx.x] = values[row];
