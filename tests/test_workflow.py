@@ -139,6 +139,25 @@ def test_a_mistake_stops_the_run_before_any_work(demo):
     assert not (demo.folder / "results").exists()
 
 
+def test_a_library_that_is_installed_but_broken_costs_only_its_variants(demo):
+    broken = {
+        "site/cupy_backends/__init__.py": "raise TypeError('cudaMemAdvise has wrong signature')",
+        "site/torch/__init__.py": "raise OSError('libcudnn.so.9: cannot open shared object file')",
+    }
+    demo.write(broken | {"k.cu": "__global__ void k(float* out) {}", "uses_torch.py": "import torch\n" + sleeper(0)})
+    configure(
+        demo, gpu={"source": "k.cu", "threads": "n", "block": 32}, torch={"source": "uses_torch.py", "arrays": "numpy"}
+    )
+    env = NO_GPU | {"PYTHONPATH": str(demo.folder / "site")}
+    demo.run(env=env)
+    variants = demo.summary()["studies"]["demo"]["variants"]
+    assert variants["quick"]["rank"] == 1
+    assert "wrong signature" in variants["gpu"]["notes"][0]
+    assert (variants["torch"]["status"], "libcudnn" in variants["torch"]["message"]) == ("crashed", True)
+    doctor = kernelrank("doctor", cwd=demo.folder, env=env)
+    assert (doctor.returncode, doctor.stderr, "pip check" in doctor.stdout) == (1, "", True)
+
+
 def test_a_cluster_runs_the_same_rules(demo):
     pytest.importorskip("snakemake_executor_plugin_cluster_generic")
     demo.write({"submit.sh": 'sh "$1" >&2\necho 1', "k.cu": "__global__ void k(float* out) {}"})

@@ -63,11 +63,12 @@ def binding() -> Any:
         from cupy_backends.cuda.libs import nvrtc
 
         nvrtc.getVersion()
-    except (ImportError, RuntimeError, OSError) as error:
+    except Exception as error:  # beside the cuda-bindings of another CUDA, the import raises TypeError
+        reason = str(error).strip().partition("\n")[0]
         raise VariantError(
             "unavailable",
-            f"NVRTC cannot be loaded through CuPy ({str(error).strip().splitlines()[0]}). "
-            "Install kernelrank with its cuda12 or cuda13 extra.",
+            f"NVRTC cannot be loaded through CuPy ({reason}). "
+            "Install kernelrank with its cuda12 or cuda13 extra; `pip check` names packages that do not match.",
         ) from None
     return nvrtc
 

@@ -35,7 +35,7 @@ class Bench:
         self.own_step("starting CUDA")
         libraries = ["cupy"] * self.gpu + ["torch"] * any(map(_uses_torch, self.variants))
         for library in libraries:
-            with contextlib.suppress(ImportError):  # what needs it will say so
+            with contextlib.suppress(Exception):  # missing or broken: what needs it will say so
                 importlib.import_module(library)
         if task.has_gpu:
             claims.wait_for_turn(claims.claimed_card(), alone=task.kind != "check")

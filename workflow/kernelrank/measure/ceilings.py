@@ -69,5 +69,5 @@ def _matrix_rate(precision: str) -> float | None:
             return 2.0 * MATRIX_SIDE**3 / _seconds(products.get(precision, lambda: left @ right))
         finally:
             torch.backends.cuda.matmul.allow_tf32 = before
-    except (ImportError, RuntimeError, AssertionError):
+    except (ImportError, OSError, RuntimeError, AssertionError):
         return None

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kernelrank import cuda
-from kernelrank.errors import KernelrankError, VariantError
+from kernelrank.errors import KernelrankError
 
 RELEASED, TIMED_OUT, DIFFERS = range(3)
 HOST_ALLOC_MAPPED = 2
@@ -93,5 +93,5 @@ class Device:
 def device() -> Device:
     try:
         return Device()
-    except (ImportError, RuntimeError, OSError, MemoryError, VariantError) as error:
+    except Exception as error:
         raise KernelrankError(f"CUDA cannot be started on this GPU: {error}\nSee `kernelrank doctor`.") from None

@@ -17,7 +17,7 @@ from kernelrank.records import Machine
 
 # Packages whose version can change a measurement.
 PACKAGES = (
-    *("cupy", "cupy-cuda12x", "cupy-cuda13x", "nvidia-cuda-nvrtc", "nvidia-cuda-nvrtc-cu12"),
+    *("cupy", "cupy-cuda12x", "cupy-cuda13x", "cuda-bindings", "nvidia-cuda-nvrtc", "nvidia-cuda-nvrtc-cu12"),
     *("torch", "triton", "numpy"),
 )
 
