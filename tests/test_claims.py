@@ -13,6 +13,9 @@ from kernelrank import layout, serial, stages
 from kernelrank.config.load import load_studies
 from kernelrank.measure import claims
 from kernelrank.measure.machine import Card
+from kernelrank.measure.supervisor import run_worker
+from kernelrank.measure.task import Task
+from kernelrank.nsys import command
 from kernelrank.records import Check, Machine
 from kernelrank.stages.plan import Plan
 from support import DOUBLING, kernelrank, mock_cards
@@ -123,3 +126,13 @@ def test_only_what_a_neighbour_can_cause_is_checked_again_alone(project, seats, 
         assert kernelrank("stage", "check", output, env=mock_cards("A", project.folder)).stderr == ""
         points = serial.load(output, Check).points
     assert [point.failure.status if point.failure else "ok" for point in points.values()] == statuses
+
+
+def test_a_profiled_worker_takes_its_turn_in_the_same_lock_folder(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setattr(claims, "LOCK_FOLDER", project.folder)
+    project.configure(s={"variants": {"v": {"command": "true"}}})
+    task = Task("trace", load_studies()["s"], {}, str(project.folder), has_gpu=True)
+    mock = {name: value for name, value in mock_cards("A", "").items() if not name.startswith("KERNELRANK")}
+    assert run_worker(task, project.folder / "log", env=command.environment() | mock).code == 0
+    assert (project.folder / "kernelrank-GPU-0-mock.turn").exists()

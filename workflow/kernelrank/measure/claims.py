@@ -18,7 +18,8 @@ from kernelrank.measure.machine import Card, alike_cards, cards
 from kernelrank.records import Machine
 
 # Shared by all users and projects of a host, which is why it is not under TMPDIR. Containers need a shared one.
-LOCK_FOLDER = Path(os.environ.get("KERNELRANK_LOCKS") or "/tmp")
+LOCK_VARIABLE = "KERNELRANK_LOCKS"
+LOCK_FOLDER = Path(os.environ.get(LOCK_VARIABLE) or "/tmp")
 LOCK_POLL_S = 0.1
 # A check holds about ten times its largest array, and a gigabyte is large. With more seats, profilers only queue.
 BYTES_PER_SEAT, MAX_SEATS = 10**10, 8

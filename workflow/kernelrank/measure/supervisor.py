@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kernelrank import files, layout, processes, serial
 from kernelrank.errors import KernelrankError
+from kernelrank.measure import claims
 from kernelrank.measure.task import RESTART, Entry, Task
 from kernelrank.records import Failure
 
@@ -40,6 +41,7 @@ def run_worker(
     files.write(task.journal, "")
     command = [*wrapper, sys.executable, "-P", "-m", "kernelrank.measure.worker", str(task.path)]
     env = {**(env or os.environ), "KERNELRANK_CACHE": str(layout.CACHE), "PYTHONUNBUFFERED": "1"}
+    env[claims.LOCK_VARIABLE] = str(claims.LOCK_FOLDER)  # a profiler's environment has lost it
     step, pending, done = Entry("starting"), b"", False
     with processes.started(command, log, env) as process, task.journal.open("rb") as journal:
         while True:
