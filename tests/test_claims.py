@@ -91,11 +91,15 @@ def test_a_small_card_is_not_shared(gigabytes, seats):
     assert claims.seats_on(Machine(gpu_memory_bytes=gigabytes and gigabytes * 10**9)) == seats
 
 
-# Each point misbehaves in the first process that runs it, and is right afterwards.
+# "crowded" fails unless the whole card is held. The other bad points fail in the first process that runs them.
 FAILS_ONCE = """
-    import os, time
+    import contextlib, fcntl, os, time
     def run(x, MODE):
-        if MODE != "right" and not os.path.exists(MODE):
+        if MODE == "crowded":
+            with contextlib.suppress(BlockingIOError), open("kernelrank-GPU-0-mock.lock") as door:
+                fcntl.flock(door, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                raise MemoryError
+        elif MODE != "right" and not os.path.exists(MODE):
             open(MODE, "w")
             if MODE == "wrong":
                 return 3 * x
@@ -108,10 +112,10 @@ FAILS_ONCE = """
 
 @pytest.mark.parametrize(
     ("seats", "statuses"),
-    [(4, ["ok", "ok", "ok", "wrong", "crashed"]), (1, ["ok", "crashed", "timed_out", "wrong", "crashed"])],
+    [(4, ["ok", "ok", "ok", "wrong", "crashed", "ok"]), (1, ["ok", "crashed", "timed_out", "wrong", "crashed", "ok"])],
 )
 def test_only_what_a_neighbour_can_cause_is_checked_again_alone(project, seats, statuses):
-    modes = ["right", "full", "slow", "wrong", "fault"]
+    modes = ["right", "full", "slow", "wrong", "fault", "crowded"]
     variant = {"source": "v.py", "arrays": "numpy", "timeout": 1, "params": {"MODE": modes}}
     project.write({"problem.py": DOUBLING, "v.py": FAILS_ONCE})
     project.configure(s={"problem": "problem.py", "sizes": {"only": {"n": 8}}, "variants": {"v": variant}})

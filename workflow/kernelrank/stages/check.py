@@ -48,13 +48,13 @@ def _run_fairly(job: VariantJob, build: Build, start: Check, folder: Path) -> Ch
     """On a shared card, a neighbour may have taken the memory or the time. Such a failure counts only when alone."""
     if job.gpus and job.seats > 1:
         with contextlib.suppress(KernelrankError):
-            result = _run(job, build, start, folder, job.seats)
+            result = _run(job, build, start, folder)
             failed = {label: point for label, point in result.points.items() if point.failure}
             final = {label: point for label, point in failed.items() if not _may_be_crowding(point)}
             if final == failed:
                 return result
             start = Check(start.points | final)
-    return _run(job, build, start, folder, seats=1)
+    return _run(dataclasses.replace(job, seats=1), build, start, folder)
 
 
 def _may_be_crowding(point: PointCheck) -> bool:
@@ -64,10 +64,10 @@ def _may_be_crowding(point: PointCheck) -> bool:
     )
 
 
-def _run(job: VariantJob, build: Build, start: Check, folder: Path, seats: int) -> Check:
+def _run(job: VariantJob, build: Build, start: Check, folder: Path) -> Check:
     name = job.variant.name
     build = Build({label: build.points[label] for label in start.passing})
-    with running("check", job, {name: build}, folder, seats) as task:
+    with running("check", job, {name: build}, folder) as task:
         serial.save(task.state, start)
         supervise(task, folder / "check.log")
         result = serial.load(task.state, Check)

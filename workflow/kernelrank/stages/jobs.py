@@ -18,6 +18,7 @@ class Job:
     label: str = ""
     needs: dict[str, list[str]] = field(default_factory=dict)  # stage -> its input files
     gpus: int = 0
+    seats: int = 1  # how many such jobs may be on one card
 
 
 @dataclass(kw_only=True)
@@ -29,7 +30,6 @@ class VariantJob(Job):
     product: str | None = None
     build_failure: Failure | None = None  # of its `build:` command
     absence: Failure | None = None
-    seats: int = 1  # how many such jobs may be on one card
 
     @property
     def variant(self) -> Variant:

@@ -31,7 +31,7 @@ def profile(folder: Path) -> None:
     if job.mode == "recorded":
         capture = _unpack(job, folder)
     elif (build := passing_build(folder)).points:
-        with running("trace", job, {job.variant.name: build}, folder, job.seats) as task:
+        with running("trace", job, {job.variant.name: build}, folder) as task:
             counting = dataclasses.replace(task, kind="count", folder=f"{task.folder}/count", failures={})
             # Most of a profiler's time is its start, and workers take turns on the GPU. A program does not.
             with ThreadPoolExecutor(1 if job.variant.program else 2) as pool:

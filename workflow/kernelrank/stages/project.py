@@ -143,7 +143,7 @@ class Project:
 
         def wanted(wildcards: Any) -> int:
             job = self._job(stage, wildcards)
-            return job.gpus * (1 if isinstance(job, VariantJob) and job.seats > 1 else self._seats)
+            return job.gpus * (1 if job.seats > 1 else self._seats)
 
         return wanted
 

@@ -16,12 +16,10 @@ SCRATCH_PREFIX = ".task-"
 
 
 @contextlib.contextmanager
-def running(
-    kind: Kind, job: VariantJob | StudyJob, builds: dict[str, Build], folder: Path, seats: int = 1
-) -> Iterator[Task]:
-    """A task with a scratch folder, and if the job needs a card, one of so many seats on it."""
+def running(kind: Kind, job: VariantJob | StudyJob, builds: dict[str, Build], folder: Path) -> Iterator[Task]:
+    """A task with a scratch folder, and a card or a seat on one if the job needs it."""
     with contextlib.ExitStack() as stack:
-        card = stack.enter_context(claims.claim_gpu(seats)) if job.gpus else None
+        card = stack.enter_context(claims.claim_gpu(job.seats)) if job.gpus else None
         for abandoned in folder.glob(f"{SCRATCH_PREFIX}*"):  # by a run that was killed
             shutil.rmtree(abandoned, ignore_errors=True)
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=folder))
