@@ -62,6 +62,9 @@ class PointBuild:
 class Build:
     points: dict[str, PointBuild]
 
+    def only(self, labels: list[str]) -> "Build":
+        return Build({label: self.points[label] for label in labels})
+
 
 @dataclass(frozen=True)
 class Product:

@@ -53,7 +53,5 @@ def sanitize(task: Task, check: Check, log: Path) -> None:
 
 
 def _run(task: Task, name: str, labels: list[str], wrapper: list[str], log: Path) -> str:
-    build = task.builds[name]
-    only = dataclasses.replace(build, points={label: build.points[label] for label in labels})
-    exercise = dataclasses.replace(task, kind="exercise", builds={name: only}, failures={})
+    exercise = dataclasses.replace(task, kind="exercise", builds={name: task.builds[name].only(labels)}, failures={})
     return run_worker(exercise, log, wrapper, os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}, PATIENCE).output

@@ -66,8 +66,7 @@ def _may_be_crowding(point: PointCheck) -> bool:
 
 def _run(job: VariantJob, build: Build, start: Check, folder: Path) -> Check:
     name = job.variant.name
-    build = Build({label: build.points[label] for label in start.passing})
-    with running("check", job, {name: build}, folder) as task:
+    with running("check", job, {name: build.only(start.passing)}, folder) as task:
         serial.save(task.state, start)
         supervise(task, folder / "check.log")
         result = serial.load(task.state, Check)

@@ -30,4 +30,4 @@ def running(kind: Kind, job: VariantJob | StudyJob, builds: dict[str, Build], fo
 def passing_build(folder: str | Path) -> Build:
     """The points that passed their check. No other is ever timed or profiled."""
     build = serial.load(layout.output("build", folder), Build)
-    return Build({label: build.points[label] for label in serial.load(layout.output("check", folder), Check).passing})
+    return build.only(serial.load(layout.output("check", folder), Check).passing)
