@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import lzma
 import re
@@ -254,3 +255,16 @@ def test_recordings_are_current_small_and_say_nothing_of_their_host(monkeypatch)
 
 def test_scrubbing_removes_folders_and_keeps_the_rest():
     assert scrubber()("/home/someone/src/k.py:3: a / b failed, 2 GB/s") == "k.py:3: a / b failed, 2 GB/s"
+
+
+def test_no_labels_of_a_roofline_overlap(browser, shipped):
+    page, _ = visit(browser, shipped)
+    figures = page.locator("figure", has_text="Roofline").all()
+    assert figures
+    for figure in figures:
+        labels = figure.locator("svg text").evaluate_all(
+            "all => all.map(text => [text.textContent, text.getBoundingClientRect().toJSON()])"
+        )
+        for (one, a), (other, b) in itertools.combinations(labels, 2):
+            same_line = abs(a["top"] - b["top"]) < 1
+            assert not same_line or a["right"] <= b["left"] or b["right"] <= a["left"], (one, other)

@@ -17,6 +17,8 @@ from kernelrank.summary import SizeResult, StudyResult, VariantResult
 # More rows or lines than these cannot be read; the tables have the rest.
 MAX_ROWS, MAX_LINES, MAX_SWEEPS, MAX_SERIES = 24, 12, 3, 4
 MIN_SWEEP_POINTS = 3
+# A label such as "16.8 MB" takes about this share of an axis.
+LABEL_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,15 @@ def spread(study: StudyResult) -> Axes | None:
     return plot
 
 
+def _apart(ascending: list[float]) -> list[float]:
+    """Those whose labels do not overlap on a logarithmic axis."""
+    step, kept = (ascending[-1] / ascending[0]) ** LABEL_SHARE, ascending[:1]
+    for value in ascending[1:]:
+        if value > step * kept[-1]:
+            kept.append(value)
+    return kept
+
+
 def roofline(study: StudyResult) -> Axes | None:
     shown = {name: [(s, at) for s, at in v.sizes.items() if at.roofline] for name, v in study.in_rank_order()}
     shown = dict([(name, sizes) for name, sizes in shown.items() if sizes][:MAX_LINES])
@@ -134,7 +145,8 @@ def roofline(study: StudyResult) -> Axes | None:
         x = {size: getattr(each, kind) or 1 for size, each in works.items()}
         plot.axhline((bandwidth if work.bytes else peak) or 0, color=INK, linewidth=1)
         unit = "B" if work.bytes else "FLOP"
-        plot.set_xticks(list(x.values()), [units.amount(amount, unit) for amount in x.values()])
+        marks = _apart(sorted(x.values()))
+        plot.set_xticks(marks, [units.amount(amount, unit) for amount in marks])
         plot.minorticks_off()
         plot.set_xlabel("work in one run")
     lines = {
