@@ -11,8 +11,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from kernelrank import layout
-from kernelrank.starter import create
+from kernelrank import config
+from kernelrank.commands.init import create
+from kernelrank.planning import layout
 
 
 def run_s(folder: Path) -> float:
@@ -36,7 +37,7 @@ def main(*counts: str) -> None:
                 f"v{index}": {"source": f"kernels/saxpy/v{index}.py", "arrays": "numpy"} for index in range(count)
             }
             study = {"problem": "kernels/saxpy/problem.py", "sizes": {"only": {"n": 65536}}, "variants": variants}
-            (folder / layout.CONFIG).write_text(json.dumps({"studies": {"many": study}}))
+            (folder / config.DEFAULT_PATH).write_text(json.dumps({"studies": {"many": study}}))
             first_s, idle_s = run_s(folder), statistics.median(run_s(folder) for _ in range(3))
             print(
                 f"| {count} | {first_s:.0f} | {idle_s:.1f} | {(folder / layout.REPORT).stat().st_size / 1e3:.0f} |",

@@ -17,16 +17,17 @@ from typing import Any
 
 from kernelrank.analysis import ranking
 from kernelrank.analysis.standings import Standings
-from kernelrank.build.variant import build_variant
-from kernelrank.config.load import load_studies
-from kernelrank.config.model import Study, Variant
-from kernelrank.measure import claims, machine
+from kernelrank.config.model import Study
+from kernelrank.config.variant import Site, Variant
+from kernelrank.formats.measurements import Check, Timing
+from kernelrank.formats.profile import Measurements
+from kernelrank.kinds import load_studies
+from kernelrank.kinds.cuda import CudaVariant
+from kernelrank.kinds.cuda.runner import KernelRunner
 from kernelrank.measure.bench import Bench
-from kernelrank.measure.runners import KernelRunner
-from kernelrank.measure.task import TIMING_SEED, Journal, Task
-from kernelrank.measure.timing import time_size
-from kernelrank.profiles import Measurements
-from kernelrank.records import Check, Timing
+from kernelrank.measure.gpu import claims, machine
+from kernelrank.measure.timing.sizes import time_size
+from kernelrank.measure.worker.task import TIMING_SEED, Task
 
 KERNELS = ("coalesced_1d", "strided_2d", "vec4")
 FRESH_PROCESSES, TRIALS, PLANTED_PERCENT = 3, 100, 3
@@ -45,9 +46,9 @@ def embedding() -> Study:
 def bench_for(study: Study) -> Iterator[Bench]:
     arch = machine.describe().arch or ""
     with tempfile.TemporaryDirectory() as folder:
-        builds = {name: build_variant(study.name, v, arch, Path(folder, name)) for name, v in study.variants.items()}
+        builds = {name: v.build(Site(arch, Path(folder, name), Path(folder))) for name, v in study.variants.items()}
         task = Task("time", study, builds, folder)
-        yield Bench(task, Journal(task.journal))
+        yield Bench(task)
         assert not task.failures, task.failures
 
 
@@ -112,6 +113,7 @@ def with_all_three(bench: Bench) -> tuple[Timer, Timer, Timer]:
 def padded(study: Study, name: str, percent: int) -> Variant:
     """A kernel that does `percent` of its work twice."""
     model = study.variants[KERNELS[0]]
+    assert isinstance(model, CudaVariant)
     source = "benchmarks/padded.cu"
     launch = dataclasses.replace(model.launches[0], source=source, threads=[f"tokens * dim * {100 + percent} / 100"])
     return dataclasses.replace(model, name=name, source=source, launches=[launch])

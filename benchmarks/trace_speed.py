@@ -17,8 +17,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from kernelrank import tools
-from kernelrank.nsys.sqlite import CALLS, COPIES, KERNELS, RANGES
+from kernelrank.profilers.nsys.sqlite import CALLS, COPIES, KERNELS, RANGES
+from kernelrank.support import tools
 
 REPEATS = 3
 REPORTS = "cuda_gpu_kern_sum,cuda_api_sum,cuda_gpu_mem_time_sum,cuda_gpu_mem_size_sum,nvtx_kern_sum"

@@ -1,8 +1,8 @@
 import pytest
 from hypothesis import settings
 
-from kernelrank import tools
-from kernelrank.measure import machine
+from kernelrank.measure.gpu import machine
+from kernelrank.support import tools
 from support import ROOT, Project
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)

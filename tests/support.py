@@ -9,11 +9,13 @@ import sys
 import textwrap
 from pathlib import Path
 
-from kernelrank import layout, serial, stages
-from kernelrank.config.load import load_studies
-from kernelrank.measure import machine
-from kernelrank.stages.plan import Plan
-from kernelrank.summary import StudyResult
+from kernelrank import config, stages
+from kernelrank.formats.summary import StudyResult
+from kernelrank.kinds import load_studies
+from kernelrank.measure.gpu import machine
+from kernelrank.planning import layout
+from kernelrank.planning.plan import Plan
+from kernelrank.support import serial
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests/fixtures"
@@ -64,7 +66,7 @@ class Project:
         return self
 
     def configure(self, **studies):
-        return self.write({layout.CONFIG: json.dumps({"studies": studies}, indent=1, ensure_ascii=False)})
+        return self.write({config.DEFAULT_PATH: json.dumps({"studies": studies}, indent=1, ensure_ascii=False)})
 
     def copy(self, *folders):
         for folder in folders:
@@ -79,6 +81,7 @@ class Project:
 
     def run(self, *arguments, env=None, cores=1, status=0):
         """The real workflow. Returns all that it printed."""
+        before = self._logs()
         done = subprocess.run(
             self.command(*arguments, cores=cores),
             cwd=self.folder,
@@ -89,7 +92,22 @@ class Project:
         )
         assert done.returncode == status, done.stdout
         assert "Traceback" not in done.stdout, done.stdout
+        logs = [path for path, stamp in self._logs().items() if before.get(path) != stamp]
+        self.ran = sorted(
+            job for log in logs if len(job := tuple(log.read_text().partition("\n")[0].split(None, 1))) == 2
+        )
         return done.stdout
+
+    def _logs(self):
+        paths = (
+            path for path in self.folder.glob("results/*/**/*.log") if path.stem.partition("-")[0] in layout.OUTPUTS
+        )
+        return {path.resolve(): path.stat().st_mtime_ns for path in paths}
+
+    def jobs_run(self, *arguments, **options):
+        """The (stage, label) of each job of a run, without the stages that every run with a change has."""
+        self.run(*arguments, **options)
+        return self.ran
 
     def summary(self):
         return json.loads(self.read(layout.SUMMARY))
@@ -105,9 +123,3 @@ class Project:
                     stages.run(stage, Path(folder))
             (verdict,) = plan.jobs[pages].studies.values()
             return serial.load(layout.output("judge", verdict), StudyResult)
-
-
-def jobs_run(output):
-    """The (stage, label) of each progress line, without the stages that every run with a change has."""
-    lines = [line.partition("] ")[2].split(None, 1) for line in output.splitlines() if line.startswith("[")]
-    return sorted(tuple(words) for words in lines if len(words) == 2)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from kernelrank import cuda
-from kernelrank.build.nvrtc import Unit, compile_kernels
-from kernelrank.errors import VariantError
-from kernelrank.records import Parameter
+from kernelrank.compilers.nvrtc import Unit, compile_kernels
+from kernelrank.formats.measurements import Parameter
+from kernelrank.support.errors import VariantError
 from support import ROOT
 
 

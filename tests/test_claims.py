@@ -9,15 +9,17 @@ from pathlib import Path
 
 import pytest
 
-from kernelrank import layout, serial, stages
-from kernelrank.config.load import load_studies
-from kernelrank.measure import claims
-from kernelrank.measure.machine import Card
-from kernelrank.measure.supervisor import run_worker
-from kernelrank.measure.task import Task
-from kernelrank.nsys import command
-from kernelrank.records import Check, Machine
-from kernelrank.stages.plan import Plan
+from kernelrank import stages
+from kernelrank.formats.measurements import Check, Machine
+from kernelrank.kinds import load_studies
+from kernelrank.measure.gpu import claims
+from kernelrank.measure.gpu.machine import Card
+from kernelrank.measure.worker.supervisor import run_worker
+from kernelrank.measure.worker.task import Task
+from kernelrank.planning import layout
+from kernelrank.planning.plan import Plan
+from kernelrank.profilers.nsys import command
+from kernelrank.support import serial
 from support import DOUBLING, kernelrank, mock_cards
 
 CARDS = [Card(uuid, "model", None) for uuid in ("first", "second")]
@@ -29,7 +31,7 @@ def rival(tmp_path, monkeypatch):
     monkeypatch.setattr(claims, "LOCK_FOLDER", tmp_path)
 
     def start(statement):
-        code = f"from kernelrank.measure.claims import *\ncard = Card('first', 'model', None)\n{statement}"
+        code = f"from kernelrank.measure.gpu.claims import *\ncard = Card('first', 'model', None)\n{statement}"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         env = os.environ | {"KERNELRANK_LOCKS": str(tmp_path)}
         return subprocess.Popen([sys.executable, "-u", "-c", code], env=env, **pipes)
@@ -74,9 +76,9 @@ def test_a_whole_card_waits_for_the_seated_and_lets_nobody_else_sit_down(rival):
 
 
 def test_checks_share_their_turn_and_a_profiler_waits_for_them(rival):
-    checks = [rival("wait_for_turn(card, alone=False); print('in'); input()") for _ in range(2)]
+    checks = [rival("Turn(card, alone=False); print('in'); input()") for _ in range(2)]
     assert [check.stdout.readline() for check in checks] == ["in\n", "in\n"]
-    profiler = rival("print('queued'); wait_for_turn(card, alone=True)")
+    profiler = rival("print('queued'); Turn(card, alone=True)")
     assert profiler.stdout.readline() == "queued\n"
     for check in checks:
         with pytest.raises(subprocess.TimeoutExpired):

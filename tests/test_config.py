@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from kernelrank.config import expressions
 from kernelrank.config.bounds import parse_bound
 from kernelrank.config.expressions import ExpressionError
-from kernelrank.config.load import load_studies
-from kernelrank.config.schema import json_schema
-from kernelrank.errors import KernelrankError
+from kernelrank.kinds import json_schema, load_studies
+from kernelrank.support.errors import KernelrankError
 from support import DOUBLING, ROOT
 
 CLEAN = """\

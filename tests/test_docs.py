@@ -5,8 +5,7 @@ import re
 import pytest
 
 from kernelrank import cli
-from kernelrank.config import schema
-from kernelrank.config.load import load_studies
+from kernelrank.kinds import json_schema, load_studies
 from support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -29,7 +28,7 @@ def test_the_cmake_example_loads(project, monkeypatch):
 
 def test_every_key_is_documented():
     text = (ROOT / "docs/configuration.md").read_text()
-    keys = {key for model in schema.json_schema()["$defs"].values() for key in model["properties"]}
+    keys = {key for model in json_schema()["$defs"].values() for key in model["properties"]}
     assert {key for key in keys if not re.search(rf"`[^`\n]*\b{key}\b[^`\n]*`", text)} == set()
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from kernelrank import cuda
-from kernelrank.config.load import load_studies
+from kernelrank.kinds import load_studies
 from support import ROOT
 
 pytestmark = pytest.mark.gpu

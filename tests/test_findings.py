@@ -4,7 +4,7 @@ import lzma
 
 import pytest
 
-from kernelrank.analysis.profiling import read_profile
+from kernelrank.profilers.nsys.opening import read_profile
 from support import ROOT, Project
 
 TIMELINE = ["launch_bound", "blocking_copy", "sync_in_loop", "pageable_copy", "allocation_in_loop", "small_grid"]

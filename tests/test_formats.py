@@ -6,10 +6,11 @@ import shutil
 
 import pytest
 
-from kernelrank import history, recording, serial
-from kernelrank.analysis.profiling import read_profile
-from kernelrank.errors import KernelrankError
-from kernelrank.summary import load_summary
+from kernelrank.formats import history, recording
+from kernelrank.formats.summary import load_summary
+from kernelrank.profilers.nsys.opening import read_profile
+from kernelrank.support import serial
+from kernelrank.support.errors import KernelrankError
 from support import FIXTURES, kernelrank
 
 FORMAT_1 = FIXTURES / "format1"

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kernelrank import serial
 from kernelrank.analysis import gap, roofline
-from kernelrank.records import Machine, Work
-from kernelrank.summary import Breakdown, SizeResult, StudyResult, Summary, VariantResult
+from kernelrank.formats.measurements import Machine, Work
+from kernelrank.formats.summary import Breakdown, SizeResult, StudyResult, Summary, VariantResult
+from kernelrank.support import serial
 from support import kernelrank
 
 

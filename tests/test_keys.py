@@ -4,9 +4,10 @@ import dataclasses
 
 import pytest
 
-from kernelrank.config.load import load_studies
-from kernelrank.records import Machine
-from kernelrank.stages.plan import Plan
+from kernelrank.formats.measurements import Machine
+from kernelrank.kinds import load_studies
+from kernelrank.planning.plan import Plan
+from kernelrank.support import dependencies
 from support import DOUBLING
 
 CARD = Machine(gpu="a card", arch="sm_90", driver="1", software={"cupy-cuda12x": "14"})
@@ -69,3 +70,8 @@ def test_line_ends_do_not(project, folders):
     for path in FILES:
         (project.folder / path).write_bytes(project.read(path).replace("\n", "\r\n").encode("utf-8-sig"))
     assert folders() == before
+
+
+def test_every_import_is_found(tmp_path):
+    (tmp_path / "v.py").write_text("import numpy, torch.nn as nn; import cupy\nfrom . import beside\n'import no'")
+    assert dependencies.imported_packages([str(tmp_path / "v.py")]) == ["cupy", "numpy", "torch"]

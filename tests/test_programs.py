@@ -78,6 +78,6 @@ def test_two_checkouts_are_built_every_time_and_rerun_only_if_their_product_chan
     project.run(env=NO_GPU)
     results = project.summary()["studies"]["s"]["variants"]
     assert (results["branch"]["speedup"], results["broken"]["status"]) == (2, "build_failed")
-    output = project.write({"branch/app.in": checkout(2)}).run(env=NO_GPU)
+    project.write({"branch/app.in": checkout(2)}).run(env=NO_GPU)
     assert project.summary()["studies"]["s"]["variants"]["branch"]["speedup"] == 3
-    assert "make    s/main" in output and "check   s/main" not in output
+    assert ("make", "s/main") in project.ran and ("check", "s/main") not in project.ran

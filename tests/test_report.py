@@ -14,11 +14,14 @@ import xml.etree.ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from kernelrank import api, recording, serial, sources
-from kernelrank.config.load import load_studies
-from kernelrank.errors import KernelrankError
-from kernelrank.recorder import scrubber
-from kernelrank.summary import load_summary
+from kernelrank import api
+from kernelrank.formats import recording
+from kernelrank.formats.summary import load_summary
+from kernelrank.kinds import load_studies
+from kernelrank.planning.keys import variant_key
+from kernelrank.support import serial
+from kernelrank.support.errors import KernelrankError
+from kernelrank.support.scrub import scrubber
 from support import DOUBLING, NO_GPU, ROOT, Project, kernelrank, sleeper
 
 NAME = "<b>x</b>|=1+1 커널"
@@ -244,7 +247,7 @@ def test_an_edited_variant_is_not_passed_off_as_recorded(project):
 def test_recordings_are_current_small_and_say_nothing_of_their_host(monkeypatch):
     monkeypatch.chdir(ROOT)
     for study in load_studies().values():
-        keys = {name: sources.variant_key(study, variant) for name, variant in study.variants.items()}
+        keys = {name: variant_key(study, variant) for name, variant in study.variants.items()}
         assert recording.manifest(study.recording).keys == keys
         packed = [path.read_bytes() for path in (ROOT / study.recording).rglob("*.xz")]
         assert sum(map(len, packed)) < 1e6

@@ -9,7 +9,7 @@ from kernelrank.analysis.ranking import ranks
 from kernelrank.analysis.statistics import Estimate, geometric_mean, median
 from kernelrank.analysis.targets import status_of, verdict_of
 from kernelrank.config.bounds import parse_bound
-from kernelrank.measure.rounds import StoppingRule, take_turns
+from kernelrank.measure.timing.rounds import StoppingRule, take_turns
 
 ROUNDS, PER_TURN, TRIALS = 30, 5, 100
 

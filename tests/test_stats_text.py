@@ -2,8 +2,8 @@
 
 import pytest
 
-from kernelrank.analysis.profiling import read_profile
-from kernelrank.errors import KernelrankError
+from kernelrank.profilers.nsys.opening import read_profile
+from kernelrank.support.errors import KernelrankError
 
 TEXT = """\
 epoch 1 loss 0.5

@@ -8,7 +8,7 @@ import sqlite3
 import pytest
 
 from kernelrank import api
-from kernelrank.analysis.profiling import read_profile
+from kernelrank.profilers.nsys.opening import read_profile
 from support import ROOT, kernelrank
 
 FAULTS = ROOT / "tests/faults"

@@ -1,6 +1,6 @@
 import pytest
 
-from kernelrank import units
+from kernelrank.support import units
 
 
 @pytest.mark.parametrize(("share", "text"), [(-0.0001, "0.0%"), (-0.067, "−6.7%"), (1.25, "125%"), (None, "–")])

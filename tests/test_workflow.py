@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from support import DOUBLING, NO_GPU, jobs_run, kernelrank, sleeper
+from support import DOUBLING, NO_GPU, kernelrank, sleeper
 
 
 def configure(project, speedup=">= 2", **more):
@@ -33,16 +33,16 @@ def test_only_what_an_edit_touches_is_rerun(demo):
     )
     assert output.rstrip().endswith("Report: results/report.html")
     assert all(word in output for word in ("Speedup", "Overall", "measured on the CPU"))
-    assert jobs_run(demo.run(env=NO_GPU)) == []
+    assert demo.jobs_run(env=NO_GPU) == []
 
-    assert jobs_run(configure(demo, ">= 1000").run(env=NO_GPU)) == [("judge", "demo")]
+    assert configure(demo, ">= 1000").jobs_run(env=NO_GPU) == [("judge", "demo")]
     assert demo.summary()["studies"]["demo"]["verdict"] == "failed"
     assert kernelrank("verdict", cwd=demo.folder).returncode == 1
 
     before = os.stat(demo.folder / "quick.py")
     configure(demo).write({"quick.py": "def run(x): return 3 * x"})
     os.utime(demo.folder / "quick.py", ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert jobs_run(demo.run(env=NO_GPU)) == [
+    assert demo.jobs_run(env=NO_GPU) == [
         ("build", "demo/quick"),
         ("check", "demo/quick"),
         ("judge", "demo"),
@@ -50,7 +50,7 @@ def test_only_what_an_edit_touches_is_rerun(demo):
     ]
     assert demo.summary()["studies"]["demo"]["variants"]["quick"]["status"] == "wrong"
 
-    assert jobs_run(demo.write({"quick.py": sleeper(0.001)}).run(env=NO_GPU)) == [("judge", "demo")]
+    assert demo.write({"quick.py": sleeper(0.001)}).jobs_run(env=NO_GPU) == [("judge", "demo")]
     assert (
         demo.summary()["studies"]["demo"]["variants"]["quick"]["final_ms"]
         == first["studies"]["demo"]["variants"]["quick"]["final_ms"]
@@ -59,16 +59,16 @@ def test_only_what_an_edit_touches_is_rerun(demo):
     assert "Earlier failed attempts at quick" in log and "elements are wrong" in log
     assert [line for line in log.splitlines() if line.startswith("## ")][3] == "## Phase 4: the selected kernel"
 
-    assert ("check", "demo/slow") in jobs_run(demo.run("--config", "remeasure=demo", env=NO_GPU))
+    assert ("check", "demo/slow") in demo.jobs_run("--config", "remeasure=demo", env=NO_GPU)
 
 
 def test_a_failed_variant_is_retried_on_request_and_a_removed_one_leaves(demo):
     flaky = "import os\ndef run(x):\n    assert os.path.exists('mended')\n    return 2 * x"
     configure(demo.write({"flaky.py": flaky}), flaky={"source": "flaky.py", "arrays": "numpy"}).run(env=NO_GPU)
     assert demo.summary()["studies"]["demo"]["variants"]["flaky"]["status"] == "crashed"
-    output = demo.write({"mended": ""}).run("--config", "retry=true", env=NO_GPU)
+    demo.write({"mended": ""}).run("--config", "retry=true", env=NO_GPU)
     assert demo.summary()["studies"]["demo"]["variants"]["flaky"]["status"] == "ok"
-    assert ("check", "demo/slow") not in jobs_run(output)
+    assert ("check", "demo/slow") not in demo.ran
     configure(demo).run(env=NO_GPU)
     assert "flaky" not in demo.read("results/report.html")
 
@@ -163,9 +163,9 @@ def test_a_cluster_runs_the_same_rules(demo):
     demo.write({"submit.sh": 'sh "$1" >&2\necho 1', "k.cu": "__global__ void k(float* out) {}"})
     configure(demo, gpu={"source": "k.cu", "threads": "n", "block": 32})
     submit = ["--executor", "cluster-generic", "--cluster-generic-submit-cmd", "sh submit.sh", "--jobs", "4"]
-    output = demo.run(*submit, "--seconds-between-status-checks", "1", env=NO_GPU)
+    demo.run(*submit, "--seconds-between-status-checks", "1", env=NO_GPU)
     variants = demo.summary()["studies"]["demo"]["variants"]
-    assert "] probe" in output
+    assert list(demo.folder.glob("results/.machine/*/probe.log"))
     assert (variants["quick"]["rank"], variants["gpu"]["status"]) == (1, "not_measured")
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kernelrank.errors import KernelrankError
+from kernelrank.support.errors import KernelrankError
 from support import DOUBLING, Project
 
 RIGHT = "out[:] = 2 * x + y"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from kernelrank import serial, tools
-from kernelrank.measure import claims, machine
-from kernelrank.records import Check
+from kernelrank.formats.measurements import Check
+from kernelrank.measure.gpu import claims, machine
+from kernelrank.support import serial, tools
 from support import Project
 
 pytestmark = pytest.mark.gpu

@@ -1,4 +1,4 @@
-# kernelrank prints one line for each job.
+# kernelrank shows the progress itself.
 quiet: [rules, progress, host, reason]
 # Results lie in folders that are named by their keys, so nothing else can make them stale.
 rerun-triggers: [mtime]

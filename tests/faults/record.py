@@ -6,10 +6,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from kernelrank import tools
-from kernelrank.nsys import command
-from kernelrank.nsys.extract import extract
-from kernelrank.recorder import scrubber
+from kernelrank.profilers.nsys import command
+from kernelrank.profilers.nsys.extract import extract
+from kernelrank.support import tools
+from kernelrank.support.scrub import scrubber
 
 HERE = Path("tests/faults")
 REPORTS = "cuda_gpu_kern_sum,cuda_api_sum,cuda_gpu_mem_time_sum,cuda_gpu_mem_size_sum"

@@ -5,6 +5,6 @@ __version__ = "0.1.0"
 
 def rules_path() -> str:
     """The Snakemake rules, for a Snakefile to include."""
-    from kernelrank import files
+    from kernelrank.support import files
 
     return str(files.packaged("rules") / "all.smk")

@@ -6,12 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from kernelrank import layout
 from kernelrank.analysis import gap
-from kernelrank.analysis.profiling import read_profile
-from kernelrank.errors import KernelrankError, unknown
-from kernelrank.profiles import TABLES, Finding, Profile
-from kernelrank.summary import Gap, TargetResult, load_summary, ranking_records
+from kernelrank.formats.profile import TABLES, Finding, Profile
+from kernelrank.formats.summary import Gap, TargetResult, load_summary, ranking_records
+from kernelrank.planning import layout
+from kernelrank.profilers.nsys.opening import read_profile
+from kernelrank.support.errors import KernelrankError, unknown
 
 __all__ = [
     "KernelrankError",

@@ -1,20 +1,23 @@
 import sys
 
-from kernelrank import layout
-from kernelrank.stages import progress
-from kernelrank.stages.project import Project
+from kernelrank.planning import layout
+from kernelrank.planning import progress
+from kernelrank.planning.project import Project
+from kernelrank.support.files import SLUG
 
 project = Project(workflow, checkpoints)
-workflow.default_target = "report"
 
 # The interpreter that runs Snakemake, whether or not its environment is activated.
-STAGE = "exec {sys.executable:q} -P -m kernelrank stage {rule}"
+COMMAND = "exec {sys.executable:q} -P -m kernelrank stage --log {log:q}"
+STAGE = COMMAND + " {rule} {output:q}"
+PUBLISH = COMMAND + " publish {params.pages:q}/job.json"
 
 
 wildcard_constraints:
-    study=layout.SLUG,
-    variant=layout.SLUG,
+    study=SLUG,
+    variant=SLUG,
     key="[0-9a-f]{16}",
+    parser="[0-9a-f]{16}",
 
 
 # On a cluster, every node has its own cards.

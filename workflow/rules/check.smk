@@ -4,9 +4,11 @@ rule check:
         project.inputs("check"),
     output:
         layout.OUTPUTS["check"],
+    log:
+        layout.LOGS["check"],
     # A profiler waits until no check is on its card, so checks go first.
     priority: 1
     resources:
         gpu=project.gpus("check"),
     shell:
-        STAGE + " {output:q}"
+        STAGE

@@ -4,5 +4,7 @@ rule judge:
         project.inputs("judge"),
     output:
         layout.OUTPUTS["judge"],
+    log:
+        layout.LOGS["judge"],
     shell:
-        STAGE + " {output:q}"
+        STAGE

@@ -4,5 +4,7 @@ rule parse:
         project.inputs("parse"),
     output:
         layout.OUTPUTS["parse"],
+    log:
+        layout.LOGS["parse"],
     shell:
-        STAGE + " {output:q}"
+        STAGE

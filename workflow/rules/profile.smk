@@ -4,7 +4,9 @@ rule profile:
         project.inputs("profile"),
     output:
         layout.OUTPUTS["profile"],
+    log:
+        layout.LOGS["profile"],
     resources:
         gpu=project.gpus("profile"),
     shell:
-        STAGE + " {output:q}"
+        STAGE

@@ -4,20 +4,45 @@ rule render:
         project.inputs("render"),
     output:
         layout.OUTPUTS["render"],
+    log:
+        layout.LOGS["render"],
     shell:
-        STAGE + " {output:q}"
+        STAGE
 
 
 rule report:
     """Put the current pages in place. With no output it always runs, so they cannot go stale after an undone edit."""
     input:
         project.report_inputs,
+        lambda wildcards: [report(page, category="kernelrank") for page in project.page_to_embed(wildcards)],
+    log:
+        layout.LOGS["publish"],
     params:
         pages=project.pages,
     localrule: True
     shell:
-        "{sys.executable:q} -P -m kernelrank stage publish {params.pages:q}/job.json"
+        PUBLISH
+
+
+rule named_pages:
+    """The same, for whoever asks for a page by its name. If it fails, the last pages stay."""
+    input:
+        project.report_inputs,
+        project.request,
+    output:
+        [update(str(page)) for page in layout.TARGETS],
+    log:
+        layout.LOGS["named_pages"],
+    params:
+        pages=project.pages,
+    localrule: True
+    shell:
+        PUBLISH
 
 
 onsuccess:
     progress.finish(project.pages(None))
+
+
+onerror:
+    progress.end()

@@ -4,8 +4,10 @@ rule time:
         project.inputs("time"),
     output:
         layout.OUTPUTS["time"],
+    log:
+        layout.LOGS["time"],
     threads: project.timing_threads
     resources:
         gpu=project.gpus("time"),
     shell:
-        STAGE + " {output:q}"
+        STAGE

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass, field
 
-from kernelrank import units
-from kernelrank.errors import KernelrankError
-from kernelrank.summary import Interval, SizeResult, StudyResult, Summary, VariantResult
+from kernelrank.formats.summary import Interval, SizeResult, StudyResult, Summary, VariantResult
+from kernelrank.support import units
+from kernelrank.support.cpp_names import short_name
+from kernelrank.support.errors import KernelrankError
 
 FINAL = "Final"
 # Statuses that say something about the machine, and nothing about the variant.
@@ -137,5 +138,5 @@ def _grown_kernel(old: VariantResult, new: VariantResult, size: str) -> str:
             if after[name] <= before.get(name, 0):
                 return f". No kernel grew at {each}, so the time went to the host or to idle GPU"
             was = f"grew from {units.ns(before[name])} to" if name in before else "is new, and takes"
-            return f". {units.short_name(name)} {was} {units.ns(after[name])} at {each}"
+            return f". {short_name(name)} {was} {units.ns(after[name])} at {each}"
     return ""

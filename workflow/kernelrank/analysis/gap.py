@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 
-from kernelrank import units
 from kernelrank.analysis.kernel_findings import base_name
 from kernelrank.config.model import CLOCKS
-from kernelrank.summary import Breakdown, Gap, GapRow, StudyResult, VariantResult
+from kernelrank.formats.summary import Breakdown, Gap, GapRow, StudyResult, VariantResult
+from kernelrank.support import units
+from kernelrank.support.cpp_names import short_name
 
 COPIES, IDLE, OVERHEAD, OTHER = (
     "copies and memsets",
@@ -74,7 +75,7 @@ def _grouped(part: Breakdown, categories: dict[str, str]) -> dict[str, float]:
     groups: dict[str, float] = defaultdict(float)
     for kernel, time_ns in part.kernels_ns.items():
         category = next((name for name, pattern in categories.items() if re.search(pattern, kernel)), OTHER)
-        groups[category if categories else units.short_name(kernel)] += time_ns
+        groups[category if categories else short_name(kernel)] += time_ns
     return groups
 
 

@@ -2,14 +2,14 @@
 
 import itertools
 
-from kernelrank import units
 from kernelrank.analysis import gap, ranking, targets
 from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.variant_result import variant_result
 from kernelrank.config.model import Study
-from kernelrank.profiles import Measurements
-from kernelrank.records import Machine
-from kernelrank.summary import Description, Origin, SizeResult, StudyResult, VariantResult
+from kernelrank.formats.measurements import Machine
+from kernelrank.formats.profile import Measurements
+from kernelrank.formats.summary import Description, Origin, SizeResult, StudyResult, VariantResult
+from kernelrank.support import units
 
 # A card touches its power cap for moments under any heavy kernel.
 THROTTLED_SHARE = 0.1

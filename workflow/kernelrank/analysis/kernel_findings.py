@@ -1,8 +1,9 @@
 """What counters and the compiler show to be wasted inside a kernel. The stakes are estimates."""
 
-from kernelrank import units
-from kernelrank.profiles import Evidence, Finding, KernelRow, Profile
-from kernelrank.records import Counters, Resources
+from kernelrank.formats.measurements import Counters, Resources
+from kernelrank.formats.profile import Evidence, Finding, KernelRow, Profile
+from kernelrank.support import units
+from kernelrank.support.cpp_names import short_name
 
 # A kernel that keeps memory or its multiprocessors this busy has little left to gain from what is looked for here.
 SATURATED = 0.8
@@ -19,7 +20,7 @@ WAVEFRONTS_PER_NS = 200.0
 
 def base_name(kernel: str) -> str:
     """What nsys, Nsight Compute and the compiler agree on in a kernel's name."""
-    return units.short_name(kernel).partition("<")[0]
+    return short_name(kernel).partition("<")[0]
 
 
 def counter_findings(profile: Profile) -> list[Finding]:
@@ -34,7 +35,7 @@ def counter_findings(profile: Profile) -> list[Finding]:
         for rule in (_uncoalesced, _low_occupancy, _bank_conflicts):
             if found := rule(counters):
                 kind, message, share, advice = found
-                text = f"{units.short_name(counters.kernel)} {message}"
+                text = f"{short_name(counters.kernel)} {message}"
                 findings.append(Finding(kind, text, round(share * kernel_ns), advice, True, evidence))
     return findings
 
@@ -87,14 +88,14 @@ def spill_findings(kernels: list[KernelRow], resources: list[Resources], bytes_p
     """Each spilled byte is taken to be stored and loaded once by every thread, at the speed of memory."""
     findings = []
     for row in kernels if bytes_per_s else []:
-        same = [item for item in resources if units.short_name(item.kernel) == units.short_name(row.name)]
+        same = [item for item in resources if short_name(item.kernel) == short_name(row.name)]
         spilled = same[0].spill_bytes if same else 0
         if spilled and row.threads and bytes_per_s:
             cost_ns = 2 * spilled * row.threads * row.count / bytes_per_s * 1e9
             findings.append(
                 Finding(
                     "register_spill",
-                    f"{units.short_name(row.name)} spills {spilled:,} bytes a thread "
+                    f"{short_name(row.name)} spills {spilled:,} bytes a thread "
                     f"beyond its {same[0].registers} registers.",
                     round(row.total_ns * cost_ns / (cost_ns + row.total_ns)),
                     "Hold less in each thread, or loosen __launch_bounds__ or -maxrregcount.",

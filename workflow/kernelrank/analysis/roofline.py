@@ -1,7 +1,7 @@
 """A run against the least time that the card needs for its bytes and its arithmetic."""
 
-from kernelrank import units
-from kernelrank.records import Work
+from kernelrank.formats.measurements import Work
+from kernelrank.support import units
 
 # The ceilings are measurements too, good to a few percent.
 CEILING_NOISE = 1.05

@@ -5,8 +5,8 @@ import functools
 from kernelrank.analysis import statistics
 from kernelrank.analysis.statistics import Estimate
 from kernelrank.config.model import Study
-from kernelrank.profiles import Measurements, Profile
-from kernelrank.records import Failure, Samples, Shapes, Work
+from kernelrank.formats.measurements import Failure, Samples, Shapes, Work
+from kernelrank.formats.profile import Measurements, Profile
 
 
 class Standings:
@@ -16,7 +16,7 @@ class Standings:
 
     def failures(self, name: str) -> dict[str, Failure]:
         """By point, whether it failed in its build, its check or while it was timed."""
-        if self.study.variants[name].trace:
+        if self.study.variants[name].imported:
             failure = self.measured.profiles[name].failure
             return {"": failure} if failure else {}
         checked = {label: point.failure for label, point in self.measured.checks[name].points.items() if point.failure}
@@ -28,7 +28,7 @@ class Standings:
         return samples if samples and samples.point not in self.failures(name) else None
 
     def imported(self, name: str) -> Profile | None:
-        parts = self.measured.profiles[name].parts if self.study.variants[name].trace else []
+        parts = self.measured.profiles[name].parts if self.study.variants[name].imported else []
         return parts[0].profile if parts else None
 
     def time(self, name: str, size: str, clock: str | None = None) -> Estimate | None:

@@ -7,7 +7,7 @@ from kernelrank.analysis import roofline, statistics
 from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.statistics import Estimate
 from kernelrank.config.model import BEST, Bound, Target
-from kernelrank.summary import TargetResult, TargetStatus, VariantResult, Verdict
+from kernelrank.formats.summary import TargetResult, TargetStatus, VariantResult, Verdict
 
 DEFAULT_TARGET = Target("speedup", Bound(">= 1.0", low=1.0))
 UNITS = {"speedup": "x", "time": "ms", "memory": "B", "roofline": "share"}

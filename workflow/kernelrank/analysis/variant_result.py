@@ -4,13 +4,15 @@ import dataclasses
 
 import numpy as np
 
-from kernelrank import units
-from kernelrank.analysis import findings, kernel_findings, roofline
+from kernelrank.analysis import kernel_findings, roofline
 from kernelrank.analysis.standings import Standings
-from kernelrank.config.model import CLOCKS, Variant
-from kernelrank.profiles import Profile, Profiles
-from kernelrank.records import Check, Failure, PointCheck
-from kernelrank.summary import Breakdown, Description, PointResult, SizeResult, VariantResult
+from kernelrank.analysis.traces import findings
+from kernelrank.config.model import CLOCKS
+from kernelrank.config.variant import Variant
+from kernelrank.formats.measurements import Check, Failure, PointCheck
+from kernelrank.formats.profile import Profile, Profiles
+from kernelrank.formats.summary import Breakdown, Description, PointResult, SizeResult, VariantResult
+from kernelrank.support import units
 
 HIDDEN_KERNELS = "kernels inside graph launches"
 # A host that needs this many times the GPU's time is the limit in real use.
@@ -48,7 +50,7 @@ def variant_result(standings: Standings, variant: Variant, about: Description) -
         result.checked = failure.status == "wrong"
         return result
     chosen = [check.points[label] for label in dict.fromkeys(size.point for size in result.sizes.values())]
-    result.checked = bool(study.problem) and not variant.trace
+    result.checked = bool(study.problem) and not variant.imported
     result.error = max((point.error for point in chosen if point.error is not None), default=None)
     result.tolerance = chosen[0].tolerance
     result.checked_sizes = list(
@@ -152,8 +154,7 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
         notes.append("It leaves work on other streams, and is timed until all of them are done.")
     if any(each.host_only for each in samples) and study.rank_by in CLOCKS[:2]:
         notes.append(f"It has no {study.rank_by} GPU time, so its time is the host's.")
-    if any(scratch.start == "zero" for scratch in variant.scratch.values()):
-        notes.append("Its scratch is zeroed before each run, and that is not timed.")
+    notes += variant.remarks()
     slow_host = [
         size
         for size, at in result.sizes.items()
@@ -175,7 +176,7 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
         result.warnings.append(
             f"Not ranked: it ran on {gpu or 'an unknown machine'}, and {standings.reference} did not."
         )
-    elif variant.trace:
+    elif variant.imported:
         notes.append(
             "Its time is the GPU's busy time in the trace." + ("" if gpu else " The trace does not name its GPU.")
         )

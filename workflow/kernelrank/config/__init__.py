@@ -1,1 +1,3 @@
 """config/variants.yaml, read into validated Study, Variant and Target records."""
+
+DEFAULT_PATH = "config/variants.yaml"

@@ -5,15 +5,15 @@ Scalars stay text here and get their type from the schema, so a variant may be c
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from kernelrank import files
-from kernelrank.errors import KernelrankError, unknown
+from kernelrank.config.place import Keys, Place
+from kernelrank.support import files
+from kernelrank.support.errors import KernelrankError
 
 # 200 variants take about 30 kB and 2,000 values, six levels deep.
 MAX_FILE_BYTES = 1 << 20
@@ -21,31 +21,6 @@ MAX_VALUES = 100_000
 MAX_DEPTH = 32
 # Text that is pasted from a web page has these where YAML needs a space: in the indentation, or after a colon or dash.
 ODD_SPACE = re.compile("^ *(?:-|[^#:\n]*:)?([\u00a0\u202f\u3000])", re.MULTILINE)
-
-Keys = tuple[str | int, ...]
-
-
-@dataclass(frozen=True)
-class Place:
-    """A position in the file, for errors."""
-
-    path: str
-    lines: dict[Keys, int]
-    keys: Keys = ()
-
-    def __truediv__(self, key: str | int) -> "Place":
-        return Place(self.path, self.lines, (*self.keys, key))
-
-    def error(self, message: str) -> KernelrankError:
-        prefixes = (self.keys[:length] for length in range(len(self.keys), 0, -1))
-        line = next((self.lines[keys] for keys in prefixes if keys in self.lines), 1)
-        where = ".".join(str(key) for key in self.keys)
-        return KernelrankError(f"{self.path}:{line}: {where + ': ' if where else ''}{message}")
-
-    def require(self, name: str, known: Iterable[str], what: str) -> str:
-        if name not in known:
-            raise self.error(unknown(what, name, known))
-        return name
 
 
 def read(path: str) -> tuple[Any, Place]:

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
 
-Value = bool | int | float | str
+from kernelrank.formats.measurements import Value
 
 # Real launch expressions are a few dozen characters; this also bounds their depth.
 MAX_LENGTH = 300

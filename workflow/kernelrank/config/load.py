@@ -4,36 +4,39 @@ import ast
 import os
 import re
 import unicodedata
+from collections.abc import Sequence
 
-from kernelrank import files
 from kernelrank.config import bounds, document, schema
-from kernelrank.config.document import Place
 from kernelrank.config.expressions import ExpressionError
-from kernelrank.config.model import BEST, CLOCKS, DEFAULT_SIZE, Study, Target, Values, Variant
+from kernelrank.config.model import BEST, CLOCKS, DEFAULT_SIZE, Study, Target
+from kernelrank.config.place import Place, existing_file, require_matches
+from kernelrank.config.resolve import resolve_variant
 from kernelrank.config.schema import StudyEntry, TargetEntry
-from kernelrank.config.variants import existing_file, require_matches, resolve_variant
-from kernelrank.errors import KernelrankError, unknown
-from kernelrank.layout import CONFIG, slug
+from kernelrank.config.variant import Variant
+from kernelrank.formats.measurements import Values
+from kernelrank.support import files
+from kernelrank.support.errors import KernelrankError, unknown
+from kernelrank.support.files import slug
 
 MAX_NAME_LENGTH = 120
 METRIC_ALIASES = {"lines": "lines_of_code", "loc": "lines_of_code"}
 
 
-def load_studies(path: str = CONFIG, only: list[str] | None = None) -> dict[str, Study]:
+def read_studies(path: str, kinds: Sequence[type[Variant]], only: list[str] | None) -> dict[str, Study]:
     if not os.path.exists(path):
         raise KernelrankError(f"{path}: no such file. Run in a project's root, or make one with `kernelrank init DIR`.")
     data, root = document.read(path)
-    entries = schema.validate(data, root).studies
+    entries = schema.validate(data, root, schema.configuration(tuple(kind.Keys for kind in kinds)))
     for name in only or []:
         (root / "studies").require(name, entries, "study")
     return {
-        name: _study(name, entry, root / "studies" / name)
+        name: _study(name, entry, kinds, root / "studies" / name)
         for name, entry in entries.items()
         if not only or name in only
     }
 
 
-def _study(name: str, entry: StudyEntry, place: Place) -> Study:
+def _study(name: str, entry: StudyEntry, kinds: Sequence[type[Variant]], place: Place) -> Study:
     _check_name(name, place)
     sizes = _sizes(entry, place)
     for pattern in entry.depends:
@@ -41,16 +44,16 @@ def _study(name: str, entry: StudyEntry, place: Place) -> Study:
     variants = {}
     for variant_name in entry.variants:
         _check_name(variant_name, place / "variants" / variant_name)
-        variants[variant_name] = resolve_variant(variant_name, entry, sizes, place / "variants" / variant_name)
+        variants[variant_name] = resolve_variant(variant_name, entry, sizes, kinds, place / "variants" / variant_name)
     problem = entry.problem and existing_file(entry.problem, place / "problem")
     if problem:
         _check_problem(problem, next(iter(sizes.values())))
-    elif any(variant.kind in ("cuda", "python") for variant in variants.values()):
+    elif any(variant.uses_buffers for variant in variants.values()):
         raise place.error("add `problem:`, the file with inputs() and reference() that kernels are checked against")
     if entry.tie >= 1:
         raise (place / "tie").error("a tie is a share: write 0.02 or 2%")
     final_sizes = [(place / "final").require(entry.final, sizes, "size")] if entry.final else list(sizes)
-    metrics = {metric for variant in variants.values() if variant.program for metric in variant.program.metrics}
+    metrics = {metric for variant in variants.values() for metric in variant.metrics}
     return Study(
         name=name,
         problem=problem,
@@ -111,11 +114,10 @@ def _rank_by(
 ) -> str:
     if entry.rank_by is None:
         ranked = [variant for variant in variants.values() if set(final_sizes) <= set(variant.sizes)]
-        return "end_to_end" if any(variant.on_cpu or variant.program for variant in ranked) else "cold"
+        return "end_to_end" if any(variant.on_cpu or variant.standalone for variant in ranked) else "cold"
     place.require(entry.rank_by, [*CLOCKS, *sorted(metrics)], "clock or metric")
     for variant in variants.values():
-        printed = variant.program.metrics if variant.program else {}
-        if entry.rank_by not in CLOCKS and entry.rank_by not in printed and variant.kind != "trace":
+        if entry.rank_by not in CLOCKS and entry.rank_by not in variant.metrics and not variant.imported:
             raise place.error(f"variant {variant.name!r} has no metric {entry.rank_by!r}. Add it, or rank by a clock.")
     return entry.rank_by
 

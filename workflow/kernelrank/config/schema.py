@@ -1,14 +1,16 @@
-"""The keys of variants.yaml and their types. What depends on several keys is checked in `load`."""
+"""The keys of variants.yaml and their types. Each kind of variant adds its own."""
 
+import functools
 import re
 import shlex
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema, create_model
 
-from kernelrank.config.document import Place
-from kernelrank.config.expressions import ExpressionError, Value, number
-from kernelrank.errors import unknown
+from kernelrank.config.expressions import ExpressionError, number
+from kernelrank.config.place import Place
+from kernelrank.formats.measurements import Value
+from kernelrank.support.errors import unknown
 
 
 def _listed(value: Any) -> Any:
@@ -49,7 +51,7 @@ def _pattern(text: Any) -> Any:
     return text
 
 
-def _short_for(key: str, model: Any) -> BeforeValidator:
+def short_for(key: str, model: Any) -> BeforeValidator:
     return BeforeValidator(
         lambda value: value if isinstance(value, dict) else {key: value},
         json_schema_input_type=model | str | float | list[str | int],
@@ -70,7 +72,7 @@ Sweep = Annotated[list[Annotated[Any, BeforeValidator(_param)]], Field(min_lengt
 
 
 class Entry(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
 class ToleranceEntry(Entry):
@@ -78,62 +80,39 @@ class ToleranceEntry(Entry):
     atol: Number | None = None
 
 
-class ScratchEntry(Entry):
-    shape: Texts
-    dtype: str = "float32"
-    start: Literal["poison", "zero"] = "poison"
-
-
 class MetricEntry(Entry):
     pattern: Pattern
     unit: Literal["s", "ms", "us", "ns", "per_s"] | None = None
 
 
-class LaunchEntry(Entry):
-    source: str | None = None
-    kernel: str | None = None
-    block: Dimensions | None = None
-    threads: Dimensions | None = None
-    grid: Dimensions | None = None
-    args: Texts | None = None
-    shared_bytes: Text | None = None
+Tolerances = Annotated[ToleranceEntry, short_for("rtol", ToleranceEntry)] | None
+Metrics = dict[str, Annotated[MetricEntry, short_for("pattern", MetricEntry)]]
 
 
-class Inherited(Entry):
-    """Keys that a study sets for all its variants, and a variant for itself."""
+class CommonKeys(Entry):
+    """The keys of every variant."""
 
     timeout: Seconds | None = None
-    tolerance: Annotated[ToleranceEntry, _short_for("rtol", ToleranceEntry)] | None = None
-    sanitize: bool | None = None
-    counters: bool | None = None
     depends: Texts = []
-    metrics: dict[str, Annotated[MetricEntry, _short_for("pattern", MetricEntry)]] = {}
-
-
-class VariantEntry(LaunchEntry, Inherited):
-    params: dict[str, Sweep] = {}
-    where: Texts = []
     sizes: Texts | None = None
     peer: bool = False
-    flags: Words = []
-    launches: Annotated[list[LaunchEntry], Field(min_length=1)] | None = None
-    scratch: dict[str, Annotated[ScratchEntry, _short_for("shape", ScratchEntry)]] = {}
-    arrays: Literal["cupy", "torch", "numpy"] = "cupy"
-    command: Words | None = None
-    build: Texts = []
-    program: str | None = None
-    cwd: str | None = None
-    env: dict[str, Text | None] = {}
-    gpu: bool | None = None
-    trace: Texts | None = None
-    range: Text | None = None
-    run: Annotated[int, Field(ge=1)] | None = None
+
+
+class RunKeys(CommonKeys):
+    """The keys of every variant that kernelrank runs."""
+
+    source: str | None = None
+    params: dict[str, Sweep] = {}
+    where: Texts = []
+    tolerance: Tolerances = None
+    sanitize: bool | None = None
+    counters: bool | None = None
 
 
 class TargetEntry(BaseModel):
     """Its other keys are metrics, built in or a program's."""
 
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="allow", defer_build=True)
 
     variant: Text | None = None
     over: Text | None = None
@@ -147,14 +126,14 @@ def _named_sizes(value: Any) -> Any:
     return value
 
 
-class StudyEntry(Inherited):
+class StudyEntry(Entry):
     description: str = ""
     problem: str | None = None
     sizes: dict[str, Size] = {}
     check_sizes: Annotated[
         dict[str, Size], BeforeValidator(_named_sizes, json_schema_input_type=dict[str, Size] | list[Size])
     ] = {}
-    variants: Annotated[dict[str, VariantEntry], Field(min_length=1)]
+    variants: dict[str, Any]
     baseline: Text | None = None
     final: Text | None = None
     rank_by: Text | None = None
@@ -163,10 +142,24 @@ class StudyEntry(Inherited):
     recording: str | None = None
     targets: list[TargetEntry] = []
     categories: dict[str, Pattern] = {}
+    # For all its variants, unless they say otherwise.
+    timeout: Seconds | None = None
+    tolerance: Tolerances = None
+    sanitize: bool | None = None
+    counters: bool | None = None
+    depends: Texts = []
+    metrics: Metrics = {}
 
 
-class Configuration(Entry):
-    studies: Annotated[dict[str, StudyEntry], Field(min_length=1)]
+@functools.cache
+def configuration(keys: tuple[type[CommonKeys], ...]) -> Any:
+    """The model of the whole file, in which a variant may have the keys of any of these kinds."""
+
+    def named(model: Any) -> Any:
+        return dict[str, model], Field(min_length=1)
+
+    study = create_model("StudyEntry", __base__=StudyEntry, variants=named(create_model("VariantEntry", __base__=keys)))
+    return create_model("Configuration", __base__=Entry, studies=named(study))
 
 
 EXPECTED = {
@@ -180,24 +173,23 @@ EXPECTED = {
 }
 
 
-def validate(data: Any, root: Place) -> Configuration:
+def validate(data: Any, root: Place, model: Any) -> dict[str, StudyEntry]:
     if not isinstance(data, dict):
         raise root.error("expected `studies:`, with one entry for each study")
     # Top-level keys that begin with x- or a dot are there to hold anchors.
     data = {key: value for key, value in data.items() if not key.startswith(("x-", "."))}
     try:
-        return Configuration.model_validate(data)
+        return dict(model.model_validate(data).studies)
     except ValidationError as failure:
         # A misspelt key also makes the right one missing, and the misspelling is the more useful news.
         error = min(failure.errors(), key=lambda error: error["type"] != "extra_forbidden")
     place = Place(root.path, root.lines, error["loc"])
     if error["type"] == "extra_forbidden":
-        raise place.error(unknown("key", str(error["loc"][-1]), _model_at(error["loc"][:-1]).model_fields))
+        raise place.error(unknown("key", str(error["loc"][-1]), _model_at(model, error["loc"][:-1]).model_fields))
     raise place.error(EXPECTED.get(error["type"], error["msg"].removeprefix("Value error, ")))
 
 
-def _model_at(keys: tuple[str | int, ...]) -> type[BaseModel]:
-    model: type[BaseModel] = Configuration
+def _model_at(model: type[BaseModel], keys: tuple[str | int, ...]) -> type[BaseModel]:
     remaining = list(keys)
     while remaining:
         annotation: Any = model.model_fields[str(remaining.pop(0))].annotation
@@ -210,7 +202,7 @@ def _model_at(keys: tuple[str | int, ...]) -> type[BaseModel]:
     return model
 
 
-def json_schema() -> dict[str, Any]:
+def json_schema(model: type[BaseModel]) -> dict[str, Any]:
     """For editors. It describes single keys; what depends on several is checked only on load."""
     anchors: dict[str, Any] = {"patternProperties": {r"^(x-|\.)": {}}}
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | Configuration.model_json_schema() | anchors
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema"} | model.model_json_schema() | anchors

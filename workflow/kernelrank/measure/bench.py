@@ -1,47 +1,50 @@
-"""Inside a worker: the current case, its workspaces, and the blame for what goes wrong."""
+"""The measuring core's state: the current case, its workspaces, and the blame for what goes wrong."""
 
 import contextlib
 import importlib
+import os
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
-from kernelrank import sources
-from kernelrank.config.model import Values, Variant
-from kernelrank.errors import KernelrankError, VariantError
-from kernelrank.measure import claims, torch_settings, usercode
-from kernelrank.measure.device import device
-from kernelrank.measure.problem import Case
-from kernelrank.measure.programs import ProgramRunner
-from kernelrank.measure.runners import KernelRunner, PythonRunner, Runner
-from kernelrank.measure.task import OWN_STEP_LIMIT_S, Entry, Journal, Task
-from kernelrank.measure.workspace import GUARD_BYTES, Workspace
-from kernelrank.records import Failure
+from kernelrank.config.variant import Variant
+from kernelrank.formats.measurements import Failure, Values
+from kernelrank.measure import usercode
+from kernelrank.measure.checking.problem import Case
+from kernelrank.measure.checking.workspace import GUARD_BYTES, Workspace
+from kernelrank.measure.gpu.device import device
+from kernelrank.measure.runner import Runner, Setting
+from kernelrank.measure.worker.task import OWN_STEP_LIMIT_S, Entry, Journal, Task
+from kernelrank.support.errors import KernelrankError
+from kernelrank.support.files import slug
 
 
 class ContextLostError(BaseException):
     """The GPU refuses all further work from this process."""
 
 
+def import_libraries(variants: Sequence[Variant]) -> None:
+    """The slow part of a start. It needs neither the card's lock nor a context, and makes none."""
+    wanted = {name for variant in variants if variant.uses_buffers for name in variant.packages()}
+    wanted |= {"cupy" for variant in variants if variant.uses_cupy}
+    for library in (name for name in ("cupy", "torch") if name in wanted):
+        with contextlib.suppress(Exception):  # missing or broken: what needs it will say so
+            importlib.import_module(library)
+
+
 class Bench:
-    def __init__(self, task: Task, journal: Journal, guard_bytes: int = GUARD_BYTES) -> None:
-        self.task, self.study, self._journal, self._guard_bytes = task, task.study, journal, guard_bytes
-        self.variants = [task.study.variants[name] for name in task.builds if task.alive(name)]
+    """`use` prepares a size, `checking.points.check_point` evaluates a point, `timing.sizes.time_size` times them."""
+
+    def __init__(self, task: Task, journal: Journal | None = None, guard_bytes: int = GUARD_BYTES) -> None:
+        self.task, self.study, self._guard_bytes = task, task.study, guard_bytes
+        self._journal = journal or Journal(Path(os.devnull))
+        self.variants = task.variants
         self.gpu = any(variant.uses_cupy for variant in self.variants)
         self.case: Case | None = None
         self.size_name, self.size = "", Values()
         self._workspaces: dict[bool, Workspace] = {}
         self._step = Entry()
-        self.own_step("starting CUDA")
-        libraries = ["cupy"] * self.gpu + ["torch"] * any(map(_uses_torch, self.variants))
-        for library in libraries:
-            with contextlib.suppress(Exception):  # missing or broken: what needs it will say so
-                importlib.import_module(library)
-        if task.has_gpu:
-            claims.wait_for_turn(claims.claimed_card(), alone=task.kind != "check")
-        if self.gpu:
-            device()
-        torch_settings.defaults()
 
     def own_step(self, doing: str) -> None:
         self._journal.write(Entry(doing))
@@ -67,16 +70,10 @@ class Bench:
         return self.task.alive_at(variant.name, self.size)
 
     def open(self, variant: Variant, label: str) -> Runner:
-        values = self.size | variant.labelled_points[label]
-        build, workspace = self.task.builds[variant.name].points[label], self._workspaces.get(variant.uses_cupy)
-        if variant.program:
-            return ProgramRunner(self.task, variant, label, self.size, workspace)
-        assert workspace is not None
-        if variant.kind == "cuda":
-            return KernelRunner(variant, values, build.kernels, workspace)
-        if variant.arrays == "torch" and not importlib.import_module("torch").cuda.is_available():
-            raise VariantError("unavailable", "the installed torch has no CUDA support that works with this driver")
-        return PythonRunner(variant, values, workspace)
+        values, build = self.size | variant.labelled_points[label], self.task.builds[variant.name].points[label]
+        folder = Path(self.task.folder, slug(f"{variant.name} {label}".strip()))
+        runner: Runner = variant.open(Setting(values, build, self._workspaces.get(variant.uses_cupy), folder))
+        return runner
 
     @contextlib.contextmanager
     def attempt(self, variant: Variant, label: str, doing: str = "") -> Iterator[None]:
@@ -109,8 +106,3 @@ class Bench:
     def verify(self, runner: Runner) -> float | None:
         self.beat(limited=False)
         return runner.verify()
-
-
-def _uses_torch(variant: Variant) -> bool:
-    paths = sources.variant_files(variant) if variant.kind == "python" else []
-    return "torch" in sources.imported_packages(paths) or (variant.kind == "python" and variant.arrays == "torch")

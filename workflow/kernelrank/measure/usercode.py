@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import Any
 
-from kernelrank import files, sources
-from kernelrank.errors import Status, VariantError
+from kernelrank.support import dependencies, digests, files
+from kernelrank.support.errors import Status, VariantError
 
 COMPILE_ERRORS = {"SyntaxError", "CompileException", "CompilationError", "OutOfResources", "PTXASError"}
 MAX_MESSAGE_CHARACTERS = 1500
@@ -30,10 +30,10 @@ def load(path: str) -> ModuleType:
             if (getattr(sys.modules.get(name), "__file__", None) or "").startswith(other + os.sep):
                 del sys.modules[name]
     sys.path[:] = [folder, os.getcwd(), *(entry for entry in sys.path if entry not in (folder, os.getcwd()))]
-    specification = importlib.util.spec_from_file_location(f"kernelrank_user_{sources.digest(path)}", path)
+    specification = importlib.util.spec_from_file_location(f"kernelrank_user_{digests.digest(path)}", path)
     assert specification is not None
     module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
-    own_files = {os.path.abspath(file) for file in sources.with_dependencies([path])}
+    own_files = {os.path.abspath(file) for file in dependencies.with_dependencies([path])}
     for file in own_files:
         # Bytecode is matched by size and whole seconds, so it can outlive a quick edit of a helper.
         with contextlib.suppress(OSError):
@@ -89,7 +89,7 @@ def explain(error: BaseException) -> tuple[Status, str]:
         for frame in traceback.extract_tb(error.__traceback__)
         if frame.filename.startswith(tuple(folder + os.sep for folder in _imported_beside))
         and "site-packages" not in frame.filename
-        and not frame.filename.startswith(os.path.dirname(files.__file__))
+        and not frame.filename.startswith(os.path.dirname(os.path.dirname(__file__)))
     ]
     where = f"{os.path.relpath(own[-1].filename)}:{own[-1].lineno}: " if own else ""
     return "build_failed" if kinds & COMPILE_ERRORS else "crashed", f"{where}{type(error).__name__}: {text}".strip(": ")

@@ -7,12 +7,12 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from kernelrank import units
+from kernelrank.formats.summary import SizeResult, StudyResult, VariantResult
 from kernelrank.render import canvas, palette, words
 from kernelrank.render.canvas import INK
 from kernelrank.render.profile_tables import anchor
 from kernelrank.render.trace_charts import gap_chart, split_chart, timeline_caption, timeline_chart
-from kernelrank.summary import SizeResult, StudyResult, VariantResult
+from kernelrank.support import units
 
 # More rows or lines than these cannot be read; the tables have the rest.
 MAX_ROWS, MAX_LINES, MAX_SWEEPS, MAX_SERIES = 24, 12, 3, 4

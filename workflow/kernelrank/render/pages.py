@@ -5,15 +5,18 @@ import os
 import traceback
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import jinja2
 
-from kernelrank import files, layout, serial, spreadsheet, units
-from kernelrank.errors import KernelrankError
+from kernelrank.formats.summary import Summary, ranking_records
+from kernelrank.planning import layout
 from kernelrank.render import charts, markup, terminal, words
 from kernelrank.render.view import StudyView
-from kernelrank.summary import Summary, ranking_records
+from kernelrank.support import files, serial, spreadsheet, units
+from kernelrank.support.cpp_names import short_name
+from kernelrank.support.errors import KernelrankError
 
 # GitHub refuses comments of more than 65,536 characters.
 SHORT_FORM_ROWS = 12
@@ -75,7 +78,7 @@ def _templates() -> jinja2.Environment:
         "language": markup.language,
         "settings": words.settings,
     }
-    environment.globals["units"] = units
+    environment.globals["units"] = SimpleNamespace(**vars(units), short_name=short_name)
     return environment
 
 

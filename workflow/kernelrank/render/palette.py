@@ -1,6 +1,6 @@
 """A variant keeps its colour and marker in every table and picture of its study."""
 
-from kernelrank.summary import StudyResult
+from kernelrank.formats.summary import StudyResult
 
 # Okabe and Ito's palette, then three of Paul Tol's: all are safe for colour-blind readers, and show on dark and light.
 COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#999933", "#aa4499", "#44aa99", "#8877dd")

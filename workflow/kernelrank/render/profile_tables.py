@@ -4,10 +4,11 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from kernelrank import units
-from kernelrank.profiles import Evidence, KernelRow, MemoryRow, Profile
-from kernelrank.records import Resources
+from kernelrank.formats.measurements import Resources
+from kernelrank.formats.profile import Evidence, KernelRow, MemoryRow, Profile
 from kernelrank.render.table import Cell, Row, Table, figure, whole_number, without_empty_columns
+from kernelrank.support import units
+from kernelrank.support.cpp_names import short_name
 
 # The CSV files and the summary hold every row.
 MAX_ROWS = 20
@@ -27,7 +28,7 @@ def size(value: float | None) -> str:
 
 
 def name_cell(name: str) -> Cell:
-    short = units.short_name(name)
+    short = short_name(name)
     return Cell(short, style="code", whole=name if short != name else "")
 
 

@@ -1,13 +1,13 @@
 """The tables that compare a study's variants, and those of one variant's measurements."""
 
-from kernelrank import units
 from kernelrank.analysis.roofline import RATE_UNITS
 from kernelrank.config.model import CLOCKS
+from kernelrank.formats.summary import Gap, SizeResult, StudyResult, TargetResult, VariantResult
 from kernelrank.render import words
 from kernelrank.render.palette import colours
 from kernelrank.render.profile_tables import anchor, size
 from kernelrank.render.table import Cell, Row, Table, figure, whole_number, without_empty_columns
-from kernelrank.summary import Gap, SizeResult, StudyResult, TargetResult, VariantResult
+from kernelrank.support import units
 
 # Beyond this a matrix cannot be read, and it would grow with the square of the study.
 MAX_MATRIX = 16

@@ -2,12 +2,12 @@
 
 from rich.cells import cell_len
 
-from kernelrank import units
 from kernelrank.analysis.compare import Comparison
-from kernelrank.profiles import Profile
+from kernelrank.formats.profile import Profile
+from kernelrank.formats.summary import Gap, StudyResult
 from kernelrank.render import profile_tables, study_tables, words
 from kernelrank.render.table import Cell, Table
-from kernelrank.summary import Gap, StudyResult
+from kernelrank.support import units
 
 MAX_MESSAGE_CHARACTERS = 200
 

@@ -4,12 +4,13 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
-from kernelrank import units
 from kernelrank.analysis.gap import AGAINST
-from kernelrank.analysis.timeline import MAX_OPS
+from kernelrank.analysis.traces.timeline import MAX_OPS
+from kernelrank.formats.summary import Gap, SizeResult, StudyResult
 from kernelrank.render import canvas, palette
 from kernelrank.render.canvas import INK
-from kernelrank.summary import Gap, SizeResult, StudyResult
+from kernelrank.support import units
+from kernelrank.support.cpp_names import short_name
 
 # A variant's own colour, at these strengths.
 OPACITY = {"kernels": 1.0, "copies": 0.5, "idle GPU": 0.16}
@@ -91,7 +92,7 @@ def timeline_chart(study: StudyResult, name: str) -> Axes | None:
         )
         for span, (left, width) in zip(spans, bars, strict=True):
             if (room := int(TIMELINE_CHARACTERS * width / length)) >= 5:
-                text = canvas.label(units.short_name(span.name) if span.kind == "kernel" else span.name, room)
+                text = canvas.label(short_name(span.name) if span.kind == "kernel" else span.name, room)
                 plot.text(left + width / 2, row, text, ha="center", va="center", fontsize=7.5)
     plot.set_xlim(0, length)
     canvas.ticks(plot.xaxis, lambda ns: units.ns(ns) if ns else "0")

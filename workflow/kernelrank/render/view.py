@@ -3,13 +3,15 @@
 import difflib
 from dataclasses import dataclass
 
-from kernelrank import layout, units
-from kernelrank.profiles import Finding
+from kernelrank.formats.profile import Finding
+from kernelrank.formats.summary import StudyResult, VariantResult
+from kernelrank.planning import layout
 from kernelrank.render import palette, profile_tables, study_tables, words
 from kernelrank.render.charts import Chart
 from kernelrank.render.profile_tables import anchor, evidence_anchor
 from kernelrank.render.table import Table, of_text
-from kernelrank.summary import StudyResult, VariantResult
+from kernelrank.support import units
+from kernelrank.support.cpp_names import short_name
 
 # Below this likeness, a diff is just the two files one after the other.
 MIN_LIKENESS = 0.25
@@ -57,9 +59,7 @@ class VariantView:
                 )
                 stake += f", {units.percent(finding.at_stake_ns / profile.split.elapsed_ns)}" if profile.split else ""
                 stake += f"; {profile.iterations} runs were traced" if profile.iterations > 1 else ""
-            links = [
-                (f"{e.table}: {units.short_name(e.row)}", evidence_anchor(self.anchor, e)) for e in finding.evidence
-            ]
+            links = [(f"{e.table}: {short_name(e.row)}", evidence_anchor(self.anchor, e)) for e in finding.evidence]
             views.append(FindingView(self, finding, stake, links))
         return views
 

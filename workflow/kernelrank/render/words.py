@@ -1,8 +1,8 @@
 """The sentences that the pages and the terminal share."""
 
-from kernelrank import units
-from kernelrank.config.model import Values
-from kernelrank.summary import Gap, StudyResult, VariantResult
+from kernelrank.formats.measurements import Values
+from kernelrank.formats.summary import Gap, StudyResult, VariantResult
+from kernelrank.support import units
 
 CLOCK_NAMES = {
     "cold": "GPU time with L2 flushed",

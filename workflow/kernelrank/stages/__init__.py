@@ -10,7 +10,7 @@ MODULES = {
     "build": "build",
     "check": "check",
     "time": "timing",
-    "profile": "profile",
+    "profile": "capture",
     "parse": "parse",
     "judge": "judge",
     "render": "render",

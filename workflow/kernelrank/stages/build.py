@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
-from kernelrank import files, layout, serial
-from kernelrank.build.programs import run_build_commands
-from kernelrank.build.variant import build_variant
-from kernelrank.errors import VariantError
-from kernelrank.measure import machine
-from kernelrank.records import Build, Failure, PointBuild, Product
-from kernelrank.stages.jobs import VariantJob, read_job
+from kernelrank.formats.measurements import Build, Failure, PointBuild, Product
+from kernelrank.measure.gpu import machine
+from kernelrank.planning import layout
+from kernelrank.planning.jobs import VariantJob, read_job
+from kernelrank.support import files, serial
+from kernelrank.support.errors import VariantError
 
 
 def probe(folder: Path) -> None:
@@ -19,7 +18,7 @@ def probe(folder: Path) -> None:
 def make(folder: Path) -> None:
     job = read_job(folder, VariantJob)
     try:
-        product = Product(run_build_commands(job.study.name, job.variant, folder / "make.log"))
+        product = Product(job.variant.make(job.site(folder), layout.log("make", folder)))
     except VariantError as error:
         product = Product(failure=Failure(error.status, str(error)))
     files.require_space(folder)
@@ -31,6 +30,6 @@ def build(folder: Path) -> None:
     if job.build_failure:
         result = Build(dict.fromkeys(job.variant.labelled_points, PointBuild(failure=job.build_failure)))
     else:
-        result = build_variant(job.study.name, job.variant, job.arch, folder)
+        result = job.variant.build(job.site(folder))
     files.require_space(folder)
     serial.save(layout.output("build", folder), result)

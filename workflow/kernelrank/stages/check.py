@@ -5,13 +5,15 @@ import dataclasses
 import re
 from pathlib import Path
 
-from kernelrank import layout, recording, serial
-from kernelrank.errors import KernelrankError
-from kernelrank.measure.sanitizer import sanitize
-from kernelrank.measure.supervisor import supervise
-from kernelrank.records import Build, Check, PointCheck
-from kernelrank.stages.jobs import VariantJob, read_job
-from kernelrank.stages.tasks import running
+from kernelrank.formats import recording
+from kernelrank.formats.measurements import Build, Check, PointCheck
+from kernelrank.measure.worker.supervisor import supervise
+from kernelrank.planning import layout
+from kernelrank.planning.jobs import VariantJob, read_job
+from kernelrank.planning.tasks import running
+from kernelrank.profilers.sanitizer import sanitize
+from kernelrank.support import serial
+from kernelrank.support.errors import KernelrankError
 
 # CUDA's words for what a kernel did itself. No neighbour causes these, and a race must not get a second chance.
 DEVICE_FAULT = re.compile(r"illegal (memory access|instruction)|misaligned address|device-side assert|launch failure")
@@ -68,7 +70,7 @@ def _run(job: VariantJob, build: Build, start: Check, folder: Path) -> Check:
     name = job.variant.name
     with running("check", job, {name: build.only(start.passing)}, folder) as task:
         serial.save(task.state, start)
-        supervise(task, folder / "check.log")
+        supervise(task, layout.log("check", folder))
         result = serial.load(task.state, Check)
         for label, failure in task.failures.get(name, {}).items():
             result.points[label].failure = failure

@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
-from kernelrank import files, history, layout, serial, sources
 from kernelrank.analysis import judge as judging
-from kernelrank.profiles import Measurements, Profiles
-from kernelrank.records import Check, Timing
-from kernelrank.stages.describe import describe
-from kernelrank.stages.jobs import StudyJob, read_job
+from kernelrank.analysis.description import describe
+from kernelrank.config.variant import Variant
+from kernelrank.formats import history
+from kernelrank.formats.measurements import Check, Timing
+from kernelrank.formats.profile import Measurements, Profiles
+from kernelrank.planning import layout
+from kernelrank.planning.jobs import StudyJob, read_job
+from kernelrank.support import code_text, files, serial
 
 # Enough for any kernel that a person wrote; generated ones would swell the page.
 MAX_SOURCE_CHARACTERS = 60_000
@@ -17,9 +20,9 @@ MAX_EARLIER_FAILURES = 10
 def gather(job: StudyJob) -> Measurements:
     measured = Measurements(serial.load(layout.output("time", job.timing), Timing) if job.timing else Timing())
     for name, folder in job.variants.items():
-        if not job.study.variants[name].trace:
+        if not job.study.variants[name].imported:
             measured.checks[name] = serial.load(layout.output("check", folder), Check)
-        if (parsed := layout.output("parse", folder)).exists():
+        if (parsed := layout.output("parse", folder, job.parser)).exists():
             measured.profiles[name] = serial.load(parsed, Profiles)
     return measured
 
@@ -27,7 +30,7 @@ def gather(job: StudyJob) -> Measurements:
 def judge(folder: Path) -> None:
     job = read_job(folder, StudyJob)
     study = job.study
-    about = {name: describe(variant, job.keys[name]) for name, variant in study.variants.items()}
+    about = {name: describe(variant, job.keys[name], _texts(variant)) for name, variant in study.variants.items()}
     result = judging.judge(study, gather(job), job.origin, about)
     for attempt in history.read(layout.history(study.name)):
         variant = result.variants.get(attempt.variant)
@@ -39,9 +42,13 @@ def judge(folder: Path) -> None:
             variant.about.earlier_failures = [*variant.about.earlier_failures, attempt][-MAX_EARLIER_FAILURES:]
     paths = [path for description in about.values() for path in description.files] + list(filter(None, [study.problem]))
     result.sources = {path: _shortened(files.read_text(path)) for path in dict.fromkeys(paths)}
-    docstring = sources.idea(study.problem, files.read_text(study.problem)) if study.problem else ""
+    docstring = code_text.idea(study.problem, files.read_text(study.problem)) if study.problem else ""
     result.problem, result.definition = study.problem, "\n\n".join(filter(None, (study.description, docstring)))
     serial.save(layout.output("judge", folder), result)
+
+
+def _texts(variant: Variant) -> dict[str, str]:
+    return {path: files.read_text(path) for path in variant.files() if path.endswith(code_text.SOURCE_SUFFIXES)}
 
 
 def _shortened(text: str) -> str:

@@ -4,22 +4,24 @@ import dataclasses
 import functools
 from pathlib import Path
 
-from kernelrank import files, layout, recording, serial, spreadsheet
-from kernelrank.analysis import findings, kernel_findings
-from kernelrank.analysis.profiling import profile_of, read_profile, require_gpu_work
-from kernelrank.config.model import TraceFiles
-from kernelrank.errors import KernelrankError
-from kernelrank.nsys.sqlite import read_sqlite
-from kernelrank.nsys.trace import Trace
-from kernelrank.profiles import DOMAIN, TABLES, Profile, ProfileAt, Profiles
-from kernelrank.records import Capture, Captured, Failure
-from kernelrank.stages.jobs import VariantJob, read_job
+from kernelrank.analysis import kernel_findings
+from kernelrank.analysis.traces import findings
+from kernelrank.analysis.traces.events import Trace
+from kernelrank.analysis.traces.overview import profile_of, require_gpu_work
+from kernelrank.formats import recording
+from kernelrank.formats.measurements import Capture, Captured
+from kernelrank.formats.profile import DOMAIN, TABLES, Profile, ProfileAt, Profiles
+from kernelrank.planning import layout
+from kernelrank.planning.jobs import VariantJob, read_job
+from kernelrank.profilers.nsys.sqlite import read_sqlite
+from kernelrank.support import files, serial, spreadsheet
+from kernelrank.support.errors import KernelrankError
 
 
 def parse(folder: Path) -> None:
     job = read_job(folder, VariantJob)
-    if job.variant.trace:
-        result = _imported(job.variant.trace, job.variant.sizes[0])
+    if job.variant.imported:
+        result = job.variant.read_profiles()
     else:
         capture = serial.load(layout.output("profile", folder), Capture)
         result = _captured(capture, job.study.largest_size(job.variant))
@@ -34,18 +36,7 @@ def parse(folder: Path) -> None:
             for row in getattr(part.profile, table) or []
         ]
         files.write(folder / f"{table}.csv", spreadsheet.to_csv(["size", "point", "iterations", *columns], rows))
-    serial.save(layout.output("parse", folder), result)
-
-
-def _imported(trace: TraceFiles, size: str) -> Profiles:
-    try:
-        profile = read_profile([Path(path) for path in trace.paths], trace.range, trace.run)
-    except KernelrankError as error:
-        return Profiles(failure=Failure("not_measured", str(error)))
-    hidden = profile.graphs and profile.graphs.count
-    cause = "its totals leave out the kernels of graph launches" if hidden else "it holds no GPU time"
-    failure = None if profile.busy_ns else Failure("not_measured", f"{trace.paths[0]}: {cause}")
-    return Profiles([ProfileAt(size, "", profile, trace.paths[0])], failure=failure)
+    serial.save(layout.output("parse", folder, job.parser), result)
 
 
 def _captured(capture: Capture, largest: str) -> Profiles:

@@ -5,9 +5,11 @@ import os
 import shutil
 from pathlib import Path
 
-from kernelrank import files, history, layout, records, serial
-from kernelrank.stages.jobs import PagesJob, read_job
-from kernelrank.summary import StudyResult
+from kernelrank.formats import history, measurements
+from kernelrank.formats.summary import StudyResult
+from kernelrank.planning import layout
+from kernelrank.planning.jobs import PagesJob, read_job
+from kernelrank.support import files, serial
 
 # Besides the current one, so that undoing the last few edits costs nothing.
 KEPT_KEYS = 3
@@ -15,7 +17,11 @@ KEPT_KEYS = 3
 
 def publish(folder: Path) -> None:
     job = read_job(folder, PagesJob)
-    pages = [path for path in folder.rglob("*") if path.is_file() and path.name not in (layout.JOB, layout.TERMINAL)]
+    pages = [
+        path
+        for path in folder.rglob("*")
+        if path.is_file() and path.name not in (layout.JOB, layout.TERMINAL, layout.log("render", folder).name)
+    ]
     places = {layout.RESULTS / page.relative_to(folder): page for page in pages if not page.name.startswith(".")}
     for place, page in places.items():
         content = files.read_bytes(page)
@@ -27,7 +33,7 @@ def publish(folder: Path) -> None:
     for name, verdict in job.studies.items():
         if layout.current_verdict(name).resolve() != Path(verdict).resolve() or _is_newer_than_history(name, verdict):
             history.append(
-                layout.history(name), serial.load(layout.output("judge", verdict), StudyResult), records.now()
+                layout.history(name), serial.load(layout.output("judge", verdict), StudyResult), measurements.now()
             )
     for current in map(Path, job.folders):
         _mark_current(current)

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 import kernelrank
-from kernelrank import layout, serial, summary
+from kernelrank.formats import summary
+from kernelrank.planning import layout
+from kernelrank.planning.jobs import PagesJob, read_job
 from kernelrank.render.pages import write_pages
-from kernelrank.stages.jobs import PagesJob, read_job
+from kernelrank.support import serial
 
 
 def render(folder: Path) -> None:

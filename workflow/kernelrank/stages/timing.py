@@ -3,13 +3,15 @@
 import contextlib
 from pathlib import Path
 
-from kernelrank import layout, recording, serial, units
-from kernelrank.errors import KernelrankError
-from kernelrank.measure import claims, machine, monitor
-from kernelrank.measure.supervisor import supervise
-from kernelrank.records import Timing
-from kernelrank.stages.jobs import StudyJob, read_job
-from kernelrank.stages.tasks import passing_build, running
+from kernelrank.formats import recording
+from kernelrank.formats.measurements import Timing
+from kernelrank.measure.gpu import claims, machine, monitor
+from kernelrank.measure.worker.supervisor import supervise
+from kernelrank.planning import layout
+from kernelrank.planning.jobs import StudyJob, read_job
+from kernelrank.planning.tasks import passing_build, running
+from kernelrank.support import serial, units
+from kernelrank.support.errors import KernelrankError
 
 
 def time(folder: Path) -> None:
@@ -46,10 +48,10 @@ def _live(job: StudyJob, folder: Path) -> Timing:
         serial.save(task.state, timing)
         watcher = monitor.Monitor(card) if card else None
         with watcher or contextlib.nullcontext():
-            supervise(task, folder / "time.log")
+            supervise(task, layout.log("time", folder))
         timing = serial.load(task.state, Timing)
     timing.failures, timing.conditions = task.failures, watcher.conditions() if watcher else None
-    only_own = not any(job.study.variants[name].program for name in builds) and not task.failures
+    only_own = not any(job.study.variants[name].standalone for name in builds) and not task.failures
     if timing.conditions and timing.conditions.added_processes > 1 and only_own:
         timing.warnings.append("Another process began to use the GPU during the timing.")
     return timing

@@ -1,0 +1,1 @@
+"""A trace's events to its tables, its split of time and its findings."""

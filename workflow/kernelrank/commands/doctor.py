@@ -1,0 +1,143 @@
+"""`kernelrank doctor`: what this machine can do, and how to mend the rest."""
+
+import argparse
+import ctypes.util
+import importlib.metadata
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from kernelrank.commands.options import add_config
+from kernelrank.compilers import nvrtc
+from kernelrank.formats import recording
+from kernelrank.formats.measurements import Machine
+from kernelrank.kinds import load_studies
+from kernelrank.measure.gpu import machine
+from kernelrank.planning import keys
+from kernelrank.profilers.nsys import command
+from kernelrank.support import tools
+from kernelrank.support.errors import KernelrankError, VariantError
+
+USES = {
+    "nsys": "Without it, variants are ranked but not explained.",
+    "ncu": "It is needed for `counters: true`.",
+    "nvcc": "It is needed for programs with a .cu `source:`.",
+    "compute-sanitizer": "It is needed for `sanitize: true`.",
+}
+LAUNCH_TIMEOUT_S = 120
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    state: Literal["ok", "absent", "broken"]
+    subject: str
+    detail: str
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config(parser)
+
+
+def run(options: argparse.Namespace) -> int:
+    diagnoses = examine(options.config)
+    for diagnosis in diagnoses:
+        print(f"{diagnosis.state:<8}{diagnosis.subject:<19}{diagnosis.detail}")
+    return int(any(diagnosis.state == "broken" for diagnosis in diagnoses))
+
+
+def examine(config: str) -> list[Diagnosis]:
+    try:
+        here = machine.describe()
+        found = [_gpu(here)]
+    except KernelrankError as error:
+        here, found = machine.describe(with_gpu=False), [Diagnosis("broken", "GPU", str(error))]
+    return [*found, *_cupy(here), *_packages(), *_tools(), *_project(config)]
+
+
+def _gpu(here: Machine) -> Diagnosis:
+    if here.gpu:
+        return Diagnosis(
+            "ok", "GPU", f"{len(machine.alike_cards())} × {here.gpu}, driver {here.driver} for CUDA {here.cuda}"
+        )
+    hidden = " CUDA_VISIBLE_DEVICES hides all of them." if "CUDA_VISIBLE_DEVICES" in os.environ else ""
+    return Diagnosis("absent", "GPU", f"none, so GPU studies come from their recordings.{hidden}")
+
+
+def _cupy(here: Machine) -> Iterator[Diagnosis]:
+    builds = [f"{name} {version}" for name, version in here.software.items() if name.startswith("cupy")]
+    if problem := machine.cupy_problem(here):
+        yield Diagnosis("broken" if builds or here.gpu else "absent", "CuPy", problem)
+        return
+    yield Diagnosis("ok", "CuPy", builds[0])
+    try:
+        yield Diagnosis("ok", "NVRTC", "{}.{}".format(*nvrtc.binding().getVersion()))
+    except VariantError as error:
+        yield Diagnosis("broken", "NVRTC", str(error))
+    if here.gpu:
+        code = "from kernelrank.measure.gpu.device import device; device().time_ms(lambda: None, 0.01)"
+        try:
+            run = subprocess.run(
+                [sys.executable, "-P", "-c", code],
+                capture_output=True,
+                text=True,
+                timeout=LAUNCH_TIMEOUT_S,
+                check=False,
+            )
+            failure = (
+                run.stderr.rpartition("Error: ")[2].splitlines()[0] if run.returncode and run.stderr else run.returncode
+            )
+        except subprocess.TimeoutExpired:
+            failure = f"it did not finish in {LAUNCH_TIMEOUT_S} s"
+        remedy = f"The driver supports CUDA up to {here.cuda}; install the matching extra, cuda12 or cuda13."
+        yield (
+            Diagnosis("broken", "Launch", f"{failure}. {remedy}")
+            if failure
+            else Diagnosis("ok", "Launch", "a kernel compiled and ran")
+        )
+
+
+def _packages() -> Iterator[Diagnosis]:
+    for name in ("snakemake", "nvtx", "torch", "triton"):
+        try:
+            yield Diagnosis("ok", name, importlib.metadata.version(name))
+        except importlib.metadata.PackageNotFoundError:
+            yield Diagnosis("absent", name, f"not installed. For what needs it: pip install {name}")
+
+
+def _tools() -> Iterator[Diagnosis]:
+    for tool, use in USES.items():
+        path = tools.find(tool)
+        if not path:
+            yield Diagnosis("absent", tool, f"{tools.missing(tool)} {use}")
+        elif tool == "nsys":
+            yield Diagnosis("ok", tool, f"{command.version(path)} at {path}")
+            folders = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(":"))
+            if not ctypes.util.find_library("dw") and not any(
+                os.path.exists(f"{folder}/libdw.so.1") for folder in folders
+            ):
+                yield Diagnosis(
+                    "absent", "libdw", "nsys may need it to write a report (Debian: libdw1; RHEL: elfutils-libs)."
+                )
+        else:
+            yield Diagnosis("ok", tool, path)
+
+
+def _project(config: str) -> Iterator[Diagnosis]:
+    if not os.path.exists(config):
+        yield Diagnosis("absent", "configuration", f"there is no {config} here. `kernelrank init DIR` makes a project.")
+        return
+    try:
+        studies = load_studies(config)
+        yield Diagnosis("ok", "configuration", f"{config}: {', '.join(studies)}")
+        for name, study in studies.items():
+            if saved := recording.manifest(study.recording):
+                variants = [variant for variant in study.variants.values() if not variant.imported]
+                stale = [v.name for v in variants if saved.keys.get(v.name) != keys.variant_key(study, v)]
+                detail = f"{name}: {saved.machine.gpu}, {saved.date[:10]}"
+                remedy = f"; out of date for {', '.join(stale)}. On a GPU, run the report and `kernelrank record`."
+                yield Diagnosis("absent" if stale else "ok", "recording", detail + (remedy if stale else ""))
+    except KernelrankError as error:
+        yield Diagnosis("broken", "configuration", str(error))

@@ -1,0 +1,23 @@
+"""`kernelrank inspect`: the tables and findings of a trace."""
+
+import argparse
+from pathlib import Path
+
+from kernelrank.profilers.nsys.opening import read_profile
+from kernelrank.render import terminal
+from kernelrank.support import serial
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files", nargs="+", type=Path, metavar="FILE", help=".nsys-rep, .sqlite, or CSV or text from nsys stats"
+    )
+    parser.add_argument("--range", metavar="NAME", help="only the work launched inside this NVTX range")
+    parser.add_argument("--run", type=int, metavar="N", help="which run, where a text holds several")
+    parser.add_argument("--json", action="store_true")
+
+
+def run(options: argparse.Namespace) -> int:
+    profile = read_profile(options.files, options.range, options.run)
+    print(serial.dumps(profile, indent=1) if options.json else terminal.profile(profile).rstrip())
+    return 0

@@ -1,0 +1,82 @@
+"""One variant's entry, checked against its study and turned into a Variant of its kind."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from kernelrank.config import expressions
+from kernelrank.config.place import Place, existing_file, located, require_matches
+from kernelrank.config.schema import RunKeys, StudyEntry
+from kernelrank.config.variant import Tolerance, Variant
+from kernelrank.formats.measurements import Values
+
+# Long enough for torch.compile or an autotuner on a slow host.
+DEFAULT_TIMEOUT_S = 120.0
+# Each point is compiled and checked at every size; a thousand already take minutes.
+MAX_POINTS = 2000
+
+
+def resolve_variant(
+    name: str, study: StudyEntry, sizes: dict[str, Values], kinds: Sequence[type[Variant]], place: Place
+) -> Variant:
+    entry = study.variants[name]
+    kind = next((kind for kind in kinds if kind.recognises(entry)), None)
+    if kind is None:
+        raise place.error("a variant needs `source:` (a .cu or .py file), `command:` or `trace:`")
+    for key in sorted(entry.model_fields_set - kind.Keys.model_fields.keys()):
+        raise (place / key).error(f"a {kind.kind} variant has no {key!r}. Remove it.")
+    for pattern in entry.depends:
+        require_matches(pattern, place / "depends")
+    tolerance = entry.tolerance or study.tolerance
+    variant = kind(
+        name=name,
+        source=entry.source and existing_file(entry.source, place / "source"),
+        sizes=[size for size in sizes if entry.sizes is None or size in entry.sizes],
+        timeout_s=entry.timeout or study.timeout or DEFAULT_TIMEOUT_S,
+        points=_points(entry, sizes, place),
+        where=" and ".join(f"({condition})" for condition in entry.where) or None,
+        tolerance=Tolerance(tolerance.rtol, tolerance.atol) if tolerance else None,
+        depends=study.depends + entry.depends,
+        sanitize=bool(study.sanitize if entry.sanitize is None else entry.sanitize),
+        counters=bool(study.counters if entry.counters is None else entry.counters),
+        peer=entry.peer,
+        **kind.own_fields(entry, study, place),
+    )
+    for size in entry.sizes or []:
+        (place / "sizes").require(size, sizes, "size")
+    if not variant.sizes:
+        raise (place / "sizes").error("list at least one size, or remove the key")
+    _check_at_every_size(variant, entry, {size: sizes[size] for size in variant.sizes} | study.check_sizes, place)
+    return variant
+
+
+def _points(entry: RunKeys, sizes: dict[str, Values], place: Place) -> list[Values]:
+    size_names = set(next(iter(sizes.values())))
+    for name in entry.params:
+        if not name.isidentifier() or name in size_names:
+            raise (place / "params" / name).error("a param needs a name that is an identifier, and no size's")
+    choices = [list(dict.fromkeys(values)) for values in entry.params.values()]
+    if (count := math.prod(map(len, choices))) > MAX_POINTS:
+        raise (place / "params").error(f"the sweep has {count:,} points, and at most {MAX_POINTS:,} are allowed")
+    points = [dict(zip(entry.params, values, strict=True)) for values in itertools.product(*choices)]
+    used = [values for name, values in sizes.items() if entry.sizes is None or name in entry.sizes] or sizes.values()
+    with located(place / "where"):
+        points = [
+            point
+            for point in points
+            if any(all(expressions.evaluate(text, size | point) for text in entry.where) for size in used)
+        ]
+    if not points:
+        raise (place / "where").error("no point of the sweep meets this condition")
+    return points
+
+
+def _check_at_every_size(variant: Variant, entry: Any, sizes: dict[str, Values], place: Place) -> None:
+    for size_name, size in sizes.items():
+        with located(place / "where"):
+            points = variant.points_at(size)
+        if not points and size_name in variant.sizes:
+            raise (place / "where").error(f"no point is left at size {size_name!r}. Loosen it, or list `sizes:`.")
+        for point in points.values():
+            variant.validate(entry, size_name, size | point, place)

@@ -1,0 +1,192 @@
+"""What every variant has, and the interface that each kind of variant fills in."""
+
+import functools
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar
+
+from kernelrank.config.expressions import evaluate
+from kernelrank.config.place import Place
+from kernelrank.config.schema import CommonKeys, StudyEntry
+from kernelrank.formats.measurements import Build, Failure, PointBuild, Values
+from kernelrank.formats.profile import Profiles
+from kernelrank.support import dependencies
+from kernelrank.support.errors import VariantError
+from kernelrank.support.files import slug
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """An element passes if |got - expected| <= atol + rtol * |expected|."""
+
+    rtol: float
+    atol: float | None = None  # None: rtol times the root mean square of the expected values
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A number that a program prints."""
+
+    pattern: str
+    unit: str | None  # a unit of time, or "per_s" for a rate
+
+
+@dataclass(frozen=True)
+class Site:
+    """Where a variant is built, and for which GPU."""
+
+    arch: str
+    folder: Path  # for this key alone
+    lasting: Path  # outlives keys, so that make and CMake can build incrementally
+
+    def lasting_for(self, label: str) -> Path:
+        return (self.lasting / (slug(label) if label else "")).resolve()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variant:
+    """Each kind is a subclass in `kernelrank.kinds`. Other code asks for a capability, and never for the kind."""
+
+    # The keys of its entry in variants.yaml.
+    Keys: ClassVar[type[CommonKeys]]
+
+    name: str
+    kind: str = ""
+    sizes: list[str]
+    timeout_s: float
+    points: list[Values]
+    where: str | None = None
+    source: str | None = None
+    tolerance: Tolerance | None = None
+    depends: list[str] = field(default_factory=list)
+    sanitize: bool = False
+    counters: bool = False
+    peer: bool = False
+
+    @functools.cached_property
+    def labelled_points(self) -> dict[str, Values]:
+        """Each point by the params that vary, such as "BLOCK=128". The only point of a plain variant is ""."""
+        swept = [name for name in self.points[0] if len({point[name] for point in self.points}) > 1]
+        return {" ".join(f"{name}={point[name]}" for name in swept): point for point in self.points}
+
+    def points_at(self, size: Values) -> dict[str, Values]:
+        points = self.labelled_points.items()
+        return {label: point for label, point in points if not self.where or evaluate(self.where, size | point)}
+
+    # Its entry.
+
+    @classmethod
+    def recognises(cls, entry: Any) -> bool:
+        raise NotImplementedError
+
+    @classmethod
+    def own_fields(cls, entry: Any, study: StudyEntry, place: Place) -> dict[str, Any]:
+        """The values of the subclass's fields."""
+        raise NotImplementedError
+
+    def validate(self, entry: Any, size: str, values: Values, place: Place) -> None:
+        """Raise if the entry cannot work at this size and point."""
+
+    def described(self) -> dict[str, str]:
+        """Its own keys, as the report shows them."""
+        return {}
+
+    def remarks(self) -> list[str]:
+        """What a reader of its time should know."""
+        return []
+
+    # Its capabilities.
+
+    @property
+    def on_cpu(self) -> bool:
+        return False
+
+    @property
+    def standalone(self) -> bool:
+        """Whether each run is a process of its own, which gets files and no buffers."""
+        return False
+
+    @property
+    def imported(self) -> bool:
+        """Whether it was measured elsewhere, so that it is neither built, checked nor timed."""
+        return False
+
+    @property
+    def runs_host_code(self) -> bool:
+        """Whether the user's code runs on the CPU, where it may wait, allocate or use other streams."""
+        return True
+
+    @property
+    def always_made(self) -> bool:
+        """Whether `make` must run before its key is known."""
+        return False
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        return {}
+
+    @property
+    def uses_buffers(self) -> bool:
+        """Whether it works on kernelrank's own arrays, and so needs a problem."""
+        return not (self.standalone or self.imported)
+
+    @property
+    def uses_cupy(self) -> bool:
+        """Whether those arrays are on the GPU."""
+        return self.uses_buffers and not self.on_cpu
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self.uses_cupy
+
+    @property
+    def may_use_gpu(self) -> bool:
+        return not (self.on_cpu or self.imported)
+
+    # Its files, and what else goes into its key.
+
+    def entry_points(self) -> list[str]:
+        """The files that its entry names, which may take params."""
+        return [self.source] if self.source else []
+
+    def include_folders(self) -> list[str]:
+        return []
+
+    def files(self) -> list[str]:
+        """Its own source first, then what that includes or imports."""
+        return dependencies.with_dependencies(self.entry_points(), self.include_folders())
+
+    def packages(self) -> list[str]:
+        """The Python packages that it needs."""
+        return dependencies.imported_packages(self.files())
+
+    def toolchain(self) -> list[str | None]:
+        """Changes when a program that builds or runs it is installed or replaced."""
+        return []
+
+    # Its build and its runner.
+
+    def make(self, site: Site, log: Path) -> str:
+        """Run the user's own build, and return a digest of what it made."""
+        raise NotImplementedError
+
+    def build(self, site: Site) -> Build:
+        """A point that does not compile is a row, and the others go on."""
+        points = {}
+        for label in self.labelled_points:
+            try:
+                points[label] = self.build_point(label, site)
+            except VariantError as error:
+                points[label] = PointBuild(failure=Failure(error.status, str(error)))
+        return Build(points)
+
+    def build_point(self, label: str, site: Site) -> PointBuild:
+        raise NotImplementedError
+
+    def open(self, setting: Any) -> Any:
+        """The `Runner` for a `Setting`, both of `kernelrank.measure.runner`."""
+        raise NotImplementedError
+
+    def read_profiles(self) -> Profiles:
+        """Of a variant that is imported."""
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""The records that are stored: measurements, profiles, summaries, recordings and histories."""

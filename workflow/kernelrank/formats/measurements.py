@@ -1,0 +1,233 @@
+"""What the stages hand to each other. Recordings store these too, so a new field needs a default."""
+
+import datetime
+from dataclasses import dataclass, field
+
+from kernelrank.support.errors import Status
+from kernelrank.support.serial import Real
+
+Value = bool | int | float | str
+Values = dict[str, Value]  # of a size, or of a point of a sweep
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Holds nothing that identifies the host or its user."""
+
+    gpu: str | None = None
+    arch: str | None = None
+    gpu_memory_bytes: int | None = None
+    driver: str | None = None
+    cuda: str | None = None
+    cpu: str | None = None
+    software: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Failure:
+    status: Status
+    message: str
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What the compiler gave one kernel."""
+
+    kernel: str
+    registers: int
+    shared_bytes: int = 0
+    spill_bytes: int = 0
+    stack_bytes: int = 0
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str | None
+    type: str  # as C++ spells it, typedefs resolved
+
+
+@dataclass(frozen=True)
+class CompiledKernel:
+    symbol: str
+    cubin: str
+    parameters: list[Parameter]
+    resources: Resources
+
+
+@dataclass
+class PointBuild:
+    failure: Failure | None = None
+    kernels: list[CompiledKernel] = field(default_factory=list)  # one for each launch
+    resources: list[Resources] = field(default_factory=list)
+    program: str | None = None
+    folder: str = ""  # where a `build:` command worked
+
+
+@dataclass
+class Build:
+    points: dict[str, PointBuild]
+
+    def only(self, labels: list[str]) -> "Build":
+        return Build({label: self.points[label] for label in labels})
+
+
+@dataclass(frozen=True)
+class Product:
+    """What a `build:` command made."""
+
+    digest: str | None = None
+    failure: Failure | None = None
+
+
+@dataclass(frozen=True)
+class Work:
+    """What problem.py's work() says that one run does."""
+
+    bytes: float | None = None
+    flops: float | None = None
+    items: float | None = None
+    precision: str = "float32"
+
+
+@dataclass(frozen=True)
+class ArraySpec:
+    name: str
+    shape: list[int]
+    dtype: str
+    start: str | None = None  # of an output: "poison", "zero" or an input's name
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """The problem at one size."""
+
+    inputs: list[ArraySpec]
+    outputs: list[ArraySpec]
+    work: Work
+
+
+@dataclass
+class PointCheck:
+    failure: Failure | None = None
+    error: float | None = None  # the largest |got - expected|, relative to |expected| plus the output's scale
+    tolerance: str = ""
+    passed_sizes: list[str] = field(default_factory=list)
+    memory_bytes: dict[str, int] = field(default_factory=dict)
+    resources: list[Resources] = field(default_factory=list)
+
+
+@dataclass
+class Check:
+    points: dict[str, PointCheck]
+    shapes: dict[str, Shapes] = field(default_factory=dict)
+    sanitized: bool = False
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def passing(self) -> list[str]:
+        return [label for label, point in self.points.items() if not point.failure]
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """The GPU's state during a run, from NVML. What the driver does not report is None."""
+
+    sm_clock_mhz: float | None = None
+    memory_clock_mhz: float | None = None
+    utilisation: float | None = None
+    power_w: float | None = None
+    peak_power_w: float | None = None
+    energy_j: float | None = None
+    temperature_c: float | None = None
+    added_memory_bytes: int | None = None
+    added_processes: int = 0
+    throttled: dict[str, Real] = field(default_factory=dict)  # reason -> share of the readings
+
+
+@dataclass
+class Samples:
+    """One variant at one size."""
+
+    point: str = ""
+    rounds_ms: dict[str, list[list[Real]]] = field(default_factory=dict)  # clock or metric -> round -> samples
+    host_only: bool = False  # a CPU variant or a program, which only the host's clock can time
+    synchronises: bool = False
+    other_streams: bool = False
+    metrics: dict[str, list[list[Real]]] = field(default_factory=dict)  # name -> run -> the values printed
+    energy_j: float | None = None
+    power_w: float | None = None
+    conditions: Conditions | None = None
+
+    def on(self, clock: str) -> list[list[float]]:
+        return self.rounds_ms.get(clock) or (self.rounds_ms.get("end_to_end", []) if self.host_only else [])
+
+
+@dataclass(frozen=True)
+class Screened:
+    """A sweep point's time while the winner was being chosen."""
+
+    median_ms: Real
+    samples: int
+    dropped: bool
+
+
+@dataclass
+class SizeTiming:
+    variants: dict[str, Samples] = field(default_factory=dict)
+    twin_of: str | None = None
+    twin: Samples | None = None
+    sweeps: dict[str, dict[str, Screened]] = field(default_factory=dict)
+    seconds: Real = 0.0
+
+
+def now() -> str:
+    return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+
+
+@dataclass
+class Timing:
+    date: str = field(default_factory=now)
+    machine: Machine = field(default_factory=Machine)
+    sizes: dict[str, SizeTiming] = field(default_factory=dict)
+    failures: dict[str, dict[str, Failure]] = field(default_factory=dict)  # variant -> point
+    ceilings: dict[str, Real] = field(default_factory=dict)  # "bytes" or a precision -> per second
+    conditions: Conditions | None = None
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Counters:
+    """Nsight Compute's counters for all launches of one kernel in one run. Shares are between 0 and 1."""
+
+    kernel: str
+    duration_ns: Real
+    load_sectors_per_request: float | None = None
+    store_sectors_per_request: float | None = None
+    sector_use: float | None = None  # bytes asked for, over bytes moved in 32-byte sectors
+    achieved_occupancy: float | None = None
+    theoretical_occupancy: float | None = None
+    l1_hit_rate: float | None = None
+    l2_hit_rate: float | None = None
+    bank_conflicts: float | None = None
+    shared_wavefronts: float | None = None
+    dram_read_bytes: float | None = None
+    dram_write_bytes: float | None = None
+    sm_throughput: float | None = None
+    dram_throughput: float | None = None
+
+
+@dataclass(frozen=True)
+class Captured:
+    """Where one size and point of a variant is to be found."""
+
+    size: str
+    point: str
+    trace: str
+    range: str | None = None  # None: the whole trace
+
+
+@dataclass
+class Capture:
+    parts: list[Captured] = field(default_factory=list)
+    counters: dict[str, list[Counters]] = field(default_factory=dict)  # by point, at the largest size
+    notes: list[str] = field(default_factory=list)

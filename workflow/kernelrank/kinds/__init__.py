@@ -1,0 +1,41 @@
+"""The kinds of variant. Each is a subclass of `Variant` that owns its keys, files, build and runner."""
+
+from typing import Any
+
+from kernelrank import config
+from kernelrank.config import schema
+from kernelrank.config.model import Study
+from kernelrank.config.variant import Variant
+from kernelrank.kinds.cuda import CudaVariant
+from kernelrank.kinds.program import ProgramVariant
+from kernelrank.kinds.python import PythonVariant
+from kernelrank.kinds.trace import TraceVariant
+from kernelrank.support import serial
+
+# An entry belongs to the first that recognises it.
+KINDS: tuple[type[Variant], ...] = (
+    TraceVariant,
+    ProgramVariant,
+    PythonVariant,
+    CudaVariant,
+)
+
+
+def load_studies(path: str = config.DEFAULT_PATH, only: list[str] | None = None) -> dict[str, Study]:
+    from kernelrank.config.load import read_studies
+
+    return read_studies(path, KINDS, only)
+
+
+def json_schema() -> dict[str, Any]:
+    return schema.json_schema(schema.configuration(tuple(kind.Keys for kind in KINDS)))
+
+
+def restore_study(data: Any) -> Study:
+    """From its JSON, with each variant in the class of its kind."""
+    study = serial.restore(data | {"variants": {}}, Study)
+    classes = {kind.kind: kind for kind in KINDS}
+    study.variants.update(
+        {name: serial.restore(each, classes[each["kind"]]) for name, each in data["variants"].items()}
+    )
+    return study

@@ -1,0 +1,1 @@
+"""Inputs, references and buffers, and outputs held against them."""

@@ -1,0 +1,73 @@
+"""What the card can do at best: its copy bandwidth, and its arithmetic rate in each precision. Measured once."""
+
+import os
+import statistics
+from collections.abc import Callable
+from typing import Any
+
+from kernelrank.formats.measurements import Work
+from kernelrank.measure.gpu.device import device
+from kernelrank.support import serial
+
+# Far beyond any L2, so that the copy measures memory.
+COPY_BYTES = 1 << 30
+MATRIX_SIDE = 8192
+FMA_STEPS, FMA_CHAINS = 4096, 16
+REPEATS = 7
+
+
+def for_work(work: Work, cache: str) -> dict[str, float]:
+    """The ceilings that `work` is held against, per second. One that this card or software lacks is left out."""
+    known = serial.load(cache, dict[str, float | None]) if os.path.exists(cache) else {}
+    wanted = ["bytes", *([work.precision] if work.flops else [])]
+    for name in wanted:
+        if name not in known:
+            known[name] = _copy_rate() if name == "bytes" else _fma_rate() if name == "float32" else _matrix_rate(name)
+            serial.save(cache, known)
+    return {name: rate for name in wanted if (rate := known[name])}
+
+
+def _seconds(run: Callable[[], Any]) -> float:
+    run()
+    device().synchronise()
+    return statistics.median(device().time_ms(run, blocker_s=0.05)[0] for _ in range(REPEATS)) / 1e3
+
+
+def _copy_rate() -> float:
+    """Bytes read plus bytes written, by the faster of a plain kernel and the driver's copy."""
+    gpu = device()
+    floats = min(COPY_BYTES, gpu.runtime.memGetInfo()[0] // 4) // 4096 * 1024
+    source = gpu.cupy.random.default_rng(0).random(floats, dtype="float32")
+    target = gpu.cupy.empty_like(source)
+    kernel = gpu.kernels.kernel("kernelrank_copy").bind(source, target, threads=floats // 4, block=256, stream=0)
+    fastest_s = min(_seconds(kernel), _seconds(lambda: gpu.copy(target.data.ptr, source.data.ptr, source.nbytes)))
+    return 2.0 * int(source.nbytes) / fastest_s
+
+
+def _fma_rate() -> float:
+    gpu = device()
+    threads = gpu.multiprocessors * 2048 * 4
+    out = gpu.cupy.empty(threads, "float32")
+    kernel = gpu.kernels.kernel("kernelrank_fma").bind(out, 0.5, FMA_STEPS, threads=threads, block=256, stream=0)
+    return 2 * FMA_CHAINS * FMA_STEPS * threads / _seconds(kernel)
+
+
+def _matrix_rate(precision: str) -> float | None:
+    """Tensor cores reach their peak only in the vendor's library, which torch exposes for every precision."""
+    try:
+        import torch
+
+        left, right = torch.randn(2, MATRIX_SIDE, MATRIX_SIDE, device="cuda")
+        dtype = getattr(torch, {"tf32": "float32", "fp8": "float8_e4m3fn"}.get(precision, precision))
+        left, right, one = left.to(dtype), right.to(dtype).t(), torch.ones((), device="cuda")
+        products = {
+            "fp8": lambda: torch._scaled_mm(left, right, one, one, out_dtype=torch.bfloat16),
+            "int8": lambda: torch._int_mm(left, right),
+        }
+        before, torch.backends.cuda.matmul.allow_tf32 = torch.backends.cuda.matmul.allow_tf32, True
+        try:
+            return 2.0 * MATRIX_SIDE**3 / _seconds(products.get(precision, lambda: left @ right))
+        finally:
+            torch.backends.cuda.matmul.allow_tf32 = before
+    except (ImportError, OSError, RuntimeError, AssertionError):
+        return None

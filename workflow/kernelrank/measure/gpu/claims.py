@@ -1,0 +1,106 @@
+"""Who may use a card. The locks hold for every kernelrank on this host, and end with their process.
+
+A job has a whole card, or one of its seats. Seated workers start side by side. Checks then run side by side too, while
+a profiler waits for a turn of its own.
+"""
+
+import contextlib
+import fcntl
+import itertools
+import os
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernelrank.formats.measurements import Machine
+from kernelrank.measure.gpu.machine import Card, alike_cards, cards
+from kernelrank.support.errors import KernelrankError
+
+# Shared by all users and projects of a host, which is why it is not under TMPDIR. Containers need a shared one.
+LOCK_VARIABLE = "KERNELRANK_LOCKS"
+LOCK_FOLDER = Path(os.environ.get(LOCK_VARIABLE) or "/tmp")
+LOCK_POLL_S = 0.1
+# A check holds about ten times its largest array, and a gigabyte is large. With more seats, profilers only queue.
+BYTES_PER_SEAT, MAX_SEATS = 10**10, 8
+
+
+def seats_on(machine: Machine) -> int:
+    return max(1, min(MAX_SEATS, (machine.gpu_memory_bytes or 0) // BYTES_PER_SEAT))
+
+
+def _open(card: Card, purpose: str) -> int:
+    path = LOCK_FOLDER / f"kernelrank-{card.uuid}.{purpose}"
+    try:
+        return os.open(path, os.O_RDONLY)  # it may be another user's, which O_CREAT would be refused for
+    except FileNotFoundError:
+        lock = os.open(path, os.O_RDONLY | os.O_CREAT, 0o644)
+        with contextlib.suppress(OSError):
+            os.fchmod(lock, 0o644)
+        return lock
+
+
+@contextlib.contextmanager
+def _locked(card: Card, purpose: str, mode: int) -> Iterator[None]:
+    lock = _open(card, purpose)
+    try:
+        fcntl.flock(lock, mode)
+        yield
+    finally:
+        os.close(lock)
+
+
+def _take(held: contextlib.ExitStack, card: Card, seat: int | None) -> bool:
+    """A seat, or with None the whole card: shut the door to newcomers, then wait for those who are seated."""
+    try:
+        if seat is None:
+            held.enter_context(_locked(card, "lock", fcntl.LOCK_EX | fcntl.LOCK_NB))
+            for other in range(MAX_SEATS):
+                held.enter_context(_locked(card, f"seat{other}", fcntl.LOCK_EX))
+        else:
+            with _locked(card, "lock", fcntl.LOCK_SH | fcntl.LOCK_NB):
+                held.enter_context(_locked(card, f"seat{seat}", fcntl.LOCK_EX | fcntl.LOCK_NB))
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def claim_card(candidates: list[Card], seats: int = 1) -> Iterator[Card]:
+    """Hold the first free card, or one of so many seats, which are filled evenly over the cards."""
+    if not candidates:
+        raise KernelrankError("This job needs a GPU, and none is visible. See `kernelrank doctor`.")
+    places = [(card, seat if seats > 1 else None) for seat in range(seats) for card in candidates]
+    with contextlib.ExitStack() as held:
+        for attempt in itertools.count():
+            if card := next((card for card, seat in places if _take(held, card, seat)), None):
+                yield card
+                return
+            if not attempt:
+                print(f"Waiting for another kernelrank job to finish with the {candidates[0].name}.", file=sys.stderr)
+            time.sleep(LOCK_POLL_S)
+
+
+@contextlib.contextmanager
+def claim_gpu(seats: int = 1) -> Iterator[Card]:
+    """Claim a card, and make it the only one that this process's children see."""
+    with claim_card(alike_cards(), seats) as card:
+        if "CUDA_VISIBLE_DEVICES" in os.environ or len(cards()) > 1:
+            os.environ["CUDA_VISIBLE_DEVICES"] = card.uuid  # CUDA and NVML number cards differently
+        yield card
+
+
+def claimed_card() -> Card:
+    """Inside `claim_gpu`, or in a process that was started there."""
+    return next((card for card in cards() if card.uuid == os.environ.get("CUDA_VISIBLE_DEVICES")), cards()[0])
+
+
+class Turn:
+    """Checks share their turn on a card; timing and profiling take it alone. It ends with the process at the latest."""
+
+    def __init__(self, card: Card, alone: bool) -> None:
+        self._lock = _open(card, "turn")
+        fcntl.flock(self._lock, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+
+    def give_back(self) -> None:
+        os.close(self._lock)

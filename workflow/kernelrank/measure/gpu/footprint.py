@@ -1,0 +1,73 @@
+"""What a Python variant takes on the GPU: the memory that it allocates, and the kernels that it compiles."""
+
+import contextlib
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+from kernelrank.formats.measurements import Resources
+from kernelrank.measure.gpu import kernels
+from kernelrank.measure.gpu.device import device
+
+
+class Footprint:
+    """Counts CuPy's and torch's allocators. Memory that a library takes from CUDA directly is not seen."""
+
+    def __init__(self) -> None:
+        self.peak_bytes = 0
+        self.resources: list[Resources] = []
+        self._cupy_live: dict[int, int] = {}
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        torch = sys.modules.get("torch")
+        memory = torch.cuda if torch and torch.cuda.is_available() else None
+        if memory:
+            memory.init()
+            memory.reset_peak_memory_stats()
+        before = memory.memory_allocated() if memory else 0
+        kernels.launched.clear()
+        with self._cupy_hook(), _triton_kernels():
+            yield
+        self.peak_bytes += memory.max_memory_allocated() - before if memory else 0
+        self.resources = [resources for resources in kernels.launched if not resources.kernel.startswith("kernelrank_")]
+
+    def _cupy_hook(self) -> Any:
+        def allocated(hook: Any, mem_ptr: int, mem_size: int, **_: Any) -> None:
+            self._cupy_live[mem_ptr] = mem_size
+            self.peak_bytes = max(self.peak_bytes, sum(self._cupy_live.values()))
+
+        def freed(hook: Any, mem_ptr: int, **_: Any) -> None:
+            self._cupy_live.pop(mem_ptr, None)
+
+        methods = {"name": "kernelrank", "malloc_postprocess": allocated, "free_postprocess": freed}
+        return type("Hook", (device().cupy.cuda.MemoryHook,), methods)()
+
+
+def allocated_bytes() -> int:
+    torch = sys.modules.get("torch")
+    by_torch = torch.cuda.memory_allocated() if torch and torch.cuda.is_initialized() else 0
+    return int(device().cupy.get_default_memory_pool().used_bytes() + by_torch)
+
+
+@contextlib.contextmanager
+def _triton_kernels() -> Iterator[None]:
+    """Triton returns the compiled kernel from every launch, with its registers and spills."""
+    jit = sys.modules.get("triton.runtime.jit")
+    if jit is None:
+        yield
+        return
+    original = jit.JITFunction.run
+
+    def run(self: Any, *arguments: Any, **options: Any) -> Any:
+        kernel = original(self, *arguments, **options)
+        if registers := getattr(kernel, "n_regs", None):
+            local_bytes = 4 * kernel.n_spills  # Triton counts local memory in words
+            kernels.launched[Resources(kernel.name, registers, kernel.metadata.shared, local_bytes, local_bytes)] = None
+        return kernel
+
+    jit.JITFunction.run = run
+    try:
+        yield
+    finally:
+        jit.JITFunction.run = original

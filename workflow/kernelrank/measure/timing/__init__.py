@@ -1,0 +1,1 @@
+"""Clocks, and the rounds in which variants take turns on them."""

@@ -1,0 +1,91 @@
+"""Timing a study: at each size, choose every sweep's best point, then let all variants take turns."""
+
+import random
+import statistics
+import time
+
+from kernelrank.config.variant import Variant
+from kernelrank.formats.measurements import Screened, SizeTiming, Timing
+from kernelrank.measure.bench import Bench
+from kernelrank.measure.gpu import ceilings
+from kernelrank.measure.timing import energy
+from kernelrank.measure.timing.entrant import Entrant
+from kernelrank.measure.timing.rounds import StoppingRule, take_turns
+from kernelrank.measure.worker.task import TIMING_SEED
+from kernelrank.support import serial
+
+# One turn is good to a few percent, so a point this far behind after it cannot be the best.
+CLEAR_LOSER = 1.10
+MAX_FINALISTS = 8
+SCREENING_ROUNDS = (5, 15)
+
+
+def time_study(bench: Bench) -> None:
+    task, study = bench.task, bench.study
+    timing = serial.load(task.state, Timing)
+    while size := _next_size(bench, timing):
+        bench.use(size, TIMING_SEED)
+        if bench.gpu and bench.case:
+            bench.own_step("measuring the GPU's ceilings")
+            timing.ceilings |= ceilings.for_work(bench.case.shapes().work, task.ceilings_cache)
+        timing.sizes[size] = time_size(bench, study.baseline)
+        serial.save(task.state, timing)
+
+
+def _next_size(bench: Bench, timing: Timing) -> str | None:
+    """A size that is not timed yet, or whose winning point has since failed while others are left."""
+    for size in bench.study.by_size(list(bench.study.sizes)):
+        for variant in bench.variants:
+            alive = set(bench.task.alive(variant.name))
+            if size in variant.sizes and alive & variant.points_at(bench.study.sizes[size]).keys():
+                samples = timing.sizes[size].variants.get(variant.name) if size in timing.sizes else None
+                if samples is None or samples.point not in alive:
+                    return size
+    return None
+
+
+def time_size(bench: Bench, baseline: str, with_energy: bool = True) -> SizeTiming:
+    start, result, entrants = time.perf_counter(), SizeTiming(), []
+    for variant in bench.variants:
+        labels = bench.points(variant)
+        if labels and len(variant.points) > 1:
+            screened = result.sweeps[variant.name] = _screen(bench, variant, labels)
+            labels = sorted(screened, key=lambda label: (screened[label].dropped, screened[label].median_ms))
+        # The winner starts from nothing: the samples that chose it were partly luck.
+        if labels and (entrant := Entrant.enter(bench, variant, labels[0], all_clocks=True)):
+            entrants.append(entrant)
+    if not entrants:
+        return result
+    twin = next((entrant for entrant in entrants if entrant.variant.name == baseline), entrants[0]).twin()
+    take_turns(
+        [entrant.turn for entrant in (*entrants, twin)], StoppingRule(bench.study.time_budget_s), random.Random()
+    )
+    for entrant in entrants:
+        if with_energy and not entrant.failed and bench.size_name == bench.study.largest_size(entrant.variant):
+            energy.measure(entrant)
+    result.variants = {entrant.variant.name: entrant.samples for entrant in entrants if not entrant.failed}
+    if not twin.failed:
+        result.twin_of, result.twin = twin.variant.name, twin.samples
+    result.seconds = time.perf_counter() - start
+    return result
+
+
+def _screen(bench: Bench, variant: Variant, labels: list[str]) -> dict[str, Screened]:
+    """One turn for every point, one point in memory at a time; then rounds among those that might be the best."""
+    screened = {}
+    for label in labels:
+        entrant = Entrant.enter(bench, variant, label, all_clocks=False)
+        if entrant and (median_ms := entrant.turn(last=True)):
+            screened[label] = Screened(median_ms, len(entrant.ranked_ms), dropped=True)
+        del entrant
+    order = sorted(screened, key=lambda label: screened[label].median_ms)[:MAX_FINALISTS]
+    close = [label for label in order if screened[label].median_ms <= CLEAR_LOSER * screened[order[0]].median_ms]
+    if len(close) == 1:
+        return screened | {close[0]: Screened(screened[close[0]].median_ms, screened[close[0]].samples, dropped=False)}
+    finalists = [entrant for label in close if (entrant := Entrant.enter(bench, variant, label, all_clocks=False))]
+    rule = StoppingRule(bench.study.time_budget_s / 2, min_rounds=SCREENING_ROUNDS[0], max_rounds=SCREENING_ROUNDS[1])
+    take_turns([entrant.turn for entrant in finalists], rule, random.Random())
+    for entrant in finalists:
+        if not entrant.failed:
+            screened[entrant.label] = Screened(statistics.median(entrant.ranked_ms), len(entrant.ranked_ms), False)
+    return {label: point for label, point in screened.items() if label in bench.task.alive(variant.name)}

@@ -1,0 +1,111 @@
+"""Single timed runs of one runner, on each of the three clocks."""
+
+import time
+from collections.abc import Callable
+
+from kernelrank.config.model import CLOCKS
+from kernelrank.measure.gpu.device import device
+from kernelrank.measure.runner import Runner, StandaloneRunner
+
+# A run this long is warmed up once, and not again to study its habits.
+SLOW_RUN_S = 0.1
+# The blocker waits this many times the host's usual launch time, plus a scheduler's hiccup.
+BLOCKER_FACTOR, BLOCKER_SLACK_S = 3, 0.005
+PROBES = 5
+# A dip in the clocks can pass for work on another stream once, but not this many times running.
+CONFIRMATIONS = 3
+# What a fence may add, beyond its own cost, before work on other streams is the explanation.
+FENCE_NOISE_MS, FENCE_NOISE_SHARE = 0.001, 0.02
+# On drivers without context-wide events the fence is a host-side wait, which is far noisier.
+HOST_FENCE_NOISE_MS = 0.03
+
+
+class Stopwatch:
+    """Times what only the host's clock can: CPU variants and programs."""
+
+    clocks: tuple[str, ...] = ("end_to_end",)
+    synchronises = other_streams = False
+
+    def __init__(self, runner: Runner) -> None:
+        self.runner = runner
+        self.run_s = SLOW_RUN_S  # a first estimate, for deciding how many samples fit in a turn
+
+    def warm_up(self, beat: Callable[[], None]) -> None:
+        """Compilation and autotuning happen here."""
+        if isinstance(self.runner, StandaloneRunner):
+            return
+        for _ in range(3):
+            beat()
+            self.run_s = self.sample_ms("end_to_end") / 1e3
+            if self.run_s > SLOW_RUN_S and not self.runner.variant.uses_cupy:
+                break
+
+    def sample_ms(self, clock: str) -> float:
+        self.runner.restore()
+        start = time.perf_counter()
+        self.runner.run()
+        return (time.perf_counter() - start) * 1e3
+
+
+class DeviceStopwatch(Stopwatch):
+    """CUDA events behind a blocking kernel, so that the host's launch latency stays out."""
+
+    clocks = CLOCKS
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__(runner)
+        self._device = device()
+        self._call_s = 0.0
+        self._blocker_s: float | None = None
+
+    def warm_up(self, beat: Callable[[], None]) -> None:
+        super().warm_up(beat)
+        self._blocker_s = BLOCKER_FACTOR * self._call_s + BLOCKER_SLACK_S
+        if not self.runner.variant.runs_host_code:
+            return
+        # A variant that waits for the GPU, or queues more than the driver holds, makes the blocker give up.
+        beat()
+        if all(self._events(self.runner.run, fenced=False)[1] for _ in range(2)):
+            self.synchronises, self._blocker_s = True, None
+        beat()
+        self.other_streams = all(self._escapes_the_events() for _ in range(CONFIRMATIONS))
+        if self.other_streams and not self._device.can_fence:
+            self._blocker_s = None
+
+    def _escapes_the_events(self) -> bool:
+        """Whether the time grows when every stream is made to start after the first event and end before the second."""
+
+        def growth_ms(run: Callable[[], None], probes: int) -> tuple[float, float]:
+            pairs = [(self._events(run, False)[0], self._events(run, True)[0]) for _ in range(probes)]
+            plain, fenced = map(min, zip(*pairs, strict=True))
+            return plain, fenced - plain
+
+        plain, growth = growth_ms(self.runner.run, 1 if self.run_s > SLOW_RUN_S else PROBES)
+        fence_cost = growth_ms(lambda: None, PROBES)[1]
+        noise = FENCE_NOISE_MS if self._device.can_fence and self._blocker_s else HOST_FENCE_NOISE_MS
+        host_cost = 0.0 if self._device.can_fence else self._call_s * 1e3
+        return growth > fence_cost + host_cost + noise + FENCE_NOISE_SHARE * plain
+
+    def _prepare(self, flush: bool) -> None:
+        self.runner.restore()
+        if flush:
+            self._device.flush_l2()
+        self._device.synchronise()
+
+    def _events(self, run: Callable[[], None], fenced: bool, flush: bool = True) -> tuple[float, bool]:
+        self._prepare(flush)
+        return self._device.time_ms(run, self._blocker_s if self._device.can_fence or not fenced else None, fenced)
+
+    def sample_ms(self, clock: str) -> float:
+        if clock != "end_to_end":
+            return self._events(self.runner.run, self.other_streams, flush=clock == "cold")[0]
+        self._prepare(flush=True)
+        start = time.perf_counter()
+        self.runner.run()
+        self._call_s = time.perf_counter() - start
+        self._device.synchronise()
+        return (time.perf_counter() - start) * 1e3
+
+
+def stopwatch_for(runner: Runner) -> Stopwatch:
+    return DeviceStopwatch(runner) if runner.variant.uses_cupy else Stopwatch(runner)

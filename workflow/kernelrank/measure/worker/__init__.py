@@ -1,0 +1,1 @@
+"""The process in which variants run, and the supervisor that outlives it."""

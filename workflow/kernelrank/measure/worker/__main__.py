@@ -1,0 +1,68 @@
+"""The process in which variants run: `python -m kernelrank.measure.worker TASK`."""
+
+import os
+import pickle
+import sys
+import traceback
+
+from kernelrank.measure import usercode
+from kernelrank.measure.bench import Bench, ContextLostError, import_libraries
+from kernelrank.measure.checking import points
+from kernelrank.measure.checking.workspace import GUARD_BYTES
+from kernelrank.measure.gpu import claims
+from kernelrank.measure.gpu.device import device
+from kernelrank.measure.timing import sizes
+from kernelrank.measure.worker import workloads
+from kernelrank.measure.worker.task import RESTART, Entry, Journal, Task
+from kernelrank.support import files, processes
+from kernelrank.support.errors import KernelrankError
+
+JOBS = {
+    "check": points.check_variant,
+    "time": sizes.time_study,
+    "trace": workloads.trace,
+    "count": workloads.count,
+    "exercise": workloads.exercise,
+}
+
+
+def work(task: Task) -> int:
+    journal = Journal(task.journal)
+    try:
+        # A sanitizer sees a stray access only if it leaves the allocation, so it gets no guard bands and no pools.
+        exact = task.purpose == "exercise"
+        bench = Bench(task, journal, guard_bytes=0 if exact else GUARD_BYTES)
+        bench.own_step("starting CUDA")
+        import_libraries(bench.variants)
+        if task.has_gpu:  # never given back: only when this process ends is its memory on the card free
+            claims.Turn(claims.claimed_card(), alone=task.purpose != "check")
+        if bench.gpu:
+            gpu = device()
+            if exact:
+                gpu.cupy.cuda.set_allocator(None)
+        if bench.variants:
+            JOBS[task.purpose](bench)
+    except ContextLostError:
+        return RESTART
+    except KernelrankError as error:
+        journal.write(Entry(fatal=str(error)))
+        return 1
+    except Exception as error:
+        traceback.print_exc()
+        journal.write(Entry(fatal=f"{task.study.name}: the {task.purpose} stage failed: {usercode.explain(error)[1]}"))
+        return 1
+    journal.write(Entry("done"))
+    return 0
+
+
+def main() -> None:
+    task = pickle.loads(files.read_bytes(sys.argv[1]))
+    processes.end_with_parent(at_once=not any(task.study.variants[name].standalone for name in task.builds))
+    status = work(task)
+    if task.purpose in ("check", "time"):  # unloading torch takes a second; a profiler, though, needs an orderly exit
+        os._exit(status)
+    sys.exit(status)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""Runs a worker, and turns its hang or death into the failure of the variant that it was running."""
+
+import contextlib
+import json
+import os
+import pickle
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from kernelrank.formats.measurements import Failure
+from kernelrank.measure.gpu import claims
+from kernelrank.measure.worker.task import RESTART, Entry, Task
+from kernelrank.support import files, processes, serial
+from kernelrank.support.errors import KernelrankError
+
+POLL_S = 0.05
+
+
+def supervise(task: Task, log: Path) -> None:
+    """Start workers until one finishes. Failures end up in `task.failures`, and each restart has one more."""
+    while True:
+        failed = _failed_points(task)
+        finished = run_worker(task, log)
+        if finished.code == 0:
+            return
+        if _failed_points(task) == failed:
+            raise KernelrankError(
+                f"{task.study.name}: the {task.purpose} stage {finished.describe()}\nIts log is {log}."
+            )
+
+
+def _failed_points(task: Task) -> int:
+    return sum(map(len, task.failures.values()))
+
+
+def run_worker(
+    task: Task, log: Path, wrapper: Sequence[str] = (), env: Mapping[str, str] | None = None, patience: float = 1.0
+) -> processes.Finished:
+    """One worker, perhaps under a profiler, whose steps may take `patience` times their limit."""
+    files.write(task.path, pickle.dumps(task))
+    files.write(task.journal, "")
+    command = [*wrapper, sys.executable, "-P", "-m", "kernelrank.measure.worker", str(task.path)]
+    env = {**(env or os.environ), "KERNELRANK_CACHE": task.cache, "PYTHONUNBUFFERED": "1"}
+    env[claims.LOCK_VARIABLE] = str(claims.LOCK_FOLDER)  # a profiler's environment has lost it
+    earlier = processes.log_length(log)
+    step, pending, done = Entry("starting"), b"", False
+    with processes.started(command, log, env) as process, task.journal.open("rb") as journal:
+        while True:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(POLL_S)
+            code = process.returncode
+            *lines, pending = (pending + journal.read()).split(b"\n")
+            for entry in (serial.restore(json.loads(line), Entry) for line in lines):
+                if entry.fatal:
+                    raise KernelrankError(entry.fatal)
+                if entry.failure and entry.variant is not None:
+                    task.fail(entry.variant, entry.point, entry.failure)
+                step, done = (step if entry.failure else entry), entry.doing == "done"
+            if code is not None or time.monotonic() - step.at > step.limit_s * patience:
+                break
+    finished = processes.Finished(code, processes.logged_after(log, earlier))
+    if done:
+        return finished if wrapper else processes.Finished(0, finished.output)
+    if step.variant is not None and code != RESTART:
+        if code is None:
+            failure = Failure("timed_out", f"{step.doing}: did not finish in {step.limit_s:g} s. See `timeout:`.")
+        else:
+            failure = Failure("crashed", f"{step.doing}: the process {finished.describe()}")
+        task.fail(step.variant, step.point, failure)
+    return processes.Finished(1 if code == 0 else code, finished.output)

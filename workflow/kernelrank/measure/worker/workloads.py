@@ -1,0 +1,75 @@
+"""What a worker runs while a profiler or a sanitizer watches it."""
+
+import time
+
+from kernelrank.formats.profile import DOMAIN, MARK, iteration_range
+from kernelrank.measure.bench import Bench
+from kernelrank.measure.gpu.device import device
+from kernelrank.measure.runner import Runner
+from kernelrank.measure.worker.task import TIMING_SEED
+
+# Enough for a median of each kernel; a slow variant or a long sweep gets fewer, to keep its trace small.
+MAX_ITERATIONS, MAX_SWEEP_ITERATIONS, TRACED_S = 10, 3, 0.1
+
+
+def _warm(bench: Bench, runner: Runner) -> float:
+    """Returns the seconds that a warm run takes."""
+    runner.run_once()
+    bench.beat()
+    start = time.perf_counter()
+    runner.run_once()
+    return time.perf_counter() - start
+
+
+def trace(bench: Bench) -> None:
+    """Only the innermost range holds the variant's own work; restoring and flushing lie outside it."""
+    import nvtx
+
+    variant = bench.variants[0]
+    most = MAX_ITERATIONS if len(variant.points) <= MAX_ITERATIONS else MAX_SWEEP_ITERATIONS
+    with nvtx.annotate(f"variant {variant.name}", domain=DOMAIN):
+        for size in variant.sizes:
+            bench.use(size, TIMING_SEED)
+            with nvtx.annotate(f"size {size}", domain=DOMAIN):
+                for label in bench.points(variant):
+                    with bench.attempt(variant, label, "under nsys"):
+                        runner = bench.open(variant, label)
+                        iteration = nvtx.annotate(iteration_range(size, label), domain=DOMAIN)
+                        for _ in range(max(1, min(most, int(TRACED_S / _warm(bench, runner))))):
+                            bench.beat()
+                            runner.restore()
+                            if bench.study.rank_by != "hot":
+                                device().flush_l2()
+                            runner.wait()
+                            with iteration:
+                                runner.run()
+                            runner.wait()
+
+
+def count(bench: Bench) -> None:
+    """One run of each point at the largest size, each after a marker kernel."""
+    variant, runtime = bench.variants[0], device().runtime
+    bench.use(bench.study.largest_size(variant), TIMING_SEED)
+    for label in bench.points(variant):
+        with bench.attempt(variant, label, "under ncu"):
+            runner = bench.open(variant, label)
+            runner.run_once()
+            runner.restore()
+            runner.wait()
+            runtime.profilerStart()
+            try:
+                device().kernels.kernel(MARK)(grid=1, block=1, stream=0)
+                runner.run()
+                runner.wait()
+            finally:
+                runtime.profilerStop()
+
+
+def exercise(bench: Bench) -> None:
+    """One run at the awkward sizes and the smallest, since a sanitizer slows a kernel many times over."""
+    variant = bench.variants[0]
+    for size in [*bench.study.check_sizes, bench.study.by_size(variant.sizes)[0]]:
+        bench.use(size, TIMING_SEED)
+        for label in bench.points(variant):
+            with bench.attempt(variant, label, "under compute-sanitizer"):
+                bench.open(variant, label).run_once()

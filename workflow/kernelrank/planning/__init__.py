@@ -1,0 +1,1 @@
+"""Studies to jobs: their keys, what is current, and where results go."""

@@ -1,0 +1,71 @@
+"""What the plan tells each job. With this file in its folder, a job needs neither the configuration nor the plan."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import PlainValidator
+
+from kernelrank import kinds
+from kernelrank.config.model import Study
+from kernelrank.config.variant import Site, Variant
+from kernelrank.formats.measurements import Failure, Machine
+from kernelrank.formats.summary import Origin
+from kernelrank.planning import layout
+from kernelrank.support import serial
+
+# A variant is run here, taken from the recording, or only compiled.
+Mode = Literal["live", "recorded", "absent"]
+StoredStudy = Annotated[Study, PlainValidator(kinds.restore_study)]
+
+
+@dataclass(kw_only=True)
+class Job:
+    label: str = ""
+    needs: dict[str, list[str]] = field(default_factory=dict)  # stage -> its input files
+    gpus: int = 0
+    parser: str = ""  # the key of the code that parses traces
+    seats: int = 1  # how many such jobs may be on one card
+
+
+@dataclass(kw_only=True)
+class VariantJob(Job):
+    study: StoredStudy  # narrowed to this variant
+    mode: Mode = "live"
+    arch: str = ""
+    key: str = ""  # the one that recordings hold
+    product: str | None = None
+    build_failure: Failure | None = None  # of its `build:` command
+    absence: Failure | None = None
+
+    @property
+    def variant(self) -> Variant:
+        return next(iter(self.study.variants.values()))
+
+    def site(self, folder: Path) -> Site:
+        return Site(self.arch, folder, layout.build_dir(self.study.name, self.variant.name))
+
+
+@dataclass(kw_only=True)
+class StudyJob(Job):
+    study: StoredStudy
+    origin: Origin
+    machine: Machine
+    variants: dict[str, str]  # name -> folder
+    modes: dict[str, Mode]
+    keys: dict[str, str]
+    timing: str = ""
+    ceilings_cache: str = ""
+
+
+@dataclass(kw_only=True)
+class PagesJob(Job):
+    studies: dict[str, str]  # name -> the folder in which it is judged
+    folders: list[str]  # of every job, so that the report can link them and prune their older keys
+
+
+AnyJob = TypeVar("AnyJob", bound=Job)
+
+
+def read_job(folder: Path, kind: type[AnyJob]) -> AnyJob:
+    return serial.load(folder / layout.JOB, kind)

@@ -1,0 +1,136 @@
+"""Studies to jobs. Each job's folder is named by a hash of all that it depends on, its inputs' folders included."""
+
+import dataclasses
+from dataclasses import dataclass, field
+
+from kernelrank.config.model import Study
+from kernelrank.config.variant import Variant
+from kernelrank.formats import history, recording
+from kernelrank.formats.measurements import Failure, Machine, Product
+from kernelrank.formats.recording import Recording
+from kernelrank.formats.summary import Origin
+from kernelrank.measure.gpu.machine import cupy_problem
+from kernelrank.planning import keys, layout, release
+from kernelrank.planning.jobs import Job, Mode, PagesJob, StudyJob, VariantJob
+from kernelrank.support import digests
+
+# With no GPU and no recording to go by, kernels are compiled for this one.
+DEFAULT_ARCH = "sm_90"
+
+Products = dict[tuple[str, str], Product]  # by study and variant
+
+
+@dataclass
+class Plan:
+    machine: Machine
+    may_use_recordings: bool = True
+    seats: int = 1
+    products: Products = field(default_factory=dict)
+    jobs: dict[str, Job] = field(default_factory=dict)  # by folder
+
+    def add_report(self, studies: dict[str, Study]) -> str:
+        """Plan everything, and return the folder of the pages."""
+        verdicts = {name: self._add_study(study) for name, study in studies.items()}
+        folder = layout.folder(
+            layout.PAGES_FOLDER, digests.digest(verdicts, release.code("render"), release.templates())
+        )
+        needs = {"render": [str(layout.output("judge", verdict)) for verdict in verdicts.values()]}
+        self.jobs[folder] = PagesJob(needs=needs, studies=verdicts, folders=[*self.jobs, folder])
+        return folder
+
+    @property
+    def outputs(self) -> list[str]:
+        return [
+            str(layout.output(stage, folder, job.parser)) for folder, job in self.jobs.items() for stage in job.needs
+        ]
+
+    def _add_study(self, study: Study) -> str:
+        on_gpu = any(variant.may_use_gpu for variant in study.variants.values())
+        machine = self.machine if on_gpu else Machine(cpu=self.machine.cpu, software=self.machine.software)
+        saved = recording.manifest(study.recording) if on_gpu and not machine.gpu and self.may_use_recordings else None
+        jobs = {name: self._variant_job(study, variant, machine, saved) for name, variant in study.variants.items()}
+        folders, code = {}, release.code("measure")
+        for name, job in jobs.items():
+            context = [job.mode, job.arch, job.product, job.build_failure, job.absence, saved and saved.digest]
+            live = [job.variant.timeout_s, study.rank_by, machine, keys.toolchain(study, job.variant), code]
+            folder = layout.folder(layout.VARIANT_FOLDER, digests.digest(job.key, context, live), study.name, name)
+            job.needs = _variant_needs(job, folder)
+            self.jobs[folder], folders[name] = job, folder
+        origin: Origin = "recorded" if saved else "measured"
+        timed = {name: folder for name, folder in folders.items() if not study.variants[name].imported}
+        judged = StudyJob(
+            label=study.name,
+            parser=release.code("parse"),
+            study=study,
+            origin=origin if timed else "imported",
+            machine=machine,
+            variants=folders,
+            modes={name: job.mode for name, job in jobs.items()},
+            keys={name: job.key for name, job in jobs.items()},
+            ceilings_cache=str(layout.CACHE / f"ceilings-{digests.digest(machine, code)}.json"),
+        )
+        if timed:
+            key = digests.digest(sorted(timed.values()), study.baseline, study.time_budget_s)
+            judged.timing = layout.folder(layout.TIMING_FOLDER, key, study.name)
+            needs = {"time": [str(layout.output("check", folder)) for folder in timed.values()]}
+            gpus = max(job.gpus for job in jobs.values())
+            self.jobs[judged.timing] = dataclasses.replace(judged, variants=timed, needs=needs, gpus=gpus)
+        inputs = [
+            layout.output("parse", folders[name], job.parser) for name, job in jobs.items() if "parse" in job.needs
+        ]
+        judged.needs = {"judge": [*map(str, inputs), *([str(layout.output("time", judged.timing))] if timed else [])]}
+        attempts = history.read(layout.history(study.name))
+        earlier = [a for a in attempts if a.status in history.FAILED and a.key != judged.keys.get(a.variant, a.key)]
+        folder = layout.folder(
+            layout.VERDICT_FOLDER, digests.digest(judged, earlier, release.code("judge")), study.name
+        )
+        self.jobs[folder] = judged
+        return folder
+
+    def _variant_job(self, study: Study, variant: Variant, machine: Machine, saved: Recording | None) -> VariantJob:
+        product = self.products.get((study.name, variant.name), Product())
+        key = keys.variant_key(study, variant)
+        mode, absence = _mode(variant, key, product, machine, saved)
+        return VariantJob(
+            label=f"{study.name}/{variant.name}",
+            gpus=int(mode == "live" and variant.may_use_gpu and bool(machine.gpu)),
+            study=narrowed(study, variant),
+            mode=mode,
+            parser=release.code("parse"),
+            arch=machine.arch or (saved and saved.machine.arch) or DEFAULT_ARCH,
+            key=key,
+            product=product.digest,
+            build_failure=product.failure,
+            absence=absence,
+            seats=1 if variant.standalone else self.seats,  # a program can take no turns, and may need all the memory
+        )
+
+
+def narrowed(study: Study, variant: Variant) -> Study:
+    return dataclasses.replace(study, variants={variant.name: variant}, targets=[], categories={})
+
+
+def _mode(
+    variant: Variant, key: str, product: Product, machine: Machine, saved: Recording | None
+) -> tuple[Mode, Failure | None]:
+    if saved and not variant.imported:
+        same_product = product.digest in (None, saved.products.get(variant.name))
+        if saved.keys.get(variant.name) == key and same_product:
+            return "recorded", None
+        cause = "it has changed since the recording" if variant.name in saved.keys else "the recording does not have it"
+        return "absent", Failure("not_measured", f"there is no GPU here, and {cause}")
+    if variant.needs_gpu and not machine.gpu:
+        return "absent", Failure("not_measured", "there is no GPU here, and no recording is used")
+    if variant.uses_cupy and (problem := cupy_problem(machine)):
+        return "absent", Failure("unavailable", problem)
+    return "live", None
+
+
+def _variant_needs(job: VariantJob, folder: str) -> dict[str, list[str]]:
+    if job.variant.imported:
+        return {"parse": []}
+    stages = ["build", "check"]
+    if job.gpus or (job.mode == "recorded" and job.variant.may_use_gpu):
+        stages += ["profile", "parse"]
+    outputs = [str(layout.output(stage, folder)) for stage in stages]
+    return {stage: outputs[max(index - 1, 0) : index] for index, stage in enumerate(stages)}

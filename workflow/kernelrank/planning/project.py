@@ -1,0 +1,222 @@
+"""What the rules ask: which files the report needs, and each job's inputs and resources."""
+
+import contextlib
+import fcntl
+import functools
+import os
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from kernelrank import config
+from kernelrank.config.model import Study
+from kernelrank.config.variant import Variant
+from kernelrank.formats.measurements import Machine, Product
+from kernelrank.kinds import load_studies
+from kernelrank.measure.gpu import claims, machine
+from kernelrank.planning import again, layout, progress
+from kernelrank.planning.jobs import Job, VariantJob, read_job
+from kernelrank.planning.plan import Plan, narrowed
+from kernelrank.support import files, serial
+from kernelrank.support.errors import KernelrankError, suggestion
+
+OPTIONS = ("studies", "variants", "remeasure", "retry")
+
+
+@contextlib.contextmanager
+def _one_line_errors() -> Iterator[None]:
+    """Snakemake prints frames for an exception, and only the message for an exit."""
+    try:
+        yield
+    except KernelrankError as error:
+        sys.exit(f"kernelrank: {error}")
+    except OSError as error:
+        sys.exit(f"kernelrank: {error.filename}: {error.strerror}")
+
+
+def _names(value: Any) -> list[str]:
+    words = value if isinstance(value, list | tuple | dict) else str(value).split(",")
+    return [name for word in words if (name := str(word).strip())]
+
+
+def _is_on(value: Any) -> bool:
+    return str(value).lower() in ("1", "true", "yes", "all")
+
+
+class Project:
+    """Only the main process plans. A cluster job parses the Snakefile again, and then just reads its job.json."""
+
+    def __init__(self, workflow: Any, checkpoints: Any) -> None:
+        self._workflow, self._checkpoints = workflow, checkpoints
+        self._jobs: dict[str, Job] = {}
+        self._pages = ""
+        self._outputs: list[str] = []
+        self._seats = 1
+        # Names the outputs of the jobs that run every time.
+        self._token = uuid.uuid4().hex[:16]
+        if workflow.is_main_process:
+            with _one_line_errors():
+                self._load(workflow.config_settings.config, workflow.config_settings.configfiles)
+            progress.install(self._label, lambda: self._dry)
+            _default_to_report(workflow)
+
+    def _load(self, options: dict[str, Any], configfiles: list[Path]) -> None:
+        for name in options.keys() - set(OPTIONS):
+            if hint := suggestion(name, OPTIONS):
+                raise KernelrankError(f"--config {name}: unknown option. {hint}")
+        path = str(
+            options.get("variants") or (os.path.relpath(configfiles[-1]) if configfiles else config.DEFAULT_PATH)
+        )
+        self._studies = load_studies(path, _names(options.get("studies", "")))
+        wanted = options.get("remeasure", "")
+        self._remeasure = list(self._studies) if _is_on(wanted) else _names(wanted) if wanted else []
+        for name in set(self._remeasure) - self._studies.keys():
+            raise KernelrankError(
+                f"--config remeasure: unknown study {name!r}. Choose from: all, {', '.join(self._studies)}"
+            )
+        self._retry = _is_on(options.get("retry"))
+
+    def report_inputs(self, _: Any) -> list[str]:
+        if not self._outputs:
+            with _one_line_errors():
+                self._make_plan()
+        return self._outputs
+
+    def page_to_embed(self, wildcards: Any) -> list[str]:
+        """For Snakemake's own `--report`: the current page, once there is one."""
+        self.report_inputs(wildcards)
+        page = Path(self._pages, layout.REPORT.name)
+        return [str(page)] if self._workflow.executor_plugin is None and page.exists() else []
+
+    def request(self, _: Any) -> list[str]:
+        """A file that is newer than the pages, so that pages which are asked for by name are always put in place."""
+        if self._dry:
+            return []
+        with _one_line_errors():
+            files.write(layout.REQUEST, self._token)  # Snakemake overlooks a new date on the same content
+        return [str(layout.REQUEST)]
+
+    @property
+    def _cores(self) -> int:
+        """`--dag` and `--report` need no `--cores`."""
+        return int(self._workflow.resource_settings.cores or 1)
+
+    @property
+    def _dry(self) -> bool:
+        """`--dag`, `--report` and their kin run no job either."""
+        return bool(self._workflow.dryrun or self._workflow.executor_plugin is None)
+
+    def pages(self, _: Any) -> str:
+        return self._pages
+
+    def _make_plan(self) -> None:
+        dry = self._dry
+        if not dry:
+            _lock_results()
+        variants = [(study, variant) for study in self._studies.values() for variant in study.variants.values()]
+        on_cluster = self._workflow.non_local_exec
+        if any(variant.may_use_gpu for _, variant in variants) and on_cluster and not dry:
+            here = serial.load(self._after("probe", Job(gpus=1)), Machine)
+        else:
+            here = machine.describe(with_gpu=any(variant.may_use_gpu for _, variant in variants))
+        if not on_cluster and "gpu" not in self._workflow.resource_settings.resources:
+            self._seats = min(claims.seats_on(here), self._cores)
+            self._workflow.register_resource("gpu", self._cards(here) * self._seats)
+        plan = Plan(here, may_use_recordings=not on_cluster, seats=self._seats)
+        for study, variant in variants:
+            if variant.always_made:
+                plan.products[study.name, variant.name] = self._product(study, variant)
+        self._pages = plan.add_report(self._studies)
+        self._jobs |= plan.jobs
+        if not dry:
+            again.remeasure(plan, self._remeasure)
+            if self._retry:
+                again.retry(plan)
+            for folder, planned in plan.jobs.items():
+                _write_job(folder, planned)
+        self._outputs, self._machine = plan.outputs, here
+
+    def _product(self, study: Study, variant: Variant) -> Product:
+        """A run that builds nothing goes by the last build."""
+        if self._dry:
+            made = sorted(
+                Path().glob(layout.folder(layout.OUTPUTS["make"], "*", study.name, variant.name)), key=os.path.getmtime
+            )
+            return serial.load(made[-1], Product) if made else Product()
+        job = VariantJob(label=f"{study.name}/{variant.name}", study=narrowed(study, variant))
+        return serial.load(self._after("make", job, study.name, variant.name), Product)
+
+    @staticmethod
+    def _cards(here: Machine) -> int:
+        return len(machine.alike_cards()) if here.gpu else 1
+
+    def _after(self, stage: str, job: Job, study: str = "", variant: str = "") -> Path:
+        """The output of a checkpoint. Until it has run, this raises, and Snakemake asks again afterwards."""
+        folder = layout.folder(os.path.dirname(layout.OUTPUTS[stage]), self._token, study, variant)
+        self._jobs[folder] = job
+        _write_job(folder, job)
+        wildcards = {"study": files.slug(study), "variant": files.slug(variant)} if study else {}
+        getattr(self._checkpoints, stage).get(key=self._token, **wildcards)
+        return layout.output(stage, folder)
+
+    def _job(self, stage: str, wildcards: Any) -> Job:
+        folder = os.path.dirname(layout.OUTPUTS[stage].format_map(dict(wildcards.items())))
+        if folder not in self._jobs:
+            with _one_line_errors():
+                self._jobs[folder] = read_job(Path(folder), Job)
+        return self._jobs[folder]
+
+    def _label(self, stage: str, wildcards: dict[str, str]) -> str:
+        return self._job(stage, wildcards).label if stage in layout.OUTPUTS else ""
+
+    def inputs(self, stage: str) -> Callable[[Any], list[str]]:
+        return lambda wildcards: self._job(stage, wildcards).needs.get(stage, [])
+
+    def gpus(self, stage: str) -> Callable[[Any], int]:
+        """On a cluster this counts cards. On one host it counts seats, and a job that needs a card takes them all."""
+
+        def wanted(wildcards: Any) -> int:
+            job = self._job(stage, wildcards)
+            return job.gpus * (1 if job.seats > 1 else self._seats)
+
+        return wanted
+
+    def timing_threads(self, wildcards: Any) -> int:
+        """All cores, so that no other job disturbs the timing; on a host with several cards, one card's share."""
+        if self._workflow.non_local_exec or not self._outputs:
+            return 1
+        cards = self._cards(self._machine) if self._job("time", wildcards).gpus else 1
+        return max(1, self._cores // cards)
+
+
+def _default_to_report(workflow: Any) -> None:
+    """Snakemake forgets a default target that an included file sets, so it is set once the whole Snakefile is read."""
+    check = workflow.check
+
+    def check_with_default() -> None:
+        workflow.default_target = workflow.default_target or "report"
+        check()
+
+    workflow.check = check_with_default
+
+
+def _write_job(folder: str, job: Job) -> None:
+    path, text = Path(folder, layout.JOB), serial.dumps(job)
+    if not path.exists() or path.read_text(encoding="utf-8", errors="replace") != text:
+        files.write(path, text)
+
+
+@functools.cache
+def _lock_results() -> None:
+    """Unlike Snakemake's own lock, this one ends with its process, however that ends."""
+    layout.RESULTS.mkdir(exist_ok=True)
+    lock = os.open(layout.RUN_LOCK, os.O_RDWR | os.O_CREAT, 0o666)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        print("Waiting for another run in this folder to finish.", file=sys.stderr)
+        fcntl.flock(lock, fcntl.LOCK_EX)
+    except OSError:  # some network file systems have no locks
+        os.close(lock)

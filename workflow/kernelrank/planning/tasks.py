@@ -1,0 +1,34 @@
+"""What the stages that run variants have in common."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernelrank.formats.measurements import Build, Check
+from kernelrank.measure.gpu import claims
+from kernelrank.measure.worker.task import Purpose, Task
+from kernelrank.planning import layout
+from kernelrank.planning.jobs import StudyJob, VariantJob
+from kernelrank.support import files, serial
+
+SCRATCH_PREFIX = ".task-"
+
+
+@contextlib.contextmanager
+def running(purpose: Purpose, job: VariantJob | StudyJob, builds: dict[str, Build], folder: Path) -> Iterator[Task]:
+    """A task with a scratch folder, and a card or a seat on one if the job needs it."""
+    with contextlib.ExitStack() as stack:
+        card = stack.enter_context(claims.claim_gpu(job.seats)) if job.gpus else None
+        for abandoned in folder.glob(f"{SCRATCH_PREFIX}*"):  # by a run that was killed
+            shutil.rmtree(abandoned, ignore_errors=True)
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=folder))
+        stack.callback(files.require_space, folder)  # while the scratch files are still there
+        yield Task(purpose, job.study, builds, scratch, has_gpu=card is not None, cache=str(layout.CACHE))
+
+
+def passing_build(folder: str | Path) -> Build:
+    """The points that passed their check. No other is ever timed or profiled."""
+    build = serial.load(layout.output("build", folder), Build)
+    return build.only(serial.load(layout.output("check", folder), Check).passing)

@@ -1,0 +1,1 @@
+"""Running NVIDIA's tools around a variant, and reading what they write."""

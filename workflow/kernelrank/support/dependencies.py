@@ -1,0 +1,81 @@
+"""The files and packages that a source file names: what it includes, imports or loads."""
+
+import ast
+import functools
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from kernelrank.support import files
+from kernelrank.support.code_text import C_SUFFIXES, python_tree
+
+INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">\n]+)[">]', re.MULTILINE)
+
+
+def include_folders(flags: list[str]) -> list[str]:
+    return re.findall(r"^(?:-I\n?|--include-path[=\n])(.+)", "\n".join(flags), re.MULTILINE)
+
+
+def with_dependencies(roots: Iterable[str], search: Iterable[str] = ()) -> list[str]:
+    found: dict[str, None] = {}
+    pending = list(roots)
+    folders = [*search, *(os.path.dirname(root) for root in pending[:1]), ""]
+    while pending:
+        path = os.path.normpath(pending.pop(0))
+        if path not in found and os.path.isfile(path):
+            found[path] = None
+            for name in _references(path):
+                pending += [os.path.join(folder, name) for folder in (os.path.dirname(path), *folders)]
+    return list(found)
+
+
+def _references(path: str) -> Iterable[str]:
+    if path.endswith(C_SUFFIXES):
+        return INCLUDE.findall(files.read_text(path))
+    return _python_references(files.read_text(path)) if path.endswith(".py") else ()
+
+
+@functools.cache
+def _python_references(text: str) -> tuple[str, ...]:
+    """Cached by text, since a study's variants share their problem and helpers, and every run looks at them all."""
+    names: list[str] = []
+    for node in ast.walk(python_tree(text) or ast.Pass()):
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                names += _module_files(alias.name.split("."))
+        elif isinstance(node, ast.ImportFrom):
+            parts = [".."] * (node.level - 1) + (node.module.split(".") if node.module else [])
+            for alias in node.names:
+                names += _module_files([*parts, alias.name])
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.endswith(C_SUFFIXES):
+            names.append(node.value[:1000].replace("\0", ""))
+    return tuple(dict.fromkeys(names))
+
+
+def imported_packages(paths: Iterable[str]) -> list[str]:
+    texts = (files.read_text(path) for path in paths if path.endswith(".py"))
+    return sorted({name for text in texts for name in _packages(text)})
+
+
+@functools.cache
+def _packages(text: str) -> frozenset[str]:
+    nodes = list(ast.walk(python_tree(text) or ast.Pass()))
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module and not node.level]
+    return frozenset(name.partition(".")[0] for name in names)
+
+
+def _module_files(parts: list[str]) -> Iterator[str]:
+    for length in range(1, len(parts) + 1):
+        stem = os.path.join(*parts[:length])
+        yield from (f"{stem}.py", f"{stem}/__init__.py")
+
+
+def matches(pattern: str) -> list[str]:
+    paths: list[Path] = []
+    for match in map(Path, glob.glob(pattern, recursive=True)):
+        paths += match.rglob("*") if match.is_dir() else [match]
+    generated = {"__pycache__", ".git", "recording", "results"}
+    return sorted({str(path) for path in paths if path.is_file() and not generated.intersection(path.parts)})

@@ -1,0 +1,81 @@
+"""Reading text as people save it, and writing files whole or not at all."""
+
+import hashlib
+import os
+import re
+import shutil
+from pathlib import Path
+
+import chardet
+
+from kernelrank.support.errors import KernelrankError
+
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+SLUG = r"[A-Za-z0-9_][A-Za-z0-9_-]{0,59}"
+# The folder of the development logs, which lies beside those of the studies.
+RESERVED = ("logs",)
+LFS_POINTER = b"version https://git-lfs"
+# A write that runs out of space leaves a few blocks at most.
+MIN_FREE_BYTES = 1 << 20
+
+
+def decode(data: bytes) -> str:
+    """Text with Unix line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    found = chardet.detect(data, include_encodings=ENCODINGS, no_match_encoding="cp1252", max_bytes=len(data) + 1)
+    return data.decode(found["encoding"] or "utf-8", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_bytes(path: str | Path, limit: int = -1) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(limit)
+    except OSError as error:
+        raise KernelrankError(f"{path}: cannot be read: {error.strerror}") from None
+
+
+def read_text(path: str | Path) -> str:
+    return decode(read_bytes(path))
+
+
+def write(path: str | Path, content: str | bytes) -> None:
+    """Replace `path` in one step, so that a full disk or a kill leaves the old file or the new one."""
+    path = Path(path)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            partial.write_bytes(content.encode(errors="replace") if isinstance(content, str) else content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise KernelrankError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+def require_space(folder: Path) -> None:
+    """A compiler, profiler or variant that fails on a full disk is not to blame, so its failure must not be kept."""
+    usage = shutil.disk_usage(folder)
+    if usage.total and usage.free < MIN_FREE_BYTES:  # some network file systems report no sizes
+        raise KernelrankError(f"{folder}: no space is left on this disk. Free some, and run the same command again.")
+
+
+def packaged(folder: str) -> Path:
+    """A folder that wheels carry inside the package and a checkout keeps beside it: rules, report or profiles."""
+    package = Path(__file__).parent.parent
+    return next(
+        place / folder for place in (package, package.parent, package.parent.parent) if (place / folder).is_dir()
+    )
+
+
+def slug(name: str) -> str:
+    """A file name for any study or variant name; names that differ get slugs that differ."""
+    if re.fullmatch(SLUG, name) and name not in RESERVED:
+        return name
+    readable = re.sub(r"[^A-Za-z0-9]+", "_", name)[:40]
+    return f"{readable}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def stamp(path: str) -> str:
+    """Changes when an installed file is replaced, without the cost of reading it."""
+    status = os.stat(path)
+    return f"{status.st_size} {status.st_mtime_ns}"

@@ -1,0 +1,116 @@
+"""Child processes that end with all their own children."""
+
+import contextlib
+import ctypes
+import os
+import re
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from kernelrank.support import files
+
+# The end of a log holds the error; the rest stays in the file.
+TAIL_CHARACTERS = 1500
+PROGRESS_BAR = re.compile(r"^\[\d+/\d+\] \[[=\d% ]+\].*\n?", re.MULTILINE)
+PR_SET_PDEATHSIG = 1
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int | None  # None if the time ran out
+    output: str
+
+    @property
+    def tail(self) -> str:
+        text = PROGRESS_BAR.sub("", self.output).strip()
+        return text if len(text) <= TAIL_CHARACTERS else "…" + text[-TAIL_CHARACTERS:]
+
+    def describe(self) -> str:
+        if self.code is None:
+            cause = "ran out of time"
+        elif self.code < 0:
+            cause = f"was ended by signal {-self.code} ({signal.strsignal(-self.code)})"
+            cause += ", which often means that the host ran out of memory" if -self.code == signal.SIGKILL else ""
+        else:
+            cause = f"exited with status {self.code}"
+        return f"{cause}:\n{self.tail}" if self.tail else cause
+
+
+@contextlib.contextmanager
+def started(
+    command: Sequence[str], log: Path, env: Mapping[str, str] | None = None, cwd: str | None = None
+) -> Iterator["subprocess.Popen[bytes]"]:
+    """Start `command`, and add its output to `log`. Leaving the block ends it and whatever it started."""
+    log.parent.mkdir(parents=True, exist_ok=True)
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=env, cwd=cwd, start_new_session=True
+        )
+    try:
+        yield process
+    finally:
+        _end(process)
+
+
+def run(
+    command: Sequence[str],
+    log: Path,
+    timeout_s: float | None,
+    env: Mapping[str, str] | None = None,
+    cwd: str | None = None,
+) -> Finished:
+    earlier = log_length(log)
+    try:
+        with started(command, log, env, cwd) as process:
+            code: int | None = process.wait(timeout_s)
+    except subprocess.TimeoutExpired:
+        code = None
+    except (FileNotFoundError, PermissionError) as error:
+        return Finished(127, f"{error.filename}: {error.strerror}")
+    return Finished(code, logged_after(log, earlier))
+
+
+def log_length(log: Path) -> int:
+    return log.stat().st_size if log.exists() else 0
+
+
+def logged_after(log: Path, length: int) -> str:
+    return files.decode(files.read_bytes(log)[length:])
+
+
+def end_with_parent(at_once: bool = False) -> None:
+    """Never outlive a run that was killed, and go on holding the GPU. Children are ended on the way out.
+
+    A process that may be stuck in native code, where no handler runs, must end `at_once`.
+    """
+
+    def leave(number: int, _: object) -> None:
+        import psutil
+
+        for child in psutil.Process().children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                child.kill()
+        os._exit(128 + number)
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, leave)
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL if at_once else signal.SIGTERM)
+
+
+def _end(process: "subprocess.Popen[bytes]") -> None:
+    if process.poll() is None:
+        import psutil
+
+        # Profilers and launchers start sessions of their own, which the group signal below would miss.
+        with contextlib.suppress(psutil.Error):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                with contextlib.suppress(psutil.Error):
+                    child.kill()
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
