@@ -5,7 +5,7 @@ import pytest
 
 from kernelrank import cuda
 from kernelrank.compilers.nvrtc import Unit, compile_kernels
-from kernelrank.formats.measurements import Parameter
+from kernelrank.formats.builds import Parameter
 from kernelrank.support.errors import VariantError
 from support import ROOT
 

@@ -5,7 +5,8 @@ import functools
 from kernelrank.analysis import statistics
 from kernelrank.analysis.statistics import Estimate
 from kernelrank.config.model import Study
-from kernelrank.formats.measurements import Failure, Samples, Shapes, Work
+from kernelrank.formats.builds import Failure
+from kernelrank.formats.measurements import Samples, Shapes, Work
 from kernelrank.formats.profile import Measurements, Profile
 
 

@@ -9,7 +9,8 @@ from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.traces import findings
 from kernelrank.config.model import CLOCKS
 from kernelrank.config.variant import Variant
-from kernelrank.formats.measurements import Check, Failure, PointCheck
+from kernelrank.formats.builds import Failure
+from kernelrank.formats.measurements import Check, PointCheck
 from kernelrank.formats.profile import Profile, Profiles
 from kernelrank.formats.summary import Breakdown, Description, PointResult, SizeResult, VariantResult
 from kernelrank.support import units
@@ -29,7 +30,7 @@ def variant_result(standings: Standings, variant: Variant, about: Description) -
     profiles = standings.measured.profiles.get(name) or Profiles()
     failures = standings.failures(name)
     result = VariantResult("ok", peer=variant.peer, on_cpu=variant.on_cpu, sanitized=check.sanitized, about=about)
-    result.notes = check.notes + profiles.notes
+    result.notes, result.warnings = check.notes + profiles.notes, list(check.warnings)
     for size in study.by_size(variant.sizes):
         if at_size := _size_result(standings, variant, size, check, profiles):
             result.sizes[size] = at_size

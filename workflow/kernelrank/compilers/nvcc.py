@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kernelrank.compilers.nvrtc import Unit, defines
 from kernelrank.compilers.ptxas import read_resources
-from kernelrank.formats.measurements import PointBuild
+from kernelrank.formats.builds import PointBuild
 from kernelrank.support import processes, tools
 from kernelrank.support.errors import VariantError
 

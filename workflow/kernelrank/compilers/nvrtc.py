@@ -9,7 +9,8 @@ from typing import Any
 
 from kernelrank.compilers.declarations import Declarations, read_declarations
 from kernelrank.compilers.ptxas import read_resources
-from kernelrank.formats.measurements import CompiledKernel, Parameter, Resources, Values
+from kernelrank.formats.builds import CompiledKernel, Parameter, Resources
+from kernelrank.formats.measurements import Values
 from kernelrank.support import dependencies, digests, files
 from kernelrank.support.cpp_names import demangle
 from kernelrank.support.errors import VariantError

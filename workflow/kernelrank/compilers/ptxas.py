@@ -2,7 +2,7 @@
 
 import re
 
-from kernelrank.formats.measurements import Resources
+from kernelrank.formats.builds import Resources
 from kernelrank.support.cpp_names import demangle
 
 

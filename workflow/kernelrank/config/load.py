@@ -50,6 +50,12 @@ def _study(name: str, entry: StudyEntry, kinds: Sequence[type[Variant]], place: 
         _check_problem(problem, next(iter(sizes.values())))
     elif any(variant.uses_buffers for variant in variants.values()):
         raise place.error("add `problem:`, the file with inputs() and reference() that kernels are checked against")
+    for variant in variants.values():
+        for other in (variants[name] for name in variant.yardsticks):
+            if not variant.imported and (not other.uses_buffers or set(variant.sizes) - set(other.sizes)):
+                raise (place / "variants" / variant.name).error(
+                    f"its tolerance is like {other.name!r}, which must be a kernel or a function that runs at all its sizes"
+                )
     if entry.tie >= 1:
         raise (place / "tie").error("a tie is a share: write 0.02 or 2%")
     final_sizes = [(place / "final").require(entry.final, sizes, "size")] if entry.final else list(sizes)
@@ -72,6 +78,7 @@ def _study(name: str, entry: StudyEntry, kinds: Sequence[type[Variant]], place: 
             for target in _targets(item, variants, sizes, metrics, place / "targets" / index)
         ],
         categories=entry.categories,
+        prepared=entry.prepared,
         description=entry.description.strip(),
     )
 

@@ -55,6 +55,7 @@ class Study:
     targets: list[Target] = field(default_factory=list)
     categories: dict[str, str] = field(default_factory=dict)
     description: str = ""
+    prepared: list[str] | None = None  # None: the inputs that the baseline prepares
 
     def by_size(self, names: list[str]) -> list[str]:
         """Size names from the smallest to the largest, by the product of their numbers."""

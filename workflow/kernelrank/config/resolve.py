@@ -7,7 +7,7 @@ from typing import Any
 
 from kernelrank.config import expressions
 from kernelrank.config.place import Place, existing_file, located, require_matches
-from kernelrank.config.schema import RunKeys, StudyEntry
+from kernelrank.config.schema import OutputToleranceEntry, RunKeys, StudyEntry
 from kernelrank.config.variant import Tolerance, Variant
 from kernelrank.formats.measurements import Values
 
@@ -28,6 +28,8 @@ def resolve_variant(
         raise (place / key).error(f"a {kind.kind} variant has no {key!r}. Remove it.")
     for pattern in entry.depends:
         require_matches(pattern, place / "depends")
+    sanitize = study.sanitize if entry.sanitize is None else entry.sanitize
+    tolerance_place = (place if entry.tolerance else Place(place.path, place.lines, place.keys[:-2])) / "tolerance"
     tolerance = entry.tolerance or study.tolerance
     variant = kind(
         name=name,
@@ -36,9 +38,11 @@ def resolve_variant(
         timeout_s=entry.timeout or study.timeout or DEFAULT_TIMEOUT_S,
         points=_points(entry, sizes, place),
         where=" and ".join(f"({condition})" for condition in entry.where) or None,
-        tolerance=Tolerance(tolerance.rtol, tolerance.atol) if tolerance else None,
+        tolerance=_tolerance(tolerance, study, tolerance_place) if tolerance else None,
         depends=study.depends + entry.depends,
-        sanitize=bool(study.sanitize if entry.sanitize is None else entry.sanitize),
+        sanitize=bool(sanitize),
+        never_sanitize=sanitize is False,
+        prepared=entry.prepared,
         counters=bool(study.counters if entry.counters is None else entry.counters),
         peer=entry.peer,
         **kind.own_fields(entry, study, place),
@@ -49,6 +53,20 @@ def resolve_variant(
         raise (place / "sizes").error("list at least one size, or remove the key")
     _check_at_every_size(variant, entry, {size: sizes[size] for size in variant.sizes} | study.check_sizes, place)
     return variant
+
+
+def _tolerance(entry: OutputToleranceEntry, study: StudyEntry, place: Place) -> Tolerance:
+    given, each = entry.model_fields_set, getattr(entry, "outputs", {})
+    outputs = {name: _tolerance(own, study, place / "outputs" / name) for name, own in each.items()}
+    if entry.like is None:
+        if "times" in given:
+            raise (place / "times").error("add `like:`, the variant whose error this multiplies")
+        return Tolerance(None if given == {"outputs"} else entry.rtol, entry.atol, outputs=outputs)
+    if given & {"rtol", "atol"}:
+        raise (place / "like").error("give either `like`, or `rtol` and `atol`")
+    return Tolerance(
+        like=(place / "like").require(entry.like, study.variants, "variant"), times=entry.times, outputs=outputs
+    )
 
 
 def _points(entry: RunKeys, sizes: dict[str, Values], place: Place) -> list[Values]:

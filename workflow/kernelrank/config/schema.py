@@ -75,9 +75,15 @@ class Entry(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
 
-class ToleranceEntry(Entry):
+class OutputToleranceEntry(Entry):
     rtol: Number = 0
     atol: Number | None = None
+    like: Text | None = None
+    times: Annotated[Number, Field(gt=0)] = 2
+
+
+class ToleranceEntry(OutputToleranceEntry):
+    outputs: dict[str, Annotated[OutputToleranceEntry, short_for("rtol", OutputToleranceEntry)]] = {}
 
 
 class MetricEntry(Entry):
@@ -104,6 +110,7 @@ class RunKeys(CommonKeys):
     source: str | None = None
     params: dict[str, Sweep] = {}
     where: Texts = []
+    prepared: Texts = []
     tolerance: Tolerances = None
     sanitize: bool | None = None
     counters: bool | None = None
@@ -142,6 +149,7 @@ class StudyEntry(Entry):
     recording: str | None = None
     targets: list[TargetEntry] = []
     categories: dict[str, Pattern] = {}
+    prepared: Texts | None = None
     # For all its variants, unless they say otherwise.
     timeout: Seconds | None = None
     tolerance: Tolerances = None
@@ -149,6 +157,7 @@ class StudyEntry(Entry):
     counters: bool | None = None
     depends: Texts = []
     metrics: Metrics = {}
+    flags: Words = []
 
 
 @functools.cache

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 from kernelrank.config.expressions import evaluate
 from kernelrank.config.place import Place
 from kernelrank.config.schema import CommonKeys, StudyEntry
-from kernelrank.formats.measurements import Build, Failure, PointBuild, Values
+from kernelrank.formats.builds import Build, Failure, PointBuild
+from kernelrank.formats.measurements import Values
 from kernelrank.formats.profile import Profiles
 from kernelrank.support import dependencies
 from kernelrank.support.errors import VariantError
@@ -17,10 +18,21 @@ from kernelrank.support.files import slug
 
 @dataclass(frozen=True)
 class Tolerance:
-    """An element passes if |got - expected| <= atol + rtol * |expected|."""
+    """An element passes if |got - expected| <= atol + rtol * |expected|, or by another variant's error."""
 
-    rtol: float
+    rtol: float | None = None  # None: by `like`, or else the default for the dtype
     atol: float | None = None  # None: rtol times the root mean square of the expected values
+    like: str | None = None
+    times: float | None = None
+    outputs: dict[str, "Tolerance"] = field(default_factory=dict)
+
+    def of(self, output: str) -> "Tolerance":
+        return self.outputs.get(output, self)
+
+    @property
+    def yardsticks(self) -> list[str]:
+        """The variants whose errors it goes by."""
+        return list(dict.fromkeys(each.like for each in (self, *self.outputs.values()) if each.like))
 
 
 @dataclass(frozen=True)
@@ -59,7 +71,9 @@ class Variant:
     source: str | None = None
     tolerance: Tolerance | None = None
     depends: list[str] = field(default_factory=list)
-    sanitize: bool = False
+    sanitize: bool = False  # even if it would not be selected
+    never_sanitize: bool = False
+    prepared: list[str] = field(default_factory=list)  # besides the study's
     counters: bool = False
     peer: bool = False
 
@@ -72,6 +86,11 @@ class Variant:
     def points_at(self, size: Values) -> dict[str, Values]:
         points = self.labelled_points.items()
         return {label: point for label, point in points if not self.where or evaluate(self.where, size | point)}
+
+    @property
+    def yardsticks(self) -> list[str]:
+        """The other variants that must run beside it to give its tolerance."""
+        return [name for name in self.tolerance.yardsticks if name != self.name] if self.tolerance else []
 
     # Its entry.
 

@@ -3,7 +3,7 @@
 import datetime
 from dataclasses import dataclass, field
 
-from kernelrank.support.errors import Status
+from kernelrank.formats.builds import Failure, Resources
 from kernelrank.support.serial import Real
 
 Value = bool | int | float | str
@@ -21,62 +21,6 @@ class Machine:
     cuda: str | None = None
     cpu: str | None = None
     software: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Failure:
-    status: Status
-    message: str
-
-
-@dataclass(frozen=True)
-class Resources:
-    """What the compiler gave one kernel."""
-
-    kernel: str
-    registers: int
-    shared_bytes: int = 0
-    spill_bytes: int = 0
-    stack_bytes: int = 0
-
-
-@dataclass(frozen=True)
-class Parameter:
-    name: str | None
-    type: str  # as C++ spells it, typedefs resolved
-
-
-@dataclass(frozen=True)
-class CompiledKernel:
-    symbol: str
-    cubin: str
-    parameters: list[Parameter]
-    resources: Resources
-
-
-@dataclass
-class PointBuild:
-    failure: Failure | None = None
-    kernels: list[CompiledKernel] = field(default_factory=list)  # one for each launch
-    resources: list[Resources] = field(default_factory=list)
-    program: str | None = None
-    folder: str = ""  # where a `build:` command worked
-
-
-@dataclass
-class Build:
-    points: dict[str, PointBuild]
-
-    def only(self, labels: list[str]) -> "Build":
-        return Build({label: self.points[label] for label in labels})
-
-
-@dataclass(frozen=True)
-class Product:
-    """What a `build:` command made."""
-
-    digest: str | None = None
-    failure: Failure | None = None
 
 
 @dataclass(frozen=True)
@@ -122,6 +66,9 @@ class Check:
     shapes: dict[str, Shapes] = field(default_factory=dict)
     sanitized: bool = False
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)  # about the study, whichever variant is checked
+    prepares: list[str] = field(default_factory=list)  # the inputs that it works on outside its time
 
     @property
     def passing(self) -> list[str]:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from kernelrank.formats.measurements import Check, Counters, Failure, Timing
+from kernelrank.formats.builds import Failure
+from kernelrank.formats.measurements import Check, Counters, Timing
 
 # The NVTX domain of the ranges that kernelrank puts around a variant.
 DOMAIN = "kernelrank"

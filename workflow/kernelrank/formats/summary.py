@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from kernelrank.formats.measurements import Conditions, Machine, Resources, Screened, Shapes, Values
+from kernelrank.formats.builds import Resources
+from kernelrank.formats.measurements import Conditions, Machine, Screened, Shapes, Values
 from kernelrank.formats.profile import Profile
 from kernelrank.support import serial
 from kernelrank.support.errors import KernelrankError, Status, unknown

@@ -9,7 +9,8 @@ from pydantic import Field
 from kernelrank.config.place import Place, existing_file
 from kernelrank.config.schema import CommonKeys, StudyEntry, Text, Texts
 from kernelrank.config.variant import Variant
-from kernelrank.formats.measurements import Failure, Values
+from kernelrank.formats.builds import Failure
+from kernelrank.formats.measurements import Values
 from kernelrank.formats.profile import ProfileAt, Profiles
 from kernelrank.support.errors import KernelrankError
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from kernelrank.config.variant import Variant
-from kernelrank.formats.measurements import Failure, Values
+from kernelrank.formats.builds import Failure
+from kernelrank.formats.measurements import Values
 from kernelrank.measure import usercode
 from kernelrank.measure.checking.problem import Case
 from kernelrank.measure.checking.workspace import GUARD_BYTES, Workspace

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from kernelrank.config.variant import Variant
-from kernelrank.formats.measurements import PointBuild, Values
+from kernelrank.formats.builds import PointBuild
+from kernelrank.formats.measurements import Values
 from kernelrank.measure.checking.workspace import Workspace
 from kernelrank.measure.gpu.device import device
 

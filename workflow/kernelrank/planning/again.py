@@ -3,7 +3,8 @@
 import shutil
 from collections.abc import Iterable
 
-from kernelrank.formats.measurements import Check, Failure, Timing
+from kernelrank.formats.builds import Failure
+from kernelrank.formats.measurements import Check, Timing
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import StudyJob, VariantJob
 from kernelrank.planning.plan import Plan

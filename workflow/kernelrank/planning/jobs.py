@@ -9,7 +9,8 @@ from pydantic import PlainValidator
 from kernelrank import kinds
 from kernelrank.config.model import Study
 from kernelrank.config.variant import Site, Variant
-from kernelrank.formats.measurements import Failure, Machine
+from kernelrank.formats.builds import Failure
+from kernelrank.formats.measurements import Machine
 from kernelrank.formats.summary import Origin
 from kernelrank.planning import layout
 from kernelrank.support import serial
@@ -30,7 +31,7 @@ class Job:
 
 @dataclass(kw_only=True)
 class VariantJob(Job):
-    study: StoredStudy  # narrowed to this variant
+    study: StoredStudy  # narrowed to this variant, and those that its tolerance names
     mode: Mode = "live"
     arch: str = ""
     key: str = ""  # the one that recordings hold

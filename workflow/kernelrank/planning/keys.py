@@ -13,7 +13,7 @@ from kernelrank.config.variant import Variant
 from kernelrank.support import dependencies, digests, files, tools
 
 # What a variant's entry may change without changing what is measured.
-NOT_MEASURED = ("name", "kind", "peer", "timeout_s", "sizes")
+NOT_MEASURED = ("name", "kind", "peer", "timeout_s", "sizes", "prepared", "never_sanitize")
 # The order of the fields is part of the key. These come before a kind's own fields, and the other common ones after.
 LEADING = ("points", "where", "source")
 
@@ -27,7 +27,9 @@ def variant_key(study: Study, variant: Variant) -> str:
     sizes = {name: study.sizes[name] for name in variant.sizes}
     paths = variant.files() + (dependencies.with_dependencies([study.problem]) if study.problem else [])
     paths += [path for pattern in variant.depends for path in dependencies.matches(pattern)]
-    return digests.digest(entry, sizes, study.check_sizes, [digests.file_digest(path) for path in paths])
+    others = [dataclasses.replace(study.variants[name], tolerance=None) for name in variant.yardsticks]
+    contents = [*map(digests.file_digest, paths), *(variant_key(study, other) for other in others)]
+    return digests.digest(entry, sizes, study.check_sizes, contents)
 
 
 def _changed_fields(record: Any) -> Any:

@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from kernelrank.config.model import Study
 from kernelrank.config.variant import Variant
 from kernelrank.formats import history, recording
-from kernelrank.formats.measurements import Failure, Machine, Product
+from kernelrank.formats.builds import Failure, Product
+from kernelrank.formats.measurements import Machine
 from kernelrank.formats.recording import Recording
 from kernelrank.formats.summary import Origin
 from kernelrank.measure.gpu.machine import cupy_problem
 from kernelrank.planning import keys, layout, release
 from kernelrank.planning.jobs import Job, Mode, PagesJob, StudyJob, VariantJob
-from kernelrank.support import digests
+from kernelrank.support import digests, tools
 
 # With no GPU and no recording to go by, kernels are compiled for this one.
 DEFAULT_ARCH = "sm_90"
@@ -70,7 +71,7 @@ class Plan:
             ceilings_cache=str(layout.CACHE / f"ceilings-{digests.digest(machine, code)}.json"),
         )
         if timed:
-            key = digests.digest(sorted(timed.values()), study.baseline, study.time_budget_s)
+            key = digests.digest(sorted(timed.values()), study.baseline, study.time_budget_s, _selection(study, jobs))
             judged.timing = layout.folder(layout.TIMING_FOLDER, key, study.name)
             needs = {"time": [str(layout.output("check", folder)) for folder in timed.values()]}
             gpus = max(job.gpus for job in jobs.values())
@@ -106,8 +107,17 @@ class Plan:
         )
 
 
+def _selection(study: Study, jobs: dict[str, VariantJob]) -> list[object]:
+    """Timing ends by sanitizing the variant that would be selected, so it depends on what decides that."""
+    if not (study.problem and any(job.gpus for job in jobs.values()) and (tool := tools.identity("compute-sanitizer"))):
+        return []
+    variants = [(each.name, each.peer, each.prepared, each.never_sanitize) for each in study.variants.values()]
+    return [tool, study.final_sizes, study.prepared, variants]
+
+
 def narrowed(study: Study, variant: Variant) -> Study:
-    return dataclasses.replace(study, variants={variant.name: variant}, targets=[], categories={})
+    variants = {name: study.variants[name] for name in (variant.name, *variant.yardsticks)}
+    return dataclasses.replace(study, variants=variants, targets=[], categories={})
 
 
 def _mode(

@@ -13,7 +13,8 @@ from typing import Any
 from kernelrank import config
 from kernelrank.config.model import Study
 from kernelrank.config.variant import Variant
-from kernelrank.formats.measurements import Machine, Product
+from kernelrank.formats.builds import Product
+from kernelrank.formats.measurements import Machine
 from kernelrank.kinds import load_studies
 from kernelrank.measure.gpu import claims, machine
 from kernelrank.planning import again, layout, progress

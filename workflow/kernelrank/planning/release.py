@@ -13,7 +13,13 @@ PACKAGE = Path(kernelrank.__file__).parent
 CODE = {
     "measure": (
         *("compilers", "kinds", "measure", "config/expressions.py", "config/model.py", "config/variant.py"),
-        *("formats/measurements.py", "profilers/ncu", "profilers/nsys/command.py", "profilers/sanitizer.py"),
+        *(
+            "formats/builds.py",
+            "formats/measurements.py",
+            "profilers/ncu",
+            "profilers/nsys/command.py",
+            "profilers/sanitizer.py",
+        ),
         *("stages/build.py", "stages/capture.py", "stages/check.py", "stages/timing.py", "planning/tasks.py"),
         *("support/dtypes.py", "support/processes.py"),
     ),

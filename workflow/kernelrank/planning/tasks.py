@@ -6,7 +6,8 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from kernelrank.formats.measurements import Build, Check
+from kernelrank.formats.builds import Build
+from kernelrank.formats.measurements import Check
 from kernelrank.measure.gpu import claims
 from kernelrank.measure.worker.task import Purpose, Task
 from kernelrank.planning import layout

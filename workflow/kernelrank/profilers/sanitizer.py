@@ -5,7 +5,8 @@ import os
 import re
 from pathlib import Path
 
-from kernelrank.formats.measurements import Check, Failure
+from kernelrank.formats.builds import Failure
+from kernelrank.formats.measurements import Check
 from kernelrank.measure.worker.supervisor import run_worker
 from kernelrank.measure.worker.task import Task
 from kernelrank.support import tools

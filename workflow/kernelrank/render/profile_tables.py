@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
-from kernelrank.formats.measurements import Resources
+from kernelrank.formats.builds import Resources
 from kernelrank.formats.profile import Evidence, KernelRow, MemoryRow, Profile
 from kernelrank.render.table import Cell, Row, Table, figure, whole_number, without_empty_columns
 from kernelrank.support import units

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kernelrank.formats.measurements import Build, Failure, PointBuild, Product
+from kernelrank.formats.builds import Build, Failure, PointBuild, Product
 from kernelrank.measure.gpu import machine
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import VariantJob, read_job

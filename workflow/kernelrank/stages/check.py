@@ -6,7 +6,8 @@ import re
 from pathlib import Path
 
 from kernelrank.formats import recording
-from kernelrank.formats.measurements import Build, Check, PointCheck
+from kernelrank.formats.builds import Build
+from kernelrank.formats.measurements import Check, PointCheck
 from kernelrank.measure.worker.supervisor import supervise
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import VariantJob, read_job
@@ -31,6 +32,7 @@ def check(folder: Path) -> None:
         result = Check(
             {label: PointCheck(point.failure, resources=point.resources) for label, point in build.points.items()}
         )
+        result.warnings = list(dict.fromkeys(text for point in build.points.values() for text in point.warnings))
         if job.mode == "absent":
             _mark_absent(job, result)
         elif result.passing:
@@ -55,7 +57,7 @@ def _run_fairly(job: VariantJob, build: Build, start: Check, folder: Path) -> Ch
             final = {label: point for label, point in failed.items() if not _may_be_crowding(point)}
             if final == failed:
                 return result
-            start = Check(start.points | final)
+            start = dataclasses.replace(start, points=start.points | final)
     return _run(dataclasses.replace(job, seats=1), build, start, folder)
 
 

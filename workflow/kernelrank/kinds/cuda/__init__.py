@@ -9,7 +9,8 @@ from kernelrank.config.schema import (
     StudyEntry,
 )
 from kernelrank.config.variant import Site, Variant
-from kernelrank.formats.measurements import PointBuild, Values
+from kernelrank.formats.builds import PointBuild
+from kernelrank.formats.measurements import Values
 from kernelrank.kinds.cuda.launches import (
     CudaKeys,
     Launch,

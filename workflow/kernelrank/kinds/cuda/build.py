@@ -4,7 +4,8 @@ from pathlib import Path
 
 from kernelrank.compilers.nvrtc import Unit, compile_kernels
 from kernelrank.config.expressions import fill
-from kernelrank.formats.measurements import CompiledKernel, PointBuild, Values
+from kernelrank.formats.builds import CompiledKernel, PointBuild
+from kernelrank.formats.measurements import Values
 from kernelrank.kinds.cuda import CudaVariant
 
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from kernelrank.config import expressions
-from kernelrank.formats.measurements import CompiledKernel
+from kernelrank.formats.builds import CompiledKernel
 from kernelrank.kinds.cuda import CudaVariant
 from kernelrank.kinds.cuda.launches import Launch
 from kernelrank.measure import usercode

@@ -12,7 +12,7 @@ from kernelrank.config.schema import (
     StudyEntry,
 )
 from kernelrank.config.variant import Metric, Site, Variant
-from kernelrank.formats.measurements import PointBuild
+from kernelrank.formats.builds import PointBuild
 from kernelrank.kinds.program.entry import Program, ProgramKeys, read_program
 from kernelrank.support import dependencies, files, tools
 from kernelrank.support.code_text import SOURCE_SUFFIXES

@@ -8,7 +8,8 @@ from kernelrank.compilers.nvcc import BUILD_TIMEOUT_S, compile_program
 from kernelrank.compilers.nvrtc import Unit
 from kernelrank.config.expressions import fill
 from kernelrank.config.variant import Site
-from kernelrank.formats.measurements import PointBuild, Values
+from kernelrank.formats.builds import PointBuild
+from kernelrank.formats.measurements import Values
 from kernelrank.kinds.program import ProgramVariant
 from kernelrank.kinds.program.entry import Program
 from kernelrank.support import digests, processes

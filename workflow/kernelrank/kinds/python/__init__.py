@@ -10,7 +10,7 @@ from kernelrank.config.schema import (
     StudyEntry,
 )
 from kernelrank.config.variant import Site, Variant
-from kernelrank.formats.measurements import Build, Failure, PointBuild
+from kernelrank.formats.builds import Build, Failure, PointBuild
 from kernelrank.support import files
 from kernelrank.support.errors import VariantError
 

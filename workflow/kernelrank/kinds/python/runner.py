@@ -1,6 +1,7 @@
 """Calling the functions of a Python variant."""
 
 import importlib
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,7 @@ class PythonRunner(InProcessRunner):
         super().__init__(variant, setting)
         assert variant.source is not None
         values, workspace = setting.values, self.workspace
+        os.environ.update(setting.build.environment)
         if variant.arrays == "torch" and not importlib.import_module("torch").cuda.is_available():
             raise VariantError("unavailable", "the installed torch has no CUDA support that works with this driver")
         self._settings = torch_settings.of(variant.source)

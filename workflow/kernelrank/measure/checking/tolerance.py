@@ -67,7 +67,7 @@ class Expected:
 
     def limits(self, stated: Tolerance | None) -> tuple[float, float]:
         """The relative and the absolute term, without the movement."""
-        if stated:
+        if stated and stated.rtol is not None:
             return stated.rtol, stated.rtol * self.scale if stated.atol is None else stated.atol
         info = dtypes.finfo(self.dtype)
         step = min(float(info.eps), float(np.finfo(np.float32).eps))

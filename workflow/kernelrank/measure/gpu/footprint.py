@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
-from kernelrank.formats.measurements import Resources
+from kernelrank.formats.builds import Resources
 from kernelrank.measure.gpu import kernels
 from kernelrank.measure.gpu.device import device
 

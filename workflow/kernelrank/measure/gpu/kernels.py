@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from kernelrank.compilers.nvrtc import Unit, compile_kernels
-from kernelrank.formats.measurements import CompiledKernel, Parameter, Resources, Value
+from kernelrank.formats.builds import CompiledKernel, Parameter, Resources
+from kernelrank.formats.measurements import Value
 from kernelrank.measure.gpu.geometry import grid_covering
 from kernelrank.support import dtypes, serial
 from kernelrank.support.errors import VariantError

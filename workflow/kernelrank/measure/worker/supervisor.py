@@ -10,7 +10,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from kernelrank.formats.measurements import Failure
+from kernelrank.formats.builds import Failure
 from kernelrank.measure.gpu import claims
 from kernelrank.measure.worker.task import RESTART, Entry, Task
 from kernelrank.support import files, processes, serial

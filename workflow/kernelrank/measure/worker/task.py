@@ -9,7 +9,8 @@ from typing import Literal
 
 from kernelrank.config.model import Study
 from kernelrank.config.variant import Variant
-from kernelrank.formats.measurements import Build, Failure, Values
+from kernelrank.formats.builds import Build, Failure
+from kernelrank.formats.measurements import Values
 
 # The exit status of a worker whose CUDA context is lost, and that wants to go on in a new process.
 RESTART = 75
