@@ -93,7 +93,7 @@ def with_all_three(bench: Bench) -> tuple[Timer, Timer, Timer]:
         name, size = (case := state.get_string("case")).split()
         if bench.size_name != size:
             with_kernelrank(bench, size, ours)
-        runner = bench.open(bench.study.variants[name], "")
+        runner = bench.open(bench.study.variants[name], "").runner
         assert isinstance(runner, KernelRunner)
         (launch,) = runner.launches_on(state.get_stream().addressof())
         runner.wait()

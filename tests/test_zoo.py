@@ -3,6 +3,7 @@
 import pytest
 
 from kernelrank.support.errors import KernelrankError
+from studies import statuses, study
 from support import DOUBLING, Project
 
 RIGHT = "out[:] = 2 * x + y"
@@ -38,14 +39,6 @@ BAD = {
 HONEST = {"fills": RIGHT, "returns": "return x + y + x", "returns_a_dict": "return {'out': 2 * x + y}"}
 
 
-def study(project, problem, variants, size, **more):
-    project.write({f"{name}.py": text for name, text in variants.items()} | {"problem.py": problem})
-    entries = {name: {"source": f"{name}.py", "arrays": "numpy"} | more.pop(name, {}) for name in variants}
-    return project.configure(
-        s={"problem": "problem.py", "sizes": {"only": size}, "time_budget": 0.1, "variants": entries} | more
-    )
-
-
 @pytest.fixture(scope="module")
 def zoo(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("zoo")).copy("tests/zoo")
@@ -69,10 +62,6 @@ def test_the_others_are_ranked_although_the_baseline_is_wrong(zoo):
     assert {name for name, variant in zoo.variants.items() if variant.rank} == set(HONEST)
     assert zoo.selected in HONEST
     assert (zoo.baseline, zoo.variants[zoo.selected].speedup, zoo.verdict) == ("writes_nothing", None, "inconclusive")
-
-
-def statuses(result):
-    return {name: variant.status for name, variant in result.variants.items()}
 
 
 def test_zeros_fail_where_the_right_values_are_tiny(project):

@@ -2,7 +2,7 @@
 
 import itertools
 
-from kernelrank.analysis import gap, ranking, targets
+from kernelrank.analysis import doubts, gap, ranking, targets
 from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.variant_result import variant_result
 from kernelrank.config.model import Study
@@ -22,7 +22,7 @@ def judge(study: Study, measured: Measurements, origin: Origin, about: dict[str,
     variants = {name: variant_result(standings, variant, about[name]) for name, variant in study.variants.items()}
     for size in (None, *study.sizes):
         _compare(standings, variants, size)
-    selected = _select(study, variants)
+    selected = standings.selected()
     outcomes = [targets.evaluate(t, standings, variants, selected) for t in study.targets or [targets.DEFAULT_TARGET]]
     timing = measured.timing
     machine = timing.machine
@@ -51,7 +51,9 @@ def judge(study: Study, measured: Measurements, origin: Origin, about: dict[str,
         shapes=standings.shapes,
     )
     result.gaps = [found for pair in _pairs(standings, result) if (found := gap.between(result, *pair))]
-    result.warnings = timing.warnings + _warnings(result)
+    result.doubt = doubts.too_good(standings, selected, variants[selected]) if selected else ""
+    alarm = [f"Do not trust the time of {selected}, the selected variant: {result.doubt}."] if result.doubt else []
+    result.warnings = alarm + doubts.about_study(standings) + timing.warnings + _warnings(result)
     return result
 
 
@@ -67,12 +69,6 @@ def _compare(standings: Standings, variants: dict[str, VariantResult], size: str
             result.speedup, result.speedup_interval = speedup.value, speedup.interval()
         if size is None:
             variants[name].final_ms, variants[name].final_interval_ms = times[name].value, times[name].interval()
-
-
-def _select(study: Study, variants: dict[str, VariantResult]) -> str | None:
-    finals = {name: result.final_ms for name, result in variants.items() if result.final_ms}
-    candidates = [name for name in finals if name != study.baseline and not variants[name].peer]
-    return min(candidates, key=finals.__getitem__, default=study.baseline if study.baseline in finals else None)
 
 
 def _pairs(standings: Standings, result: StudyResult) -> list[tuple[str, str, str | None]]:
@@ -96,7 +92,11 @@ def _warnings(result: StudyResult) -> list[str]:
     warnings = []
     baseline = result.variants[result.baseline]
     if baseline.rank is None and result.selected:
-        cause = "has no Final" if baseline.status == "ok" else f"is {baseline.status}"
+        cause = (
+            ("is not ranked" if baseline.message else "has no Final")
+            if baseline.status == "ok"
+            else f"is {baseline.status}"
+        )
         warnings.append(f"The baseline, {result.baseline}, {cause}, so there are no speedups over it.")
     for reason, share in (result.conditions.throttled if result.conditions else {}).items():
         if share >= THROTTLED_SHARE:

@@ -2,7 +2,7 @@
 
 import functools
 
-from kernelrank.analysis import statistics
+from kernelrank.analysis import fairness, statistics
 from kernelrank.analysis.statistics import Estimate
 from kernelrank.config.model import Study
 from kernelrank.formats.builds import Failure
@@ -14,6 +14,7 @@ class Standings:
     def __init__(self, study: Study, measured: Measurements) -> None:
         self.study, self.measured = study, measured
         self._times: dict[tuple[str, str, str], Estimate | None] = {}
+        self._objections: dict[str, str] = {}
 
     def failures(self, name: str) -> dict[str, Failure]:
         """By point, whether it failed in its build, its check or while it was timed."""
@@ -45,10 +46,23 @@ class Standings:
         return self._times[key]
 
     def comparable_time(self, name: str, size: str | None, clock: str | None = None) -> Estimate | None:
-        """The time at one size, or the Final; None also for a time from another machine."""
+        """The time at one size, or the Final; None also for a time from another machine, or one that is not fair."""
         times = [self.time(name, each, clock) for each in ([size] if size else self.study.final_sizes)]
         known = [time for time in times if time]
-        return statistics.geometric_mean(known) if len(known) == len(times) and self.is_comparable(name) else None
+        ranked = len(known) == len(times) and self.is_comparable(name) and not self.objection(name)
+        return statistics.geometric_mean(known) if ranked else None
+
+    def objection(self, name: str) -> str:
+        if name not in self._objections:
+            self._objections[name] = fairness.objection(self.study, self.measured, name)
+        return self._objections[name]
+
+    def selected(self) -> str | None:
+        """The fastest that is neither a peer nor the baseline, or else the baseline."""
+        study = self.study
+        finals = {name: time.value for name in study.variants if (time := self.comparable_time(name, None))}
+        candidates = [name for name in finals if name != study.baseline and not study.variants[name].peer]
+        return min(candidates, key=finals.__getitem__, default=study.baseline if study.baseline in finals else None)
 
     def gpu_of(self, name: str) -> str | None:
         profile = self.imported(name)

@@ -73,6 +73,8 @@ def evaluate(
             return unmeasured("no variant is ranked")
         if results[each].status != "ok":
             return unmeasured(f"{each}: {results[each].status.replace('_', ' ')}")
+        if standings.objection(each):
+            return unmeasured(f"{each} is not ranked")
         value = _quantity(target, each, results[each], standings, size, rate)
         if value is None or (values and not value.value):
             return unmeasured(f"{each} has no such figure")
@@ -81,7 +83,7 @@ def evaluate(
         values[0] if not relative else values[1] / values[0] if target.metric == "speedup" else values[0] / values[1]
     )
     status = status_of(actual, target.bound)
-    broken = any(result.status != "ok" and not result.peer for result in results.values())
+    broken = any((result.status != "ok" or result.message) and not result.peer for result in results.values())
     if status == "pass" and name == over and broken:  # a baseline that stands in for failed variants has beaten nothing
         return unmeasured("only the baseline is ranked")
     value_or_none = actual.value if math.isfinite(actual.value) else None

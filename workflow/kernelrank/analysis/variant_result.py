@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from kernelrank.analysis import kernel_findings, roofline
+from kernelrank.analysis import fairness, kernel_findings, roofline
 from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.traces import findings
 from kernelrank.config.model import CLOCKS
@@ -57,6 +57,10 @@ def variant_result(standings: Standings, variant: Variant, about: Description) -
     result.checked_sizes = list(
         dict.fromkeys(size for point in chosen for size in point.passed_sizes if result.checked)
     )
+    result.prepares, result.message = fairness.prepares(study, standings.measured, name), standings.objection(name)
+    if (doubt := standings.measured.timing.sanitized.get(name)) is not None:
+        result.sanitized = not doubt
+        result.warnings += [f"It may have memory faults, since it could not be sanitized: {doubt}"] if doubt else []
     _add_remarks(result, standings, variant, failures)
     return result
 
@@ -153,6 +157,20 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
         notes.append("It waits for the GPU during a run, so its GPU time includes the host's launches and pauses.")
     if any(each.other_streams for each in samples):
         notes.append("It leaves work on other streams, and is timed until all of them are done.")
+    if any(each.copied for each in samples):
+        notes.append(
+            "What it returns is not yet plain memory of its own, so its time includes a copy that makes it so."
+        )
+    if result.prepares and not result.message:
+        notes.append(f"It works on {', '.join(result.prepares)} outside its time, which this study allows.")
+    for size, at in result.sizes.items():
+        if (each := standings.samples(variant.name, size)) and each.repeated_ms:
+            result.warnings.append(
+                f"At {size} it takes {units.ms(each.repeated_ms)} on inputs that it has seen, so something remembers "
+                f"them. What counts is its {units.ms(at.median_ms)} on new ones."
+            )
+    if any(each.unaudited for each in samples):
+        notes.append("New inputs did not fit what it had prepared, so it was timed on one input only.")
     if any(each.host_only for each in samples) and study.rank_by in CLOCKS[:2]:
         notes.append(f"It has no {study.rank_by} GPU time, so its time is the host's.")
     notes += variant.remarks()
@@ -172,6 +190,7 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
         remarks.append(
             f"This host limits it: at {size} the GPU needs {units.ms(gpu_ms)} of its {units.ms(at.median_ms)}."
         )
+    result.warnings += filter(None, [result.message])
     gpu = standings.gpu_of(variant.name)
     if not standings.is_comparable(variant.name):
         result.warnings.append(

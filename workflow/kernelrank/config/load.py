@@ -54,7 +54,7 @@ def _study(name: str, entry: StudyEntry, kinds: Sequence[type[Variant]], place: 
         for other in (variants[name] for name in variant.yardsticks):
             if not variant.imported and (not other.uses_buffers or set(variant.sizes) - set(other.sizes)):
                 raise (place / "variants" / variant.name).error(
-                    f"its tolerance is like {other.name!r}, which must be a kernel or a function that runs at all its sizes"
+                    f"its tolerance is like {other.name!r}, which must be a kernel or function with all its sizes"
                 )
     if entry.tie >= 1:
         raise (place / "tie").error("a tie is a share: write 0.02 or 2%")

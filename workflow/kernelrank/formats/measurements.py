@@ -48,6 +48,7 @@ class Shapes:
     inputs: list[ArraySpec]
     outputs: list[ArraySpec]
     work: Work
+    scalars: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -100,6 +101,10 @@ class Samples:
     host_only: bool = False  # a CPU variant or a program, which only the host's clock can time
     synchronises: bool = False
     other_streams: bool = False
+    copied: bool = False  # what it returns is no plain memory of its own, and is copied inside its time
+    collect_ms: float | None = None  # the least time that its untimed collect() took
+    repeated_ms: float | None = None  # its time on inputs that it has seen, if these samples are of new ones
+    unaudited: bool = False  # it could not be run on new inputs
     metrics: dict[str, list[list[Real]]] = field(default_factory=dict)  # name -> run -> the values printed
     energy_j: float | None = None
     power_w: float | None = None
@@ -125,6 +130,7 @@ class SizeTiming:
     twin: Samples | None = None
     sweeps: dict[str, dict[str, Screened]] = field(default_factory=dict)
     seconds: Real = 0.0
+    empty_ms: float | None = None  # the GPU time of a kernel that does nothing
 
 
 def now() -> str:
@@ -140,6 +146,8 @@ class Timing:
     ceilings: dict[str, Real] = field(default_factory=dict)  # "bytes" or a precision -> per second
     conditions: Conditions | None = None
     warnings: list[str] = field(default_factory=list)
+    own_processes: int = 1  # the most that kernelrank had on the GPU at once
+    sanitized: dict[str, str] = field(default_factory=dict)  # variant -> why the sanitizer could not tell, or ""
 
 
 @dataclass(frozen=True)

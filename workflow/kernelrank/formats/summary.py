@@ -118,6 +118,7 @@ class VariantResult:
     checked_sizes: list[str] = field(default_factory=list)
     sanitized: bool = False
     on_cpu: bool = False
+    prepares: list[str] = field(default_factory=list)  # what it works on outside its time
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     about: Description = field(default_factory=Description)
@@ -178,6 +179,7 @@ class StudyResult:
     ceilings: dict[str, Real] = field(default_factory=dict)
     conditions: Conditions | None = None
     categories: dict[str, str] = field(default_factory=dict)
+    doubt: str = ""  # why the selected variant's time may be too good to be true
     gaps: list[Gap] = field(default_factory=list)  # the selected variant's first
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

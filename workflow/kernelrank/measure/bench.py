@@ -1,21 +1,27 @@
 """The measuring core's state: the current case, its workspaces, and the blame for what goes wrong."""
 
 import contextlib
+import dataclasses
 import importlib
 import os
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from kernelrank.config.variant import Variant
 from kernelrank.formats.builds import Failure
 from kernelrank.formats.measurements import Values
 from kernelrank.measure import usercode
+from kernelrank.measure.checking import verifying
+from kernelrank.measure.checking.memory import Block
 from kernelrank.measure.checking.problem import Case
 from kernelrank.measure.checking.workspace import GUARD_BYTES, Workspace
 from kernelrank.measure.gpu.device import device
-from kernelrank.measure.runner import Runner, Setting
+from kernelrank.measure.runner import Setting
+from kernelrank.measure.worker.player import Player
+from kernelrank.measure.worker.quarters import Quarters, runs_apart
 from kernelrank.measure.worker.task import OWN_STEP_LIMIT_S, Entry, Journal, Task
 from kernelrank.support.errors import KernelrankError
 from kernelrank.support.files import slug
@@ -29,7 +35,7 @@ def import_libraries(variants: Sequence[Variant]) -> None:
     """The slow part of a start. It needs neither the card's lock nor a context, and makes none."""
     wanted = {name for variant in variants if variant.uses_buffers for name in variant.packages()}
     wanted |= {"cupy" for variant in variants if variant.uses_cupy}
-    for library in (name for name in ("cupy", "torch") if name in wanted):
+    for library in (name for name in ("cupy", "torch", "triton") if name in wanted):
         with contextlib.suppress(Exception):  # missing or broken: what needs it will say so
             importlib.import_module(library)
 
@@ -37,32 +43,83 @@ def import_libraries(variants: Sequence[Variant]) -> None:
 class Bench:
     """`use` prepares a size, `checking.points.check_point` evaluates a point, `timing.sizes.time_size` times them."""
 
-    def __init__(self, task: Task, journal: Journal | None = None, guard_bytes: int = GUARD_BYTES) -> None:
-        self.task, self.study, self._guard_bytes = task, task.study, guard_bytes
+    def __init__(
+        self,
+        task: Task,
+        journal: Journal | None = None,
+        guard_bytes: int = GUARD_BYTES,
+        quarters: Quarters | None = None,
+    ) -> None:
+        """With no `quarters`, every variant runs in this process."""
+        self.task, self.study, self.quarters, self._guard_bytes = task, task.study, quarters, guard_bytes
         self._journal = journal or Journal(Path(os.devnull))
         self.variants = task.variants
         self.gpu = any(variant.uses_cupy for variant in self.variants)
         self.case: Case | None = None
         self.size_name, self.size = "", Values()
         self._workspaces: dict[bool, Workspace] = {}
+        self._held: list[Block] = []  # of earlier sizes, while a variant keeps a view of them
         self._step = Entry()
 
     def own_step(self, doing: str) -> None:
         self._journal.write(Entry(doing))
 
     def use(self, size_name: str, seed: int) -> None:
-        """Draw inputs. Those of the same size go into the same buffers."""
+        """Draw inputs, and put them into the buffers. Those of the same size go into the same ones."""
         self.own_step(f"making inputs at size {size_name}")
         if size_name != self.size_name:
-            self._workspaces.clear()
+            self._free_buffers()
         self.size_name, self.size = size_name, (self.study.sizes | self.study.check_sizes)[size_name]
-        if self.study.problem:
-            self.case = Case(self.study.problem, self.size, seed, self.gpu)
-            for gpu in {variant.uses_cupy for variant in self.variants if self.points(variant)}:
-                if gpu in self._workspaces:
-                    self._workspaces[gpu].load(self.case)
-                else:
-                    self._workspaces[gpu] = Workspace(self.case, gpu, self._guard_bytes)
+        self.case = self.draw(seed) if self.study.problem else None
+        if self.quarters:
+            self.quarters.wait_until_ready()
+        if self.case:
+            self.gauge(self.case)
+            for variant in {each.uses_cupy: each for each in self.variants if self.points(each)}.values():
+                self.load(variant, self.case)
+
+    def _free_buffers(self) -> None:
+        blocks = [block for space in self._workspaces.values() for each in space.blocks.values() for block in each]
+        in_use = self.quarters.blocks_in_use() if self.quarters and blocks else set()
+        self._held = [block for block in (*self._held, *blocks) if block.name in in_use]
+        self._workspaces.clear()
+        self.case = None
+
+    def draw(self, seed: int, kept: Collection[str] = ()) -> Case:
+        """Another case of the current size, with these inputs as they are in the current one."""
+        assert self.study.problem is not None
+        case = Case(self.study.problem, self.size, seed, self.gpu, self.case.select(kept) if self.case else {})
+        if self.quarters and not case.can_be_sent:
+            self.quarters.end()
+            self.quarters = None
+        return case
+
+    def gauge(self, case: Case) -> None:
+        """Run the variants whose errors are others' tolerances. One that fails here sets none."""
+        wanted = {name for variant in self.variants for name in variant.yardsticks}
+        for variant in (variant for variant in self.variants if variant.name in wanted):
+            for label in self.task.alive_at(variant.name, self.size)[:1]:
+                with self.attempt(variant, label):
+                    self.load(variant, case)
+                    player = self.open(variant, label)
+                    player.restore()
+                    player.run()
+                    case.yardsticks[variant.name] = verifying.errors(self.workspace(variant), case)
+
+    def workspace(self, variant: Variant) -> Workspace:
+        if variant.uses_cupy not in self._workspaces:
+            self._workspaces[variant.uses_cupy] = Workspace(variant.uses_cupy, self._guard_bytes, bool(self.quarters))
+        return self._workspaces[variant.uses_cupy]
+
+    def load(self, variant: Variant, case: Case, instead: Mapping[str, Any] | None = None) -> Workspace:
+        """Put a case into this variant's buffers, with other values for some of its inputs."""
+        self.workspace(variant).load(*case.contents(instead or {}))
+        return self.workspace(variant)
+
+    def swap(self, variant: Variant, player: Player, case: Case) -> None:
+        """Change the inputs under a live runner, after all that it does outside its time."""
+        player.restore()
+        player.follow(self.load(variant, case))
 
     def points(self, variant: Variant) -> list[str]:
         """The points that have not failed and that run at the current size."""
@@ -70,18 +127,21 @@ class Bench:
             return []
         return self.task.alive_at(variant.name, self.size)
 
-    def open(self, variant: Variant, label: str) -> Runner:
+    def open(self, variant: Variant, label: str, twin: bool = False) -> Player:
         values, build = self.size | variant.labelled_points[label], self.task.builds[variant.name].points[label]
-        folder = Path(self.task.folder, slug(f"{variant.name} {label}".strip()))
-        runner: Runner = variant.open(Setting(values, build, self._workspaces.get(variant.uses_cupy), folder))
-        return runner
+        folder = Path(self.task.folder, slug(f"{variant.name} {label}{' twin' * twin}".strip()))
+        setting = Setting(values, build, self.workspace(variant) if self.case else None, folder)
+        if self.quarters and runs_apart(variant):
+            return self.quarters.process(variant, twin).open(variant, setting)
+        return Player(variant, setting, self.beat)
 
     @contextlib.contextmanager
     def attempt(self, variant: Variant, label: str, doing: str = "") -> Iterator[None]:
         """Whatever the block raises is that point's failure, and so is a hang or a crash inside it."""
-        where = f"at size {self.size_name}" if self.size else ""
-        self._step = Entry(" ".join(filter(None, (doing, where))) or "running", variant.name, label, variant.timeout_s)
-        self.beat()
+        # A variant's own process is timed out by `remote`.
+        limit_s = OWN_STEP_LIMIT_S if self.quarters and runs_apart(variant) else variant.timeout_s
+        self._step = Entry("", variant.name, label, limit_s)
+        self.announce(doing)
         try:
             yield
         except KernelrankError:
@@ -89,21 +149,50 @@ class Bench:
         except (Exception, SystemExit) as error:
             traceback.print_exc(file=sys.stdout)
             status, message = usercode.explain(error)
+            if self.case and status in ("wrong", "build_failed"):
+                message = " ".join([message, *self.case.hints(message)])
             failure = Failure(status, message if status == "unavailable" else f"{self._step.doing}: {message}")
             self.task.fail(variant.name, label, failure)
             self._journal.write(Entry(variant=variant.name, point=label, failure=failure))
             if self.gpu and not device().is_healthy():
                 raise ContextLostError from None
             self.own_step("mending the buffers")
-            for workspace in self._workspaces.values():
-                workspace.load(workspace.case)
+            if self.quarters:
+                self.quarters.end([each.name for each in self.variants if not self.task.alive(each.name)])
+            if self.case:
+                self.load(variant, self.case)
         self.own_step("between variants")
+
+    def announce(self, doing: str) -> None:
+        """What the current attempt is doing from now on, for the message of its failure."""
+        where = f"at size {self.size_name}" if self.size else ""
+        self._step = dataclasses.replace(self._step, doing=" ".join(filter(None, (doing, where))) or "running")
+        self.beat()
+
+    def passes(self, step: Callable[[], object]) -> bool:
+        """For a step inside an attempt whose failure is an answer, and no fault of the variant's."""
+        try:
+            step()
+        except KernelrankError:
+            raise
+        except (Exception, SystemExit):
+            if self.gpu and not device().is_healthy():
+                raise
+            return False
+        return True
 
     def beat(self, limited: bool = True) -> None:
         """Start the timeout anew, for one more run; or lift it, for kernelrank's own checking of a result."""
         step = self._step
         self._journal.write(Entry(step.doing, step.variant, step.point, step.limit_s if limited else OWN_STEP_LIMIT_S))
 
-    def verify(self, runner: Runner) -> float | None:
+    def check_untouched(self, variant: Variant) -> None:
+        if self.case:
+            self.workspace(variant).check_untouched()
+
+    def verify(self, variant: Variant, case: Case) -> float | None:
+        """Hold the outputs of the last kept run against a case, and give the largest error."""
         self.beat(limited=False)
-        return runner.verify()
+        error = verifying.verify(self.workspace(variant), case, variant)
+        self.beat()
+        return error

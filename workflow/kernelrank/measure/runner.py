@@ -8,6 +8,7 @@ from typing import Any
 from kernelrank.config.variant import Variant
 from kernelrank.formats.builds import PointBuild
 from kernelrank.formats.measurements import Values
+from kernelrank.measure.checking import returned
 from kernelrank.measure.checking.workspace import Workspace
 from kernelrank.measure.gpu.device import device
 
@@ -25,8 +26,12 @@ class Setting:
 class Runner(ABC):
     """`run` is what is timed. Everything else is not."""
 
-    def __init__(self, variant: Variant) -> None:
-        self.variant = variant
+    returned: Any = None  # by the last run, in place of filling the buffers
+    copies_result = False  # whether a run ends by making plain memory of what it returns
+    collects = False  # whether the outputs must be fetched by `collect`
+
+    def __init__(self, variant: Variant, setting: Setting) -> None:
+        self.variant, self.workspace = variant, setting.workspace
 
     @abstractmethod
     def restore(self) -> None:
@@ -35,17 +40,29 @@ class Runner(ABC):
     @abstractmethod
     def run(self) -> None: ...
 
-    @abstractmethod
-    def verify(self) -> float | None:
-        """Check the last run, and give its largest error; None if there is nothing to check it against."""
+    def following(self, setting: Setting) -> "Runner":
+        """A restored runner for other inputs, which keeps all that this one has prepared."""
+        runner: Runner = self.variant.open(setting)
+        runner.restore()
+        return runner
 
-    @abstractmethod
-    def check_untouched(self) -> None:
-        """The quick part of `verify`: that nothing was written which should not have been."""
+    def collect(self) -> Any:
+        return self.returned
+
+    def check_own(self) -> None:
+        """Raise `wrong` if something of the runner's own was written which should not have been."""
+        return
+
+    def asked_for(self) -> set[str]:
+        return set(self.workspace.buffers) if self.workspace else set()
+
+    def asked_for_untimed(self) -> set[str]:
+        """The names that code of the variant's gets before a run, outside its time."""
+        return set()
 
     def wait(self) -> None:
         if self.variant.uses_cupy:
-            device().synchronise()
+            device().synchronise_alone()
 
     def run_once(self) -> None:
         self.restore()
@@ -55,29 +72,23 @@ class Runner(ABC):
 
 
 class InProcessRunner(Runner):
-    def __init__(self, variant: Variant, setting: Setting) -> None:
-        super().__init__(variant)
-        assert setting.workspace is not None
-        self.workspace = setting.workspace
-        self.returned: Any = None
-        self.needs_restore = not self.workspace.only_poisoned
+    workspace: Workspace
 
-    def check_untouched(self) -> None:
-        self.workspace.check_untouched()
+    def __init__(self, variant: Variant, setting: Setting) -> None:
+        super().__init__(variant, setting)
+        self.needs_restore = not self.workspace.only_poisoned
 
     def buffer_bytes(self) -> int:
         """Inputs and outputs. An output that the variant allocates and returns stands in for its buffer."""
-        case = self.workspace.case
-        replaced = self.workspace.name_returned(self.returned).keys() - self.asked_for() - case.inputs.keys()
+        named = returned.by_name(self.returned, self.workspace)
+        replaced = named.keys() - self.asked_for() - set(self.workspace.case.inputs)
         return sum(b.nbytes for b in {b for name, b in self.workspace.buffers.items() if name not in replaced})
-
-    def asked_for(self) -> set[str]:
-        return set(self.workspace.buffers)
 
 
 class StandaloneRunner(Runner):
     """Starts a process for each run, which a profiler can start as well."""
 
+    collects = True
     command: list[str]
     cwd: str | None
     wall_ms: float  # of the last run

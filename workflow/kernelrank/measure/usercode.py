@@ -1,6 +1,5 @@
 """Loading the user's Python files, calling their functions by name, and saying where they failed."""
 
-import contextlib
 import functools
 import importlib.util
 import inspect
@@ -8,7 +7,8 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Mapping
-from types import ModuleType
+from importlib import machinery
+from types import CodeType, ModuleType
 from typing import Any
 
 from kernelrank.support import dependencies, digests, files
@@ -16,8 +16,31 @@ from kernelrank.support.errors import Status, VariantError
 
 COMPILE_ERRORS = {"SyntaxError", "CompileException", "CompilationError", "OutOfResources", "PTXASError"}
 MAX_MESSAGE_CHARACTERS = 1500
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+NOT_EDITED = (PACKAGE, os.path.dirname(os.__file__) + os.sep)
+# The names under which the user's files are loaded begin with this.
+MODULE_PREFIX = "kernelrank_user_"
 
 _imported_beside: dict[str, set[str]] = {}
+
+
+class _SourceLoader(machinery.SourceFileLoader):
+    """Bytecode is matched by size and whole seconds, so it can outlive a quick edit. This never uses any."""
+
+    def get_code(self, fullname: str) -> CodeType:
+        return self.source_to_code(self.get_data(self.path), self.path)
+
+
+def _from_source(folder: str) -> machinery.FileFinder:
+    """The finder of modules that a user may be editing: all but the installed ones."""
+    if not os.path.isdir(folder) or "-packages" in folder or (folder + os.sep).startswith(NOT_EDITED):
+        raise ImportError
+    loaders = (
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (_SourceLoader, machinery.SOURCE_SUFFIXES),
+        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+    )
+    return machinery.FileFinder(folder, *loaders)
 
 
 @functools.cache
@@ -30,14 +53,13 @@ def load(path: str) -> ModuleType:
             if (getattr(sys.modules.get(name), "__file__", None) or "").startswith(other + os.sep):
                 del sys.modules[name]
     sys.path[:] = [folder, os.getcwd(), *(entry for entry in sys.path if entry not in (folder, os.getcwd()))]
-    specification = importlib.util.spec_from_file_location(f"kernelrank_user_{digests.digest(path)}", path)
+    specification = importlib.util.spec_from_file_location(f"{MODULE_PREFIX}{digests.digest(path)}", path)
     assert specification is not None
     module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
     own_files = {os.path.abspath(file) for file in dependencies.with_dependencies([path])}
-    for file in own_files:
-        # Bytecode is matched by size and whole seconds, so it can outlive a quick edit of a helper.
-        with contextlib.suppress(OSError):
-            os.unlink(importlib.util.cache_from_source(file))
+    if _from_source not in sys.path_hooks:
+        sys.path_hooks.insert(0, _from_source)
+        sys.path_importer_cache.clear()
     try:
         exec(compile(files.read_text(path), os.path.abspath(path), "exec"), module.__dict__)
     finally:
@@ -55,7 +77,7 @@ def wanted_names(function: Callable[..., Any]) -> set[str]:
     return set(inspect.signature(function).parameters)
 
 
-def bind(function: Callable[..., Any], available: Mapping[str, Any]) -> Callable[[], Any]:
+def bind(function: Callable[..., Any], available: Mapping[str, Any]) -> "functools.partial[Any]":
     """`function` with the values that it names. With **kwargs it gets them all."""
     chosen = {}
     for name, parameter in inspect.signature(function).parameters.items():
@@ -89,7 +111,7 @@ def explain(error: BaseException) -> tuple[Status, str]:
         for frame in traceback.extract_tb(error.__traceback__)
         if frame.filename.startswith(tuple(folder + os.sep for folder in _imported_beside))
         and "site-packages" not in frame.filename
-        and not frame.filename.startswith(os.path.dirname(os.path.dirname(__file__)))
+        and not frame.filename.startswith(PACKAGE)
     ]
     where = f"{os.path.relpath(own[-1].filename)}:{own[-1].lineno}: " if own else ""
     return "build_failed" if kinds & COMPILE_ERRORS else "crashed", f"{where}{type(error).__name__}: {text}".strip(": ")

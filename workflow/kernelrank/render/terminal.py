@@ -39,7 +39,8 @@ def _page(blocks: list[str]) -> str:
 
 
 def verdict(name: str, study: StudyResult) -> str:
-    return _page([f"{name}: {words.origin(study)}", table(study_tables.verdict(study))])
+    alarm = words.headline(study) if study.doubt else ""
+    return _page([f"{name}: {words.origin(study)}", alarm, table(study_tables.verdict(study))])
 
 
 def results(name: str, study: StudyResult) -> str:

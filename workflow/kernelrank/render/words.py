@@ -53,6 +53,11 @@ def headline(study: StudyResult) -> str:
 
 def claim_and_certainty(study: StudyResult) -> tuple[str, str]:
     """Who won and by how much, and how sure that is."""
+    claim, sure = _claim(study)
+    return (f"Do not trust this: {claim}", study.doubt) if study.doubt else (claim, sure)
+
+
+def _claim(study: StudyResult) -> tuple[str, str]:
     if study.selected is None:
         return "No variant could be selected", ""
     name, chosen = study.selected, study.variants[study.selected]
@@ -82,7 +87,7 @@ def company(study: StudyResult) -> list[str]:
     rank = study.variants[study.selected].rank if study.selected else None
     others = {n: v.rank for n, v in study.in_rank_order() if rank and v.rank and n not in (study.selected, study.rival)}
     tied, ahead = [n for n in others if others[n] == rank], [n for n in others if others[n] < (rank or 0)]
-    failed = [name for name, variant in study.variants.items() if variant.status != "ok"]
+    failed = [name for name, variant in study.variants.items() if variant.status != "ok" or variant.message]
     parts = (
         (f"{study.selected} shares its rank with", tied),
         (f"{study.selected} loses to", ahead),

@@ -102,7 +102,7 @@ def _run_program(
     bench = Bench(task)
     bench.use(job.study.largest_size(job.variant), TIMING_SEED)
     try:
-        runner = typing.cast("StandaloneRunner", bench.open(job.variant, label))
+        runner = typing.cast("StandaloneRunner", bench.open(job.variant, label).runner)
     except VariantError as error:
         return processes.Finished(1, str(error))
     runner.restore()

@@ -13,7 +13,7 @@ from kernelrank.planning import layout
 from kernelrank.planning.jobs import VariantJob, read_job
 from kernelrank.planning.tasks import running
 from kernelrank.profilers.sanitizer import sanitize
-from kernelrank.support import serial
+from kernelrank.support import files, serial
 from kernelrank.support.errors import KernelrankError
 
 # CUDA's words for what a kernel did itself. No neighbour causes these, and a race must not get a second chance.
@@ -70,12 +70,28 @@ def _may_be_crowding(point: PointCheck) -> bool:
 
 def _run(job: VariantJob, build: Build, start: Check, folder: Path) -> Check:
     name = job.variant.name
-    with running("check", job, {name: build.only(start.passing)}, folder) as task:
+    builds = {name: build.only(start.passing)}
+    for other in (job.study.variants[each] for each in job.variant.yardsticks):
+        site = dataclasses.replace(
+            job.site(folder),
+            folder=folder / files.slug(other.name),
+            lasting=layout.build_dir(job.study.name, other.name),
+        )
+        builds[other.name] = other.build(site)
+    with running("check", job, builds, folder) as task:
         serial.save(task.state, start)
         supervise(task, layout.log("check", folder))
         result = serial.load(task.state, Check)
         for label, failure in task.failures.get(name, {}).items():
             result.points[label].failure = failure
-        if job.variant.sanitize and job.gpus:
-            sanitize(dataclasses.replace(task, failures={}), result, folder / "sanitizer.log")
+        if job.variant.sanitize and job.gpus and result.passing:
+            sizes = [*job.study.check_sizes, job.study.by_size(job.variant.sizes)[0]]
+            outcomes = sanitize(task, name, result.passing, sizes, folder)
+            for label, outcome in outcomes.items():
+                result.points[label].failure = outcome.fault
+            doubts = list(dict.fromkeys(outcome.doubt for outcome in outcomes.values() if outcome.doubt))
+            result.notes, result.sanitized = (
+                [*result.notes, *(f"Not sanitized: {doubt}" for doubt in doubts)],
+                not doubts,
+            )
     return result

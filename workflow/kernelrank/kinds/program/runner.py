@@ -5,6 +5,7 @@ import os
 import re
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -38,8 +39,8 @@ def read_series(metric: Metric, output: str) -> list[float]:
 
 class ProgramRunner(StandaloneRunner):
     def __init__(self, variant: ProgramVariant, setting: Setting) -> None:
-        super().__init__(variant)
-        self.program, self._workspace, self._folder = variant.program, setting.workspace, setting.folder.resolve()
+        super().__init__(variant, setting)
+        self.program, self._folder = variant.program, setting.folder.resolve()
         values, program = setting.values | build.placeholders(setting.build.folder), setting.build.program
         self._values = values | ({"program": os.path.abspath(program)} if program else {}) | self._write_inputs()
         for name in PLACEHOLDER.findall(" ".join(self.program.command)):
@@ -58,21 +59,21 @@ class ProgramRunner(StandaloneRunner):
 
     def _write_inputs(self) -> Values:
         self._stamps: dict[str, int] = {}
-        if not self._workspace:
+        if not self.workspace:
             return {}
-        case = self._workspace.case
+        case = self.workspace.case
         for side in ("inputs", "outputs"):
             (self._folder / side).mkdir(parents=True, exist_ok=True)
-        for name, tensor in case.inputs.items():
-            np.save(self._path("inputs", name), tensor.to(False).data)
+        for name in case.inputs:
+            np.save(self._path("inputs", name), self.workspace.buffers[name].tensor.data)
             self._stamps[name] = self._path("inputs", name).stat().st_mtime_ns
         paths = {name: self._path("inputs", name) for name in case.inputs}
-        paths |= {name: self._path("outputs", name) for name in case.expected}
+        paths |= {spec.name: self._path("outputs", spec.name) for spec in case.outputs}
         paths |= {"input_dir": self._folder / "inputs", "output_dir": self._folder / "outputs"}
         return case.scalars | {name: str(path) for name, path in paths.items()}
 
     def restore(self) -> None:
-        for spec in self._workspace.case.outputs if self._workspace else []:
+        for spec in self.workspace.case.outputs if self.workspace else []:
             self._path("outputs", spec.name).unlink(missing_ok=True)
             if spec.start in self._stamps:
                 self._path("outputs", spec.name).write_bytes(self._path("inputs", str(spec.start)).read_bytes())
@@ -108,22 +109,20 @@ class ProgramRunner(StandaloneRunner):
             raise VariantError("crashed", f"printed {series[-1]} for {rank_by}, which cannot be ranked")
         return 1e3 / series[-1] if metric.unit == "per_s" else series[-1] * MILLISECONDS[metric.unit or "ms"]
 
-    def check_untouched(self) -> None:
+    def check_own(self) -> None:
         for name, stamp in self._stamps.items():
             path = self._path("inputs", name)
             if not path.exists() or path.stat().st_mtime_ns != stamp:
                 raise VariantError("wrong", f"changed its input file {path.name}")
 
-    def verify(self) -> float | None:
-        if not self._workspace:
-            return None
-        self.check_untouched()
+    def collect(self) -> dict[str, Any]:
         outputs = {}
-        for name, expected in self._workspace.case.expected.items():
+        for spec in self.workspace.case.outputs if self.workspace else []:
             try:
-                array = np.load(self._path("outputs", name))
+                array = np.load(self._path("outputs", spec.name))
             except (OSError, ValueError, EOFError):
-                raise VariantError("wrong", f"did not write {{{name}}} as a whole .npy file") from None
-            raw = dtypes.is_extended(expected.dtype) and array.dtype.itemsize == expected.dtype.itemsize
-            outputs[name] = array.view(expected.dtype) if raw else array
-        return self._workspace.verify(outputs, self.variant.tolerance)
+                raise VariantError("wrong", f"did not write {{{spec.name}}} as a whole .npy file") from None
+            dtype = dtypes.resolve(spec.dtype)
+            raw = dtypes.is_extended(dtype) and array.dtype.itemsize == dtype.itemsize
+            outputs[spec.name] = array.view(dtype) if raw else array
+        return outputs

@@ -1,15 +1,18 @@
 """problem.py's functions, turned into cases: inputs and what must come out of them."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import dataclasses
+import pickle
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from kernelrank.formats.measurements import ArraySpec, Shapes, Values, Work
 from kernelrank.measure import usercode
+from kernelrank.measure.checking.limits import Expected
 from kernelrank.measure.checking.tensors import Tensor, adopt, array_module, is_array
-from kernelrank.measure.checking.tolerance import Expected
+from kernelrank.measure.checking.workspace import Terms
 from kernelrank.support import dtypes
 from kernelrank.support.errors import KernelrankError
 
@@ -21,29 +24,100 @@ MAX_NUDGES = 12
 class Case:
     """One size with one draw of inputs, on the GPU if `gpu`. A mistake in problem.py stops the run."""
 
-    def __init__(self, path: str, size: Values, seed: int, gpu: bool) -> None:
+    def __init__(self, path: str, size: Values, seed: int, gpu: bool, given: Mapping[str, Any] | None = None) -> None:
+        """`given` are inputs of another case, which take the place of this one's."""
         self.path, self.size, self.seed, self.gpu = path, size, seed, gpu
         self._nudges: dict[float, int] = {}
+        self.yardsticks: dict[str, dict[str, float]] = {}  # variant -> output -> its error
         with self._blamed("loading it"):
             self._module = usercode.load(path)
         with self._blamed("inputs()"):
             made = self._call("inputs", {}, {})
             if not isinstance(made, Mapping):
                 raise TypeError("it must return a dict of names and arrays")
-            self.scalars = {name: value for name, value in made.items() if not is_array(value)}
-            self.inputs = {name: adopt(value).to(gpu) for name, value in made.items() if is_array(value)}
+            drawn = {name: adopt(value).to(gpu) if is_array(value) else value for name, value in made.items()}
+            self.inputs, self.scalars = _split(drawn | dict(given or {}))
         with self._blamed("reference()"):
-            copies = {name: Tensor(tensor.data.copy(), tensor.dtype) for name, tensor in self.inputs.items()}
+            copies = {name: tensor.copy() for name, tensor in self.inputs.items()}
             references = self._reference(copies)
         with self._blamed("outputs()"):
             declared = self._call("outputs", self.inputs, self.scalars) if hasattr(self._module, "outputs") else {}
             for name in declared.keys() - references.keys():
                 raise ValueError(f"reference() returns no {name!r}, only {', '.join(references)}")
+            self._declared = {
+                name for name, given in declared.items() if not isinstance(given, Mapping) or "dtype" in given
+            }
             self.outputs = [self._output(name, values, declared.get(name, {})) for name, values in references.items()]
         self.expected = {
             spec.name: Expected(spec.name, references[spec.name], dtypes.resolve(spec.dtype), tuple(spec.shape))
             for spec in self.outputs
         }
+
+    def select(self, names: Collection[str]) -> dict[str, Any]:
+        return {name: value for name, value in (self.scalars | self.inputs).items() if name in names}
+
+    def contents(self, instead: Mapping[str, Any]) -> tuple[dict[str, Tensor], Terms]:
+        """What a workspace is loaded with."""
+        inputs, scalars = _split(self.scalars | self.inputs | dict(instead))
+        outputs = [
+            dataclasses.replace(spec, shape=list(inputs[spec.start].data.shape)) if spec.start in inputs else spec
+            for spec in self.outputs
+        ]
+        return inputs, Terms(self.seed, scalars, list(inputs), outputs)
+
+    @property
+    def can_be_sent(self) -> bool:
+        """To another process, which has not loaded problem.py."""
+        try:
+            return usercode.MODULE_PREFIX.encode() not in pickle.dumps(self.scalars)
+        except (pickle.PicklingError, TypeError, AttributeError):
+            return False
+
+    def hints(self, message: str) -> list[str]:
+        """What about the problem itself may have caused a variant's failure."""
+        floats = {tensor.dtype.name for tensor in self.inputs.values() if dtypes.is_float(tensor.dtype)}
+        wide = [spec.name for spec in self.outputs if spec.dtype == "float64" and spec.name not in self._declared]
+        hints = [
+            f"The input {name} is not contiguous: inputs() gives it strides of {list(tensor.layout)} bytes."
+            for name, tensor in self.inputs.items()
+            if tensor.layout and "elements are wrong" in message
+        ]
+        if wide and floats and not floats & {"float64", "complex128"} and "float64" in message:
+            hints.append(
+                f"The cause may be the reference: it makes {wide[0]} float64 from {min(floats)} inputs, "
+                f"as a NumPy scalar such as np.sqrt(2) does. If that is an accident, return "
+                f'{{"{wide[0]}": {{"dtype": "{min(floats)}"}}}} from outputs() in {self.path}.'
+            )
+        return hints
+
+    @property
+    def has_check(self) -> bool:
+        return hasattr(self._module, "check")
+
+    def objection(self, got: dict[str, Tensor]) -> str | None:
+        """What the problem's own check() has against these outputs."""
+        try:
+            answer = self._check(got)
+        except Exception as error:
+            with self._blamed("check()"):  # it may fail on a wrong result, but never on the reference's
+                self._check({name: expected.values for name, expected in self.expected.items()})
+            return usercode.explain(error)[1]
+        with self._blamed("check()"):
+            if not isinstance(answer, str | None):
+                raise TypeError(f"it must return None, or the reason for a failure, and returned {answer!r:.60}")
+        return answer
+
+    def _check(self, got: dict[str, Tensor]) -> Any:
+        gpu = self.gpu and "xp" in usercode.wanted_names(self._module.check)
+        expected = {name: each.values for name, each in self.expected.items()}
+        sides = {
+            side: {
+                name: tensor.to(gpu).copy().typed().reshape(self.expected[name].shape)
+                for name, tensor in tensors.items()
+            }
+            for side, tensors in (("got", got), ("expected", expected))
+        }
+        return self._call("check", {name: tensor.copy() for name, tensor in self.inputs.items()}, self.scalars | sides)
 
     def shapes(self) -> Shapes:
         with self._blamed("work()"):
@@ -53,7 +127,7 @@ class Case:
                 raise ValueError(f"it may give bytes, flops, items and a precision ({', '.join(PRECISIONS)})")
             amounts = {name: float(amount) for name, amount in work.items()}
         inputs = [ArraySpec(name, list(tensor.data.shape), tensor.dtype.name) for name, tensor in self.inputs.items()]
-        return Shapes(inputs, self.outputs, Work(precision=precision, **amounts))
+        return Shapes(inputs, self.outputs, Work(precision=precision, **amounts), list(self.scalars))
 
     def nudge(self, amount: float) -> bool:
         """Run the reference on inputs that are off by about `amount`, and note how far each output element moves."""
@@ -63,7 +137,7 @@ class Case:
         floats = [name for name, tensor in self.inputs.items() if dtypes.is_float(tensor.dtype)]
         xp = array_module(self.gpu)
         rng = xp.random.default_rng(count)
-        nudged = {name: Tensor(tensor.data.copy(), tensor.dtype) for name, tensor in self.inputs.items()}
+        nudged = {name: tensor.copy() for name, tensor in self.inputs.items()}
         for name in floats:
             values = self.inputs[name].numbers()
             values = values * (1 + amount * rng.standard_normal(values.size))
@@ -133,3 +207,8 @@ class Case:
             where = "" if message.startswith(f"{self.path}:") else f"{self.path}: "
             size = ", ".join(f"{name}={value}" for name, value in self.size.items())
             raise KernelrankError(f"{where}{message} (in {doing}, with {size or 'no sizes'})") from None
+
+
+def _split(values: dict[str, Any]) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    arrays = {name: value for name, value in values.items() if isinstance(value, Tensor)}
+    return arrays, {name: value for name, value in values.items() if name not in arrays}

@@ -1,6 +1,7 @@
 """Arrays on the host or the GPU, in any dtype, behind one small interface."""
 
 import functools
+import math
 import sys
 from dataclasses import dataclass
 from typing import Any
@@ -10,14 +11,16 @@ import numpy as np
 from kernelrank.measure.gpu.device import device
 from kernelrank.support import dtypes
 from kernelrank.support.dtypes import DType
+from kernelrank.support.errors import VariantError
 
 
 @dataclass(frozen=True)
 class Tensor:
-    """A contiguous NumPy or CuPy array. bfloat16 and fp8 lie in `data` as unsigned integers."""
+    """A NumPy or CuPy array. bfloat16 and fp8 lie in `data` as unsigned integers."""
 
     data: Any
     dtype: DType
+    layout: tuple[int, ...] | None = None  # the strides in bytes that it came with, where `data` has others
 
     @property
     def on_gpu(self) -> bool:
@@ -30,7 +33,10 @@ class Tensor:
     def to(self, gpu: bool) -> "Tensor":
         if gpu == self.on_gpu:
             return self
-        return Tensor(device().cupy.asarray(self.data) if gpu else self.data.get(), self.dtype)
+        return Tensor(device().cupy.asarray(self.data) if gpu else self.data.get(), self.dtype, self.layout)
+
+    def copy(self) -> "Tensor":
+        return Tensor(self.data.copy(), self.dtype)
 
     def typed(self) -> Any:
         """A new view in the real dtype. CuPy has no fp8, so those stay bytes."""
@@ -42,6 +48,8 @@ class Tensor:
     def as_torch(self) -> Any:
         import torch
 
+        if any(stride < 0 for stride in self.data.strides):
+            raise VariantError("unavailable", "an input has negative strides, which torch's tensors cannot have")
         return torch.from_dlpack(self.data).view(getattr(torch, self.dtype.name))
 
     def numbers(self, part: slice = slice(None)) -> Any:
@@ -52,10 +60,10 @@ class Tensor:
         return flat.astype(np.complex128 if self.dtype.kind == "c" else np.float64, copy=False)
 
     def bytes(self) -> Any:
-        return self.data.reshape(-1).view(np.uint8)
+        return self.xp.ascontiguousarray(self.data).reshape(-1).view(np.uint8)
 
     def same_bytes(self, other: "Tensor") -> bool:
-        """`other` must be on the same side."""
+        """Both must be contiguous, and on the same side."""
         if self.data.nbytes != other.data.nbytes or not self.data.nbytes:
             return bool(self.data.nbytes == other.data.nbytes)
         if self.on_gpu:
@@ -73,17 +81,40 @@ def is_array(value: Any) -> bool:
 
 
 def adopt(value: Any) -> Tensor:
-    """From a NumPy, CuPy or torch array, or a number."""
+    """A contiguous tensor from a NumPy, CuPy or torch array, or a number."""
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
         dtype = dtypes.resolve(str(value.dtype).removeprefix("torch."))
-        value = value.detach().contiguous().view(getattr(torch, dtypes.storage(dtype).name))
-        return Tensor(array_module(value.is_cuda).from_dlpack(value), dtype)
-    xp = array_module(hasattr(value, "__cuda_array_interface__") or type(value).__module__.startswith("cupy"))
-    array = xp.asarray(value, order="C")
+        layout = None if value.is_contiguous() else tuple(step * dtype.itemsize for step in value.stride())
+        value = (
+            value.detach().resolve_conj().resolve_neg().contiguous().view(getattr(torch, dtypes.storage(dtype).name))
+        )
+        return Tensor(array_module(value.is_cuda).from_dlpack(value), dtype, layout)
+    xp = array_module(is_on_gpu(value))
+    array = xp.asarray(value)
     if array.dtype.kind in "OUS":
         raise TypeError(f"a {type(value).__name__} is no array of numbers")
-    return Tensor(array.view(dtypes.storage(array.dtype)), array.dtype)
+    layout = None if array.flags.c_contiguous else tuple(array.strides)
+    return Tensor(xp.asarray(array, order="C").view(dtypes.storage(array.dtype)), array.dtype, layout)
+
+
+def is_on_gpu(value: Any) -> bool:
+    return type(value).__module__.startswith("cupy") or hasattr(value, "__cuda_array_interface__")
+
+
+def view_at(address: int, shape: tuple[int, ...], strides: tuple[int, ...] | None, dtype: DType, owner: Any) -> Any:
+    """A CuPy array on memory that `owner` keeps alive."""
+    cupy = device().cupy
+    memory = cupy.cuda.UnownedMemory(address, extent(shape, strides, dtype.itemsize)[1], owner, device().number)
+    return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0), strides)
+
+
+def extent(shape: tuple[int, ...], strides: tuple[int, ...] | None, itemsize: int) -> tuple[int, int]:
+    """How far into its memory an array's first element lies, and how many bytes that memory spans."""
+    if strides is None or 0 in shape:
+        return 0, math.prod(shape) * itemsize
+    reaches = [(length - 1) * stride for length, stride in zip(shape, strides, strict=True)]
+    return -sum(reach for reach in reaches if reach < 0), sum(map(abs, reaches)) + itemsize
 
 
 @functools.cache

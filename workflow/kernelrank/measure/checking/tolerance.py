@@ -1,14 +1,5 @@
-"""Holding an output against its reference, element by element.
+"""Holding an output against its reference, element by element and as a whole."""
 
-By default an element may be off by the sum of three terms:
-
-- a share of its own value;
-- a floor of a few float32 roundings, for formulas such as 1 + erf(x) that cancel against a constant;
-- how far the reference itself moves when its inputs are nudged. A sum of large terms that cancel moves a lot, so
-  any order of summation passes; a small value that is computed without cancellation hardly moves, so zero fails.
-"""
-
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,162 +8,198 @@ from typing import Any
 import numpy as np
 
 from kernelrank.config.variant import Tolerance
+from kernelrank.measure.checking.limits import Expected, chunks
 from kernelrank.measure.checking.tensors import Tensor
 from kernelrank.support import dtypes
-from kernelrank.support.dtypes import DType
 from kernelrank.support.errors import VariantError
 
-# By bits of precision: (share of the value, relative size of a nudge). float32's lie between what a reordered sum
-# of a million terms loses (about 2e-5) and one rounding to float16 (5e-4); float64's keep the same distance.
-SHARE_AND_NUDGE = {23: (1e-4, 2e-5), 52: (1e-11, 2e-12)}
-# Narrow types are rounded once from a wider accumulator, which costs half a step.
-NARROW_STEPS = 2
-# Four float32 steps at 1.0 are 4.8e-7, so zero still fails where 1e-6 is right.
-FLOOR_STEPS = 4
-# A reference with a jump (a floor, a comparison) can move by any amount, and that must not excuse everything.
-MAX_NUDGES, MAX_SCALE_SHARE = 50, 0.1
-# Bounds the float64 temporaries.
-CHUNK = 1 << 24
-
-
-@dataclass
-class Expected:
-    """One output's reference."""
-
-    name: str
-    values: Tensor
-    dtype: DType  # of the output; the reference may be wider
-    shape: tuple[int, ...]
-    movement: Any = 0.0  # the most that each element has moved under a nudge so far
-
-    @functools.cached_property
-    def scale(self) -> float:
-        """The root mean square of the finite values."""
-        xp, total, count = self.values.xp, 0.0, 0
-        for part in chunks(self.values.data.size):
-            size = xp.abs(self.values.numbers(part))
-            finite = xp.isfinite(size)
-            total = math.hypot(total, _norm(xp, xp.where(finite, size, 0.0)))
-            count += int(xp.count_nonzero(finite))
-        return total / math.sqrt(max(count, 1))
-
-    @functools.cached_property
-    def share_and_nudge(self) -> tuple[float, float]:
-        info = dtypes.finfo(self.dtype)
-        return SHARE_AND_NUDGE.get(info.nmant, (NARROW_STEPS * float(info.eps), float(info.eps)))
-
-    @property
-    def most_movement(self) -> float:
-        return min(MAX_NUDGES * self.share_and_nudge[1], MAX_SCALE_SHARE) * self.scale
-
-    def limits(self, stated: Tolerance | None) -> tuple[float, float]:
-        """The relative and the absolute term, without the movement."""
-        if stated and stated.rtol is not None:
-            return stated.rtol, stated.rtol * self.scale if stated.atol is None else stated.atol
-        info = dtypes.finfo(self.dtype)
-        step = min(float(info.eps), float(np.finfo(np.float32).eps))
-        return self.share_and_nudge[0], FLOOR_STEPS * step * min(self.scale, 1.0) + float(info.smallest_subnormal)
+# 16-bit intermediates put noise on every element, and its tail crosses any limit that a bug would not. So an output
+# passes if its median element stays within this share of its limit, and its worst within so many medians.
+NOISE_MEDIAN, NOISE_TAIL = 0.6, 16
+# Rounding errs both ways, and even truncation loses half a step on average. Terms that are left out lose more.
+MAX_BIAS_STEPS, MIN_BIAS_ELEMENTS = 0.8, 1024
+# Statistics of an output come from about this many of its elements. It is prime, so as not to keep to a column.
+SAMPLED = 65521
+# Rounding leaves the median error below half a rounding to bfloat16, or below a few steps of a narrow type.
+ROUNDING_MEDIAN, ROUNDING_STEPS = 2**-9, 3
+# Rounding leaves no element this many times as wrong as the median one, nor nearly all wrong in one direction.
+ROUNDING_TAIL, ONE_SIDED, MIN_SIDED_ELEMENTS = 200, 0.98, 16
+# No precision explains an error of this size.
+GROSS_ERROR = 0.5
+# The largest error differs by this much from draw to draw.
+ADVICE_MARGIN = 1.5
 
 
 @dataclass
 class Scan:
     bad: int = 0
     unwritten: int = 0
+    not_finite: int = 0
     first: int = 0
-    error: float = 0.0
+    last: int = 0
+    error: float = 0.0  # the largest, relative to each value plus the output's scale
+    worst: float = 0.0  # the largest error as a multiple of its element's limit
     hopeless: bool = False  # no movement could excuse what was seen
 
-
-def chunks(size: int) -> list[slice]:
-    return [slice(start, start + CHUNK) for start in range(0, size, CHUNK)]
-
-
-def describe(dtype: DType, stated: Tolerance | None) -> str:
-    if not dtypes.is_float(dtype):
-        return "exact"
-    if stated is None:
-        return f"default for {dtype.name}"
-    return f"rtol {stated.rtol:g}, atol " + (f"{stated.rtol:g} × RMS" if stated.atol is None else f"{stated.atol:g}")
+    @property
+    def is_gross(self) -> bool:
+        return bool(self.bad and (self.unwritten or self.not_finite or not 0 < self.error <= GROSS_ERROR))
 
 
-def compare(
-    got: Tensor, expected: Expected, stated: Tolerance | None, poison: int | None, nudge: Callable[[float], bool]
-) -> float:
-    """The largest error, relative to each value plus the output's scale. Raises `wrong`, saying where.
+class Comparison:
+    """`poison` is the byte that the output started with."""
 
-    `poison` is the byte that the output started with. `nudge` widens `expected.movement`, and says whether it could.
-    """
-    got = got.to(expected.values.on_gpu)
-    if got.dtype == expected.values.dtype and got.same_bytes(expected.values):
-        return 0.0
-    with np.errstate(all="ignore"):
-        scan = _scan(got, expected, stated, poison)
-        while scan.bad and not scan.hopeless and nudge(expected.share_and_nudge[1]):
-            scan = _scan(got, expected, stated, poison)
-    if scan.bad:
-        raise VariantError("wrong", _message(got, expected, stated, scan))
-    return scan.error
+    def __init__(self, got: Tensor, expected: Expected, stated: Tolerance | None, poison: int | None) -> None:
+        self.got, self.expected, self.stated, self._poison = got.to(expected.values.on_gpu), expected, stated, poison
+        self._is_float = dtypes.is_float(expected.dtype)
+        self._sample = slice(None, None, self.got.data.size // SAMPLED | 1)
 
+    def scan(self, nudge: Callable[[float], bool]) -> Scan:
+        """`nudge` widens the expected values' movement, and says whether it could."""
+        got, expected = self.got, self.expected
+        if got.dtype == expected.values.dtype and got.same_bytes(expected.values):
+            return Scan()
+        with np.errstate(all="ignore"):
+            scan = self._scan()
+            while scan.bad and not scan.hopeless and not self._is_noise(scan) and nudge(expected.share_and_nudge[1]):
+                scan = self._scan()
+            if scan.bad and self._is_noise(scan):
+                scan.bad = 0
+        return scan
 
-def _scan(got: Tensor, expected: Expected, stated: Tolerance | None, poison: int | None) -> Scan:
-    xp, scan = got.xp, Scan(hopeless=stated is not None or not dtypes.is_float(expected.dtype))
-    for part in chunks(got.data.size):
-        if dtypes.is_float(expected.dtype):
-            passes = _close(got, expected, stated, part, scan)
+    def require(self, nudge: Callable[[float], bool], rule: str) -> float:
+        """The largest error. Raises `wrong`, saying where, what it looks like, and that the tolerance was `rule`."""
+        scan = self.scan(nudge)
+        with np.errstate(all="ignore"):
+            if scan.bad:
+                raise VariantError("wrong", f"{self._where(scan, rule)} {self._diagnosis(scan)}".strip())
+            if scan.error and self._by_noise and abs(bias := self._bias()) > MAX_BIAS_STEPS * self.expected.step:
+                raise VariantError(
+                    "wrong",
+                    f"{self.expected.name}: its elements are {abs(bias):.2%} too {'large' if bias > 0 else 'small'} on "
+                    f"average (tolerance: {rule}). This looks like a bug, since rounding errs both ways. "
+                    + _advice(scan),
+                )
+        return scan.error
+
+    @property
+    def _by_noise(self) -> bool:
+        return self._is_float and self.expected.is_16_bit and self.stated is None
+
+    def _scan(self) -> Scan:
+        got, expected = self.got, self.expected
+        xp, scan = got.xp, Scan(hopeless=self.stated is not None or not self._is_float)
+        for part in chunks(got.data.size):
+            if self._is_float:
+                passes = self._close(part, scan)
+            else:
+                passes = got.data.reshape(-1)[part] == expected.values.data.reshape(-1)[part]
+            # The poison reads as a NaN or as true, and must not pass for one of the reference's.
+            never_right = self._is_float or expected.dtype.kind == "b"
+            untouched = None
+            if self._poison is not None and (not bool(passes.all()) or self._may_be_poison(part)):
+                untouched = (got.bytes().reshape(-1, got.dtype.itemsize)[part] == self._poison).all(axis=1)
+                if never_right:
+                    passes &= ~untouched
+            if bad := passes.size - int(xp.count_nonzero(passes)):
+                scan.first = scan.first if scan.bad else part.start + int(xp.argmin(passes))
+                scan.last = part.start + passes.size - 1 - int(xp.argmin(passes[::-1]))
+                scan.bad += bad
+                scan.unwritten += 0 if untouched is None else int(xp.count_nonzero(untouched & ~passes))
+        scan.hopeless |= scan.unwritten > 0
+        return scan
+
+    def _may_be_poison(self, part: slice) -> bool:
+        got = self.got
+        return got.dtype.kind == "b" or (self._is_float and bool(got.xp.isnan(got.numbers(part)).any()))
+
+    def _limit(self, size: Any, part: slice) -> Any:
+        expected = self.expected
+        relative, absolute = expected.limits(self.stated)
+        movement = (
+            0.0 if self.stated else expected.movement if np.isscalar(expected.movement) else expected.movement[part]
+        )
+        return relative * size + absolute + movement
+
+    def _close(self, part: slice, scan: Scan) -> Any:
+        xp, expected = self.got.xp, self.expected
+        have, want = self.got.numbers(part), expected.values.numbers(part)
+        size, distance = xp.abs(want), xp.abs(have - want)
+        limit = self._limit(size, part)
+        passes = distance - limit <= 0  # a NaN or an infinity on either side fails here
+        error = distance / (size + (expected.scale or 1.0))
+        if not bool(passes.all()):
+            passes |= (have == want) | (xp.isnan(have) & xp.isnan(want))
+            if expected.dtype.kind != "c":  # a value too large for the output's dtype rightly becomes infinite
+                passes |= xp.isinf(have) & (have * want > 0) & (size > float(dtypes.finfo(expected.dtype).max))
+            reach = NOISE_MEDIAN * NOISE_TAIL if self._by_noise else 1
+            scan.hopeless |= not bool((passes | (distance - reach * (limit + expected.most_movement) <= 0)).all())
+            finite = xp.isfinite(error)
+            scan.not_finite += int(xp.count_nonzero(~passes & ~finite))
+            scan.worst = max(scan.worst, float(xp.where(finite & ~passes, distance / limit, 0.0).max()))
+            error = xp.where(finite, error, 0.0)
+        scan.error = max(scan.error, float(error.max()))
+        return passes
+
+    def _sampled(self) -> tuple[Any, Any, Any]:
+        """Differences, expected values and limits on the host, without the zeros and NaNs that any code gets right."""
+        have, want = (tensor.numbers(self._sample) for tensor in (self.got, self.expected.values))
+        columns = have - want, want, self._limit(abs(want), self._sample)
+        difference, want, limit = (column if isinstance(column, np.ndarray) else column.get() for column in columns)
+        kept = np.isfinite(difference) & ((want != 0) | (difference != 0))
+        return difference[kept], want[kept], limit[kept]
+
+    def _is_noise(self, scan: Scan) -> bool:
+        if not self._by_noise or scan.unwritten or scan.not_finite:
+            return False
+        difference, _, limit = self._sampled()
+        median = float(np.median(abs(difference) / limit)) if difference.size else 0.0
+        return median <= NOISE_MEDIAN and scan.worst <= NOISE_TAIL * median
+
+    def _bias(self) -> float:
+        """By which share the output is larger than it should be, over all."""
+        difference, want, _ = self._sampled()
+        normal = abs(want) >= float(dtypes.finfo(self.expected.dtype).smallest_normal)
+        return float(np.median(difference[normal] / want[normal])) if normal.sum() >= MIN_BIAS_ELEMENTS else 0.0
+
+    def _where(self, scan: Scan, rule: str) -> str:
+        got, expected = self.got, self.expected
+        index = ", ".join(str(int(axis)) for axis in np.unravel_index(scan.first, expected.shape))
+        at = slice(scan.first, scan.first + 1)
+        if self._is_float:
+            have, want = (f"{tensor.numbers(at)[0].item():.8g}" for tensor in (got, expected.values))
         else:
-            passes = got.data.reshape(-1)[part] == expected.values.data.reshape(-1)[part]
-        untouched = None
-        if poison is not None and (not bool(passes.all()) or _has_nan(got, part)):
-            elements = got.bytes().reshape(-1, got.dtype.itemsize)[part]
-            untouched = (elements == poison).all(axis=1)
-            if dtypes.is_float(expected.dtype):  # the poison is a NaN, and must not pass for one of the reference's
-                passes &= ~untouched
-        if bad := passes.size - int(xp.count_nonzero(passes)):
-            scan.first = scan.first if scan.bad else part.start + int(xp.argmin(passes))
-            scan.bad += bad
-            scan.unwritten += 0 if untouched is None else int(xp.count_nonzero(untouched & ~passes))
-    scan.hopeless |= scan.unwritten > 0
-    return scan
+            have, want = (str(tensor.data.reshape(-1)[at][0].item()) for tensor in (got, expected.values))
+        unwritten = f" ({scan.unwritten:,} never written)" if scan.unwritten else ""
+        seen = f"largest relative error {scan.error:.2g}; " if scan.error else ""
+        return (
+            f"{expected.name}: {scan.bad:,} of {got.data.size:,} elements are wrong{unwritten}. "
+            f"The first is at [{index}]: got {have}, expected {want} ({seen}tolerance: {rule})."
+        )
+
+    def _diagnosis(self, scan: Scan) -> str:
+        if scan.unwritten or scan.not_finite:
+            return "This looks like a bug, and no tolerance would pass it."
+        if not self._is_float:
+            return "If several answers are right, as with ties, give problem.py a check()."
+        difference, want, _ = self._sampled()
+        median = float(np.median(abs(difference) / (abs(want) + (self.expected.scale or 1.0)))) if want.size else 0.0
+        signs = np.sign((difference * np.conj(want)).real)
+        usual = ROUNDING_STEPS * self.expected.step if self.expected.dtype.itemsize <= 2 else ROUNDING_MEDIAN
+        if scan.error > GROSS_ERROR or not median <= usual:
+            return f"This looks like a bug, since the errors are too large for rounding. {_advice(scan)}"
+        if scan.error > ROUNDING_TAIL * max(median, self.expected.step / 8):
+            return f"This looks like a bug, since most elements are far more exact than these. {_advice(scan)}"
+        if (scan.last - scan.first) / 2 < scan.bad - 1 < self.got.data.size / 10:
+            return f"This looks like a bug, since the wrong elements lie together. {_advice(scan)}"
+        if signs.size >= MIN_SIDED_ELEMENTS and abs(signs.mean()) >= ONE_SIDED:
+            return f"This looks like a bug, since every error has the same direction. {_advice(scan)}"
+        return f"This looks like rounding. {_advice(scan)}"
 
 
-def _has_nan(got: Tensor, part: slice) -> bool:
-    return dtypes.is_float(got.dtype) and bool(got.xp.isnan(got.numbers(part)).any())
-
-
-def _close(got: Tensor, expected: Expected, stated: Tolerance | None, part: slice, scan: Scan) -> Any:
-    xp = got.xp
-    have, want = got.numbers(part), expected.values.numbers(part)
-    relative, absolute = expected.limits(stated)
-    size, distance = xp.abs(want), xp.abs(have - want)
-    excess = distance - relative * size - absolute
-    movement = 0.0 if stated else expected.movement if np.isscalar(expected.movement) else expected.movement[part]
-    passes = excess <= movement  # a NaN or an infinity on either side fails here
-    error = distance / (size + (expected.scale or 1.0))
-    if not bool(passes.all()):
-        passes |= (have == want) | (xp.isnan(have) & xp.isnan(want))
-        if expected.dtype.kind != "c":  # a value too large for the output's dtype rightly becomes infinite
-            passes |= xp.isinf(have) & (have * want > 0) & (size > float(dtypes.finfo(expected.dtype).max))
-        scan.hopeless |= not bool((passes | (excess <= expected.most_movement)).all())
-        error = xp.where(xp.isfinite(error), error, 0.0)
-    scan.error = max(scan.error, float(error.max()))
-    return passes
-
-
-def _norm(xp: Any, sizes: Any) -> float:
-    largest = float(sizes.max())
-    return largest * math.sqrt(float(xp.square(sizes / largest).sum())) if largest else 0.0
-
-
-def _message(got: Tensor, expected: Expected, stated: Tolerance | None, scan: Scan) -> str:
-    index = ", ".join(str(int(axis)) for axis in np.unravel_index(scan.first, expected.shape))
-    at = slice(scan.first, scan.first + 1)
-    if dtypes.is_float(expected.dtype):
-        have, want = (f"{tensor.numbers(at)[0].item():.8g}" for tensor in (got, expected.values))
-    else:
-        have, want = (str(tensor.data.reshape(-1)[at][0].item()) for tensor in (got, expected.values))
-    unwritten = f" ({scan.unwritten:,} never written)" if scan.unwritten else ""
-    seen = f"largest relative error {scan.error:.2g}; " if scan.error else ""
-    return (
-        f"{expected.name}: {scan.bad:,} of {got.data.size:,} elements are wrong{unwritten}. "
-        f"The first is at [{index}]: got {have}, expected {want} ({seen}tolerance: {describe(expected.dtype, stated)})."
-    )
+def _advice(scan: Scan) -> str:
+    wanted = ADVICE_MARGIN * scan.error
+    if not 0 < wanted < math.inf:
+        return ""
+    unit = 10.0 ** math.floor(math.log10(wanted))
+    return f"`tolerance: {math.ceil(wanted / unit) * unit:.1g}` would pass it."

@@ -1,15 +1,16 @@
 """The buffers that variants work in: between guard bands, and restored before every run."""
 
-import math
+import functools
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from kernelrank.config.variant import Tolerance
-from kernelrank.measure.checking.problem import Case
-from kernelrank.measure.checking.tensors import Tensor, adopt, array_module, is_array
-from kernelrank.measure.checking.tolerance import compare
+from kernelrank.formats.measurements import ArraySpec
+from kernelrank.measure.checking.memory import Block
+from kernelrank.measure.checking.tensors import Tensor, adopt, extent
 from kernelrank.measure.gpu.device import device
 from kernelrank.support import dtypes
 from kernelrank.support.dtypes import DType
@@ -23,89 +24,162 @@ NAN_BYTE = 0xFF
 OUTPUT_GUARD_BYTE = 0xC3
 # Any integer may be a right answer, so the two inputs of a check get different poison.
 INTEGER_POISON = (0xA5, 0x5A)
+# An array whose length depends on the draw gets this much more memory once it has outgrown its first.
+HEADROOM = 1.1
 
 
 class Buffer:
-    def __init__(self, shape: tuple[int, ...], dtype: DType, gpu: bool, guard_byte: int, guard_bytes: int) -> None:
-        xp = array_module(gpu)
-        self.nbytes = math.prod(shape) * dtype.itemsize
-        whole = xp.empty(self.nbytes + 2 * guard_bytes, np.uint8)
+    def __init__(
+        self,
+        shape: tuple[int, ...],
+        dtype: DType,
+        gpu: bool,
+        guard_byte: int,
+        guard_bytes: int,
+        strides: tuple[int, ...] | None = None,
+        block: Block | None = None,
+    ) -> None:
+        offset, self.nbytes = extent(shape, strides, dtype.itemsize)
+        block = block or Block(self.nbytes + 2 * guard_bytes, gpu)
+        self._recipe = shape, dtype, gpu, guard_byte, guard_bytes, strides, block
         end = guard_bytes + self.nbytes
-        self.tensor = Tensor(whole[guard_bytes:end].view(dtypes.storage(dtype)).reshape(shape), dtype)
-        self._guards = {"before its start": adopt(whole[:guard_bytes]), "past its end": adopt(whole[end:])}
-        self._pattern = adopt(np.full(guard_bytes, guard_byte, np.uint8)).to(gpu)
+        self.raw = adopt(block.bytes[guard_bytes:end])
+        data, storage = self.raw.data, dtypes.storage(dtype)
+        if strides is None:
+            self.tensor = Tensor(data.view(storage).reshape(shape), dtype)
+        elif gpu:
+            self.tensor = Tensor(device().cupy.ndarray(shape, storage, data.data + offset, strides), dtype)
+        else:
+            self.tensor = Tensor(np.ndarray(shape, storage, data, offset, strides), dtype)
+        self._guards = {
+            "before its start": adopt(block.bytes[:guard_bytes]),
+            "past its end": adopt(block.bytes[end : end + guard_bytes]),
+        }
+        self._guard_byte = guard_byte
         self.mend_guards()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Buffer, self._recipe
 
     def mend_guards(self) -> None:
         for guard in self._guards.values():
-            _copy(guard, self._pattern)
+            _fill(guard, self._guard_byte)
 
     def fill(self, byte: int) -> None:
-        if not self.tensor.on_gpu:
-            self.tensor.bytes().fill(byte)
-        elif self.nbytes:
-            device().fill(self.tensor.data.data.ptr, byte, self.nbytes)
+        _fill(self.raw, byte)
 
     def set(self, source: Tensor) -> None:
-        _copy(self.tensor, source)
+        """From a contiguous tensor with the bytes of this buffer's whole span."""
+        if not self.raw.on_gpu:
+            np.copyto(self.raw.data, source.bytes())
+        elif self.nbytes:
+            device().copy(self.raw.data.data.ptr, source.data.data.ptr, self.nbytes)
 
     def check_guards(self, name: str) -> None:
         for side, guard in self._guards.items():
-            if not guard.same_bytes(self._pattern):
-                changed = np.count_nonzero(guard.to(False).data != self._pattern.to(False).data)
+            if not guard.same_bytes(_pattern(guard.data.size, self._guard_byte, guard.on_gpu)):
+                changed = np.count_nonzero(guard.to(False).data != self._guard_byte)
                 raise VariantError("wrong", f"{name}: wrote outside the buffer, {changed:,} bytes {side}")
 
 
-def _copy(to: Tensor, source: Tensor) -> None:
-    if not to.on_gpu:
-        np.copyto(to.data, source.data)
-    elif to.data.nbytes:
-        device().copy(to.data.data.ptr, source.data.data.ptr, to.data.nbytes)
+def _fill(raw: Tensor, byte: int) -> None:
+    if not raw.on_gpu:
+        raw.data.fill(byte)
+    elif raw.data.size:
+        device().fill(raw.data.data.ptr, byte, raw.data.size)
+
+
+@functools.cache
+def _pattern(length: int, byte: int, gpu: bool) -> Tensor:
+    return adopt(np.full(length, byte, np.uint8)).to(gpu)
 
 
 def poison_byte(dtype: DType, seed: int) -> int:
     return NAN_BYTE if dtypes.is_float(dtype) else INTEGER_POISON[seed % 2]
 
 
+@dataclass(frozen=True)
+class Terms:
+    """What a variant's process is told of a case. It never gets the reference's values."""
+
+    seed: int
+    scalars: dict[str, Any]
+    inputs: list[str]
+    outputs: list[ArraySpec]
+
+
 class Workspace:
     """All inputs and outputs of one size, on one side. An output that starts as an input is that input's buffer."""
 
-    def __init__(self, case: Case, gpu: bool, guard_bytes: int = GUARD_BYTES) -> None:
-        self.gpu, self.guard_bytes = gpu, guard_bytes
-        self.buffers: dict[str, Buffer] = {}
-        self.load(case)
+    case: Terms
 
-    def load(self, case: Case) -> None:
-        """Put a case's inputs in, keeping every buffer that still fits."""
-        self.case = case
-        self._pristine = {name: tensor.to(self.gpu) for name, tensor in case.inputs.items()}
-        self._updated = {spec.start for spec in case.outputs}
-        for name, tensor in self._pristine.items():
-            guard_byte = OUTPUT_GUARD_BYTE if name in self._updated else NAN_BYTE
-            self._provide(name, tensor.data.shape, tensor.dtype, guard_byte).set(tensor)
+    def __init__(self, gpu: bool, guard_bytes: int = GUARD_BYTES, shared: bool = False) -> None:
+        self.gpu, self.guard_bytes, self._shared = gpu, guard_bytes, shared
+        self.buffers: dict[str, Buffer] = {}
+        self.snapshots: dict[str, Buffer] = {}  # each output, as it stood when a clock stopped
+        self._starts: dict[str, Buffer] = {}  # of the inputs that are worked on in place
+        self._pristine: dict[str, Tensor] = {}
+        self.blocks: dict[tuple[str, str], list[Block]] = defaultdict(list)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_pristine": {}, "blocks": {}}
+
+    def load(self, inputs: Mapping[str, Tensor], case: Terms) -> None:
+        """Put inputs in, with the strides that they came with. An array of the same shape gets the same address."""
+        self.case, updated = case, {spec.start for spec in case.outputs}
+        self.buffers, self.snapshots, self._starts, self._pristine = {}, {}, {}, {}
+        for name, tensor in inputs.items():
+            shape, guard_byte = tensor.data.shape, OUTPUT_GUARD_BYTE if name in updated else NAN_BYTE
+            buffer = self.buffers[name] = self._provide("", name, shape, tensor.dtype, guard_byte, tensor.layout)
+            image = tensor.to(self.gpu)
+            if tensor.layout:
+                buffer.fill(NAN_BYTE)  # the gaps between its elements
+                buffer.tensor.data[...] = image.data
+                image = buffer.raw.copy()
+            buffer.set(image)
+            if name in updated:
+                self._starts[name] = self._provide("start", name, (buffer.nbytes,), buffer.raw.dtype)
+                self._starts[name].set(image)
+            else:
+                self._pristine[name] = image
         for spec in case.outputs:
-            if spec.start and spec.start in case.inputs:
+            shape, dtype = tuple(spec.shape), dtypes.resolve(spec.dtype)
+            self.snapshots[spec.name] = self._provide("snapshot", spec.name, shape, dtype)
+            if spec.start in self._starts:
                 self.buffers[spec.name] = self.buffers[spec.start]
             else:
-                self._provide(spec.name, tuple(spec.shape), dtypes.resolve(spec.dtype), OUTPUT_GUARD_BYTE)
+                self._pristine.pop(spec.name, None)
+                self.buffers[spec.name] = self._provide("", spec.name, shape, dtype)
+        self.restore()
+        if self.gpu:
+            device().synchronise()
 
-    def _provide(self, name: str, shape: tuple[int, ...], dtype: DType, guard_byte: int) -> Buffer:
-        buffer = self.buffers.get(name)
-        if buffer is None or (buffer.tensor.data.shape, buffer.tensor.dtype) != (shape, dtype):
-            buffer = self.buffers[name] = Buffer(shape, dtype, self.gpu, guard_byte, self.guard_bytes)
-        buffer.mend_guards()
-        return buffer
+    def _provide(
+        self,
+        use: str,
+        name: str,
+        shape: tuple[int, ...],
+        dtype: DType,
+        guard_byte: int = OUTPUT_GUARD_BYTE,
+        strides: tuple[int, ...] | None = None,
+    ) -> Buffer:
+        blocks, needed = self.blocks[use, name], extent(shape, strides, dtype.itemsize)[1] + 2 * self.guard_bytes
+        block = next((block for block in blocks if block.nbytes >= needed), None)
+        if block is None:
+            block = Block(int(needed * HEADROOM) if blocks else needed, self.gpu, self._shared)
+            blocks.append(block)
+        return Buffer(shape, dtype, self.gpu, guard_byte, self.guard_bytes, strides, block)
 
     @property
     def only_poisoned(self) -> bool:
         """Whether a run gives the right result without a restore before it."""
-        return self._updated == {"poison"}
+        return all(spec.start == "poison" for spec in self.case.outputs)
 
     def restore(self) -> None:
         for spec in self.case.outputs:
             buffer = self.buffers[spec.name]
-            if spec.start in self._pristine:
-                buffer.set(self._pristine[spec.start])
+            if spec.start in self._starts:
+                buffer.set(self._starts[spec.start].raw)
             else:
                 buffer.fill(0 if spec.start == "zero" else poison_byte(buffer.tensor.dtype, self.case.seed))
 
@@ -114,50 +188,16 @@ class Workspace:
         for name, buffer in self.buffers.items():
             buffer.check_guards(name)
         for name, pristine in self._pristine.items():
-            tensor = self.buffers[name].tensor
-            if name not in self._updated and not tensor.same_bytes(pristine):
-                changed = (tensor.bytes() != pristine.bytes()).reshape(-1, tensor.dtype.itemsize).any(axis=1)
-                index = ", ".join(str(int(i)) for i in np.unravel_index(int(changed.argmax()), tensor.data.shape))
+            buffer = self.buffers[name]
+            if not buffer.raw.same_bytes(pristine):
+                changed = (buffer.raw.data != pristine.bytes()).reshape(-1, buffer.tensor.dtype.itemsize).any(axis=1)
+                index = (
+                    ", ".join(str(int(i)) for i in np.unravel_index(int(changed.argmax()), pristine.data.shape))
+                    if buffer.tensor.data.flags.c_contiguous
+                    else f"{int(changed.argmax())} in memory"
+                )
                 raise VariantError(
                     "wrong",
                     f"changed its input {name}: {int(changed.sum()):,} of {changed.size:,} elements, the first at "
                     f"[{index}]. If it is meant to work in place, say so in outputs() of problem.py.",
                 )
-
-    def name_returned(self, returned: Any) -> dict[str, Any]:
-        names = list(self.case.expected)
-        if isinstance(returned, Mapping):
-            for name in returned.keys() - set(names):
-                raise VariantError("wrong", f"returned {name!r}, but the outputs are: {', '.join(names)}")
-            return dict(returned)
-        if isinstance(returned, tuple) and len(returned) == len(names):
-            return dict(zip(names, returned, strict=True))
-        if is_array(returned) or isinstance(returned, list | tuple | int | float | complex | np.generic):
-            if len(names) != 1:
-                raise VariantError("wrong", f"must return a dict or a tuple of all its outputs: {', '.join(names)}")
-            return {names[0]: returned}
-        return {}
-
-    def verify(self, returned: Any, tolerance: Tolerance | None) -> float:
-        """Check what a run wrote or returned, and give the largest error."""
-        self.check_untouched()
-        named, errors = self.name_returned(returned), []
-        for spec in self.case.outputs:
-            expected, got = self.case.expected[spec.name], self.buffers[spec.name].tensor
-            if spec.name in named:
-                got = _as_output(named[spec.name], spec.name, expected.shape, expected.dtype)
-            poison = poison_byte(expected.dtype, self.case.seed) if spec.start == "poison" else None
-            errors.append(compare(got, expected, tolerance, poison, self.case.nudge))
-        return max(errors)
-
-
-def _as_output(value: Any, name: str, shape: tuple[int, ...], dtype: DType) -> Tensor:
-    tensor = adopt(value)
-    if type(value) in (int, float, complex, bool, list, tuple):  # Python's numbers have no width to hold against them
-        same_kind = dtypes.is_float(dtype) or not dtypes.is_float(tensor.dtype)
-        tensor = adopt(np.asarray(value, dtype)) if same_kind else tensor
-    same_shape = tensor.data.shape == shape or tensor.data.size == math.prod(shape) == 1
-    if not same_shape or tensor.dtype != dtype:
-        returned = f"{tensor.dtype.name}{list(tensor.data.shape)}"
-        raise VariantError("wrong", f"{name}: returned {returned}, expected {dtype.name}{list(shape)}")
-    return tensor

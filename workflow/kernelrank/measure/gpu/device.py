@@ -2,14 +2,18 @@
 
 import ctypes
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
+from kernelrank.formats.profile import MARK
 from kernelrank.measure.gpu import kernels
 from kernelrank.support.errors import KernelrankError
 
 RELEASED, TIMED_OUT, DIFFERS = range(3)
 HOST_ALLOC_MAPPED = 2
+EMPTY_LAUNCHES, EMPTY_BLOCKER_S = 7, 0.05
+PERSISTING_L2_LIMIT = 6  # CU_LIMIT_PERSISTING_L2_CACHE_SIZE
 
 
 class Device:
@@ -21,6 +25,7 @@ class Device:
         self.kernels = kernels.load("harness.cu")
         self._blocker = self.kernels.kernel("kernelrank_block")
         attributes = cupy.cuda.Device().attributes
+        self.number: int = cupy.cuda.Device().id
         self.multiprocessors: int = attributes["MultiProcessorCount"]
         self._l2_bytes: int = attributes["L2CacheSize"]
         self._l2_filler = cupy.cuda.Memory(self._l2_bytes)
@@ -28,12 +33,22 @@ class Device:
         self._flags = (ctypes.c_int * 3).from_address(self._flags_address)
         self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
         self._joined = cupy.cuda.Event(disable_timing=True)
-        self._driver = ctypes.CDLL("libcuda.so.1")
-        self._context = ctypes.c_void_p(cupy.cuda.driver.ctxGetCurrent())
+        # Calls through this keep the interpreter's lock, so a variant's own threads cannot slip work between them.
+        self._driver = ctypes.PyDLL("libcuda.so.1")
+        self._context: int = cupy.cuda.driver.ctxGetCurrent()
+        self._usual_set_aside = self._own_set_aside = self._set_aside()
+        self.allows_processes = not attributes.get("ComputeMode")
         self.can_fence = hasattr(self._driver, "cuCtxRecordEvent")  # drivers for CUDA 12.5 and later
 
     def synchronise(self) -> None:
         self.runtime.deviceSynchronize()
+
+    def synchronise_alone(self) -> None:
+        """Wait for the GPU, and let no other Python thread give it more work meanwhile."""
+        if len(sys._current_frames()) > 1:
+            self._call("cuCtxSynchronize")
+        else:
+            self.synchronise()
 
     def is_healthy(self) -> bool:
         """False after an error that only a new process recovers from, such as an illegal address."""
@@ -47,9 +62,28 @@ class Device:
         self.runtime.memsetAsync(address, byte, count, 0)
 
     def copy(self, to: int, source: int, count: int) -> None:
-        self.runtime.memcpyAsync(to, source, count, self.runtime.memcpyDeviceToDevice, 0)
+        self._call("cuMemcpyDtoDAsync_v2", to, source, count, 0)
+
+    def step_aside(self) -> None:
+        """Leave the whole of L2 to the next variant, whatever this one has reserved of it."""
+        self._driver.cuCtxResetPersistingL2Cache()  # it fails on cards that have none
+        self._own_set_aside = self._set_aside()
+        self._change_set_aside(self._usual_set_aside)
+
+    def step_back(self) -> None:
+        self._change_set_aside(self._own_set_aside)
+
+    def _set_aside(self) -> int:
+        amount = ctypes.c_size_t()
+        self._driver.cuCtxGetLimit(ctypes.byref(amount), PERSISTING_L2_LIMIT)
+        return amount.value
+
+    def _change_set_aside(self, amount: int) -> None:
+        if self._own_set_aside != self._usual_set_aside:
+            self._call("cuCtxSetLimit", PERSISTING_L2_LIMIT, amount)
 
     def flush_l2(self) -> None:
+        self._driver.cuCtxResetPersistingL2Cache()  # persisting lines survive a memset
         self.fill(self._l2_filler.ptr, 0, self._l2_bytes)
 
     def differs(self, left: Any, right: Any) -> bool:
@@ -60,32 +94,47 @@ class Device:
         self.synchronise()
         return bool(self._flags[DIFFERS])
 
-    def time_ms(self, run: Callable[[], Any], blocker_s: float | None, fenced: bool = False) -> tuple[float, bool]:
+    def time_ms(
+        self,
+        run: Callable[[], Any],
+        blocker_s: float | None,
+        fenced: bool = False,
+        at_stop: Callable[[], None] | None = None,
+    ) -> tuple[float, bool]:
         """The GPU time of `run`, and whether the blocker gave up before the host had queued it all.
 
-        With `fenced`, no stream starts before the first event and the second waits for them all.
+        With `fenced`, no stream starts before the first event and the second waits for them all. What `at_stop` queues
+        comes straight after the second.
         """
         self._flags[RELEASED] = self._flags[TIMED_OUT] = 0
         try:
             if blocker_s:
                 self._blocker(self._flags_address, int(blocker_s * 1e9), grid=1, block=1, stream=0)
-            self.runtime.eventRecord(self._start.ptr, 0)
+            self._call("cuEventRecord", self._start.ptr, 0)
             if fenced and self.can_fence:
-                self._on_context("cuCtxWaitEvent", self._start)
+                self._call("cuCtxWaitEvent", self._context, self._start.ptr)
             run()
             if fenced and self.can_fence:
-                self._on_context("cuCtxRecordEvent", self._joined)
-                self.cupy.cuda.Stream.null.wait_event(self._joined)
+                self._call("cuCtxRecordEvent", self._context, self._joined.ptr)
+                self._call("cuStreamWaitEvent", 0, self._joined.ptr, 0)
             elif fenced:
-                self.synchronise()
-            self.runtime.eventRecord(self._stop.ptr, 0)
+                self.synchronise_alone()
+            self._call("cuEventRecord", self._stop.ptr, 0)
+            if at_stop:
+                at_stop()
         finally:
             self._flags[RELEASED] = 1
-        self.synchronise()
-        return self.runtime.eventElapsedTime(self._start.ptr, self._stop.ptr), bool(self._flags[TIMED_OUT])
+        self.synchronise_alone()
+        elapsed_ms = ctypes.c_float()
+        self._call("cuEventElapsedTime", ctypes.addressof(elapsed_ms), self._start.ptr, self._stop.ptr)
+        return elapsed_ms.value, bool(self._flags[TIMED_OUT])
 
-    def _on_context(self, function: str, event: Any) -> None:
-        if status := getattr(self._driver, function)(self._context, ctypes.c_void_p(event.ptr)):
+    def empty_launch_ms(self) -> float:
+        launch = self.kernels.kernel(MARK).bind(grid=1, block=1, stream=0)
+        return min(self.time_ms(launch, EMPTY_BLOCKER_S)[0] for _ in range(EMPTY_LAUNCHES))
+
+    def _call(self, function: str, *arguments: int) -> None:
+        if status := getattr(self._driver, function)(*map(ctypes.c_void_p, arguments)):
             raise self.cupy.cuda.driver.CUDADriverError(status)
 
 

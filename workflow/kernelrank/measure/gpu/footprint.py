@@ -9,6 +9,8 @@ from kernelrank.formats.builds import Resources
 from kernelrank.measure.gpu import kernels
 from kernelrank.measure.gpu.device import device
 
+MIN_FREE_SHARE = 0.3
+
 
 class Footprint:
     """Counts CuPy's and torch's allocators. Memory that a library takes from CUDA directly is not seen."""
@@ -71,3 +73,12 @@ def _triton_kernels() -> Iterator[None]:
         yield
     finally:
         jit.JITFunction.run = original
+
+
+def make_room() -> None:
+    """Each variant's process has allocators of its own, which give back what they hoard when the card fills up."""
+    free, total = device().runtime.memGetInfo()
+    if free < MIN_FREE_SHARE * total:
+        device().cupy.get_default_memory_pool().free_all_blocks()
+        if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+            torch.cuda.empty_cache()

@@ -1,45 +1,56 @@
 """One point of one variant as it takes its turns, and the samples that it gathers."""
 
 import contextlib
+import math
+import random
 import statistics
 
+from kernelrank.config.model import CLOCKS
 from kernelrank.config.variant import Variant
 from kernelrank.formats.measurements import Samples
 from kernelrank.measure.bench import Bench
 from kernelrank.measure.gpu import claims
 from kernelrank.measure.gpu.monitor import Monitor
 from kernelrank.measure.runner import StandaloneRunner
-from kernelrank.measure.timing.stopwatch import Stopwatch, stopwatch_for
+from kernelrank.measure.worker.player import Habits
 
 # Short turns make many rounds, which is what cancels drift; five samples give a turn a median that ignores an outlier.
 TURN_S, MAX_SAMPLES_PER_TURN = 0.01, 5
 # The clocks that are only shown need less precision than the one that ranks.
 MAX_SAMPLES_OF_OTHER_CLOCKS = 2
+# One run, chosen at random, is checked in each of these turns and in the last. A variant cannot tell which.
+CHECKED_TURNS = (2, 3, 5)
 
 
 class Entrant:
-    def __init__(self, bench: Bench, variant: Variant, label: str, stopwatch: Stopwatch, all_clocks: bool) -> None:
-        self.bench, self.variant, self.label, self.stopwatch = bench, variant, label, stopwatch
-        self._all_clocks = all_clocks
-        self.samples = Samples(
-            point=label,
-            host_only=not variant.uses_cupy,
-            synchronises=stopwatch.synchronises,
-            other_streams=stopwatch.other_streams,
+    def __init__(self, bench: Bench, variant: Variant, label: str, all_clocks: bool, twin: bool) -> None:
+        self.bench, self.variant, self.label = bench, variant, label
+        self.player = bench.open(variant, label, twin)
+        self.run_s, self.habits = self.player.warm_up()
+        bench.check_untouched(variant)
+        self.clock = bench.study.rank_by if variant.uses_cupy else "end_to_end"  # the one that ranks
+        self._others = (
+            [clock for clock in reversed(CLOCKS) if clock != self.clock] if all_clocks and variant.uses_cupy else []
         )
+        self.start_over()
 
     @classmethod
-    def enter(cls, bench: Bench, variant: Variant, label: str, all_clocks: bool) -> "Entrant | None":
+    def enter(
+        cls, bench: Bench, variant: Variant, label: str, all_clocks: bool, twin: bool = False
+    ) -> "Entrant | None":
         """Set the variant up and warm it. None if that fails."""
         with bench.attempt(variant, label, "while being timed"):
-            stopwatch = stopwatch_for(bench.open(variant, label))
-            stopwatch.warm_up(bench.beat)
-            stopwatch.runner.check_untouched()
-            return cls(bench, variant, label, stopwatch, all_clocks)
+            return cls(bench, variant, label, all_clocks, twin)
         return None
 
-    def twin(self) -> "Entrant":
-        return Entrant(self.bench, self.variant, self.label, self.stopwatch, all_clocks=False)
+    def start_over(self) -> None:
+        self.samples = Samples(point=self.label, host_only=not self.variant.uses_cupy, **vars(self.habits))
+        self.void = False  # its habits have changed since the first of these samples
+        self._turns = 0
+
+    def note(self, habits: Habits) -> None:
+        self.void |= habits != self.habits
+        self.habits = habits
 
     @property
     def failed(self) -> bool:
@@ -52,44 +63,54 @@ class Entrant:
     def turn(self, last: bool) -> float | None:
         if self.failed:
             return None
-        runner = self.stopwatch.runner
-        with self.bench.attempt(self.variant, self.label, "while being timed"):
-            if isinstance(runner, StandaloneRunner):
-                self._run_program(runner)
+        self._turns += 1
+        bench, checked = self.bench, last or self._turns in CHECKED_TURNS
+        with bench.attempt(self.variant, self.label, "while being timed"):
+            if self.variant.standalone:
+                self._run_program(checked)
             else:
-                self._sample()
-            if last:
-                self.bench.verify(runner)
+                self._sample(checked)
+            if checked and bench.case:
+                bench.verify(self.variant, bench.case)
             else:  # the buffers are shared, so damage must be pinned on its cause at once
-                runner.check_untouched()
-            return statistics.median(self.samples.on(self.bench.study.rank_by)[-1])
+                bench.check_untouched(self.variant)
+            return statistics.median(self.samples.on(bench.study.rank_by)[-1])
         return None
 
-    def _sample(self) -> None:
-        clocks = self.stopwatch.clocks
-        ranking = self.bench.study.rank_by if len(clocks) > 1 else clocks[0]
-        count = max(1, min(MAX_SAMPLES_PER_TURN, int(TURN_S / max(self.stopwatch.run_s, 1e-9))))
-        # `hot` must follow a run of the same variant, and the run that is checked last is one that ranks.
-        others = [clock for clock in reversed(clocks) if clock != ranking] if self._all_clocks else []
-        if len(clocks) > 1 and not others:
-            self.stopwatch.sample_ms(ranking)
-        for clock in (*others, ranking):
-            self.bench.beat()
-            repeats = count if clock == ranking else min(count, MAX_SAMPLES_OF_OTHER_CLOCKS)
-            self._keep(clock, [self.stopwatch.sample_ms(clock) for _ in range(repeats)])
+    def _sample(self, checked: bool) -> None:
+        count = max(1, min(MAX_SAMPLES_PER_TURN, int(TURN_S / max(self.run_s, 1e-9))))
+        # `hot` must follow a run of the same variant, and the run that is checked is one that ranks.
+        others = [clock for clock in self._others for _ in range(min(count, MAX_SAMPLES_OF_OTHER_CLOCKS))]
+        lead = others or [self.clock] * self.variant.uses_cupy
+        sampled = self.player.sample(
+            lead + [self.clock] * count, len(lead) + random.randrange(count) if checked else None
+        )
+        for clock in self._others:
+            self.keep(clock, [ms for ms, on in zip(sampled.times_ms, others, strict=False) if on == clock])
+        self.keep(self.clock, sampled.times_ms[len(lead) :])
+        self.note(sampled.habits)
+        if sampled.collect_ms is not None:
+            self.samples.collect_ms = min(sampled.collect_ms, self.samples.collect_ms or math.inf)
 
-    def _run_program(self, runner: StandaloneRunner) -> None:
+    def _run_program(self, checked: bool) -> None:
+        runner = self.player.runner
+        assert isinstance(runner, StandaloneRunner)
         monitor = Monitor(claims.claimed_card()) if self.bench.task.has_gpu and not self.variant.on_cpu else None
-        runner.restore()
         with monitor or contextlib.nullcontext():
-            runner.run()
+            self.player.sample([self.clock], 0 if checked else None)
+        runner.check_own()
         self.samples.conditions = monitor.conditions() if monitor else None
-        self._keep("end_to_end", [runner.wall_ms])
+        self.keep("end_to_end", [runner.wall_ms])
         if (rank_by := self.bench.study.rank_by) in self.variant.metrics:
-            self._keep(rank_by, [runner.time_ms(rank_by)])
+            self.keep(rank_by, [runner.time_ms(rank_by)])
         for name, series in runner.series.items():
             self.samples.metrics.setdefault(name, []).append(series)
 
-    def _keep(self, clock: str, samples_ms: list[float]) -> None:
+    def measure_energy(self) -> None:
+        with self.bench.attempt(self.variant, self.label, "while running back to back"):
+            self.samples.energy_j, self.samples.power_w = self.player.energy() or (None, None)
+            self.bench.check_untouched(self.variant)
+
+    def keep(self, clock: str, samples_ms: list[float]) -> None:
         # Six digits are finer than any clock here. No clock reads zero, but a ratio could not survive one that did.
         self.samples.rounds_ms.setdefault(clock, []).append([max(float(f"{ms:.6g}"), 1e-6) for ms in samples_ms])

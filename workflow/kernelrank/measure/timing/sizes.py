@@ -8,9 +8,11 @@ from kernelrank.config.variant import Variant
 from kernelrank.formats.measurements import Screened, SizeTiming, Timing
 from kernelrank.measure.bench import Bench
 from kernelrank.measure.gpu import ceilings
-from kernelrank.measure.timing import energy
+from kernelrank.measure.gpu.device import device
+from kernelrank.measure.timing.audit import audit
 from kernelrank.measure.timing.entrant import Entrant
 from kernelrank.measure.timing.rounds import StoppingRule, take_turns
+from kernelrank.measure.worker.quarters import runs_apart
 from kernelrank.measure.worker.task import TIMING_SEED
 from kernelrank.support import serial
 
@@ -18,6 +20,10 @@ from kernelrank.support import serial
 CLEAR_LOSER = 1.10
 MAX_FINALISTS = 8
 SCREENING_ROUNDS = (5, 15)
+SHARED_PROCESS = (
+    "Some variants were timed in one process, where one can disturb another. This happens if the GPU allows only one "
+    "process or has no memory for more, or if inputs() returns a function or an object of its own."
+)
 
 
 def time_study(bench: Bench) -> None:
@@ -29,6 +35,10 @@ def time_study(bench: Bench) -> None:
             bench.own_step("measuring the GPU's ceilings")
             timing.ceilings |= ceilings.for_work(bench.case.shapes().work, task.ceilings_cache)
         timing.sizes[size] = time_size(bench, study.baseline)
+        if bench.quarters:
+            timing.own_processes = max(timing.own_processes, 1 + bench.quarters.most_on_gpu)
+        if (not bench.quarters or bench.quarters.crowded) and sum(map(runs_apart, bench.variants)) > 1:
+            timing.warnings = list(dict.fromkeys([*timing.warnings, SHARED_PROCESS]))
         serial.save(task.state, timing)
 
 
@@ -56,18 +66,34 @@ def time_size(bench: Bench, baseline: str, with_energy: bool = True) -> SizeTimi
             entrants.append(entrant)
     if not entrants:
         return result
-    twin = next((entrant for entrant in entrants if entrant.variant.name == baseline), entrants[0]).twin()
-    take_turns(
-        [entrant.turn for entrant in (*entrants, twin)], StoppingRule(bench.study.time_budget_s), random.Random()
-    )
+    model = next((entrant for entrant in entrants if entrant.variant.name == baseline), entrants[0])
+    twin = Entrant.enter(bench, model.variant, model.label, all_clocks=False, twin=True)
+    _hold_rounds(bench, [*entrants, *filter(None, [twin])])
     for entrant in entrants:
-        if with_energy and not entrant.failed and bench.size_name == bench.study.largest_size(entrant.variant):
-            energy.measure(entrant)
+        largest = bench.size_name == bench.study.largest_size(entrant.variant)
+        if with_energy and largest and entrant.variant.uses_cupy and not entrant.failed:
+            entrant.measure_energy()
+    audit(bench, entrants)
+    result.empty_ms = device().empty_launch_ms() if bench.gpu else None
     result.variants = {entrant.variant.name: entrant.samples for entrant in entrants if not entrant.failed}
-    if not twin.failed:
+    if twin and not twin.failed and model.samples.repeated_ms is None:
         result.twin_of, result.twin = twin.variant.name, twin.samples
     result.seconds = time.perf_counter() - start
     return result
+
+
+def _hold_rounds(bench: Bench, entrants: list[Entrant]) -> None:
+    """Again from nothing whenever a variant turns out to need a fence or a copy. Each can happen only once."""
+    while True:
+        take_turns([entrant.turn for entrant in entrants], StoppingRule(bench.study.time_budget_s), random.Random())
+        for entrant in entrants:
+            if not entrant.failed:
+                with bench.attempt(entrant.variant, entrant.label, "while being timed"):
+                    entrant.note(entrant.player.review_habits())
+        if not any(entrant.void for entrant in entrants if not entrant.failed):
+            return
+        for entrant in entrants:
+            entrant.start_over()
 
 
 def _screen(bench: Bench, variant: Variant, labels: list[str]) -> dict[str, Screened]:

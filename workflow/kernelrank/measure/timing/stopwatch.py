@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from kernelrank.config.model import CLOCKS
+from kernelrank.measure.checking.snapshot import Snapshot
 from kernelrank.measure.gpu.device import device
 from kernelrank.measure.runner import Runner, StandaloneRunner
 
@@ -23,7 +23,6 @@ HOST_FENCE_NOISE_MS = 0.03
 class Stopwatch:
     """Times what only the host's clock can: CPU variants and programs."""
 
-    clocks: tuple[str, ...] = ("end_to_end",)
     synchronises = other_streams = False
 
     def __init__(self, runner: Runner) -> None:
@@ -32,25 +31,32 @@ class Stopwatch:
 
     def warm_up(self, beat: Callable[[], None]) -> None:
         """Compilation and autotuning happen here."""
-        if isinstance(self.runner, StandaloneRunner):
+        if self.runner.variant.standalone:
             return
         for _ in range(3):
             beat()
+            self.runner.restore()
             self.run_s = self.sample_ms("end_to_end") / 1e3
             if self.run_s > SLOW_RUN_S and not self.runner.variant.uses_cupy:
                 break
 
-    def sample_ms(self, clock: str) -> float:
-        self.runner.restore()
+    def fence_if_needed(self) -> bool:
+        """Whether work has begun to escape the clock, which it no longer can."""
+        return False
+
+    def sample_ms(self, clock: str, snapshot: Snapshot | None = None) -> float:
+        """One run of a runner that has been restored."""
         start = time.perf_counter()
         self.runner.run()
-        return (time.perf_counter() - start) * 1e3
+        elapsed_ms = (time.perf_counter() - start) * 1e3
+        if snapshot:
+            snapshot.locate()
+            snapshot.take()
+        return self.runner.time_ms(clock) if isinstance(self.runner, StandaloneRunner) else elapsed_ms
 
 
 class DeviceStopwatch(Stopwatch):
     """CUDA events behind a blocking kernel, so that the host's launch latency stays out."""
-
-    clocks = CLOCKS
 
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
@@ -65,18 +71,27 @@ class DeviceStopwatch(Stopwatch):
             return
         # A variant that waits for the GPU, or queues more than the driver holds, makes the blocker give up.
         beat()
-        if all(self._events(self.runner.run, fenced=False)[1] for _ in range(2)):
+        if all(self._probe(self.runner.run, fenced=False)[1] for _ in range(2)):
             self.synchronises, self._blocker_s = True, None
         beat()
-        self.other_streams = all(self._escapes_the_events() for _ in range(CONFIRMATIONS))
-        if self.other_streams and not self._device.can_fence:
+        self.fence_if_needed()
+
+    def fence_if_needed(self) -> bool:
+        watched = self.runner.variant.runs_host_code and not self.other_streams
+        if watched and all(self._escapes_the_events() for _ in range(CONFIRMATIONS)):
+            self.fence()
+        return watched and self.other_streams
+
+    def fence(self) -> None:
+        self.other_streams = True
+        if not self._device.can_fence:
             self._blocker_s = None
 
     def _escapes_the_events(self) -> bool:
         """Whether the time grows when every stream is made to start after the first event and end before the second."""
 
         def growth_ms(run: Callable[[], None], probes: int) -> tuple[float, float]:
-            pairs = [(self._events(run, False)[0], self._events(run, True)[0]) for _ in range(probes)]
+            pairs = [(self._probe(run, False)[0], self._probe(run, True)[0]) for _ in range(probes)]
             plain, fenced = map(min, zip(*pairs, strict=True))
             return plain, fenced - plain
 
@@ -86,25 +101,37 @@ class DeviceStopwatch(Stopwatch):
         host_cost = 0.0 if self._device.can_fence else self._call_s * 1e3
         return growth > fence_cost + host_cost + noise + FENCE_NOISE_SHARE * plain
 
-    def _prepare(self, flush: bool) -> None:
+    def _probe(self, run: Callable[[], None], fenced: bool) -> tuple[float, bool]:
         self.runner.restore()
-        if flush:
-            self._device.flush_l2()
+        self._device.flush_l2()
         self._device.synchronise()
-
-    def _events(self, run: Callable[[], None], fenced: bool, flush: bool = True) -> tuple[float, bool]:
-        self._prepare(flush)
         return self._device.time_ms(run, self._blocker_s if self._device.can_fence or not fenced else None, fenced)
 
-    def sample_ms(self, clock: str) -> float:
-        if clock != "end_to_end":
-            return self._events(self.runner.run, self.other_streams, flush=clock == "cold")[0]
-        self._prepare(flush=True)
+    def sample_ms(self, clock: str, snapshot: Snapshot | None = None) -> float:
+        if clock != "hot":
+            self._device.flush_l2()
+        self._device.synchronise()
+        if clock == "end_to_end":
+            return self._end_to_end_ms(snapshot)
+        if snapshot is None:
+            return self._device.time_ms(self.runner.run, self._blocker_s, self.other_streams)[0]
+
+        def run() -> None:
+            self.runner.run()
+            snapshot.locate()
+
+        return self._device.time_ms(run, self._blocker_s, self.other_streams, snapshot.take)[0]
+
+    def _end_to_end_ms(self, snapshot: Snapshot | None) -> float:
         start = time.perf_counter()
         self.runner.run()
         self._call_s = time.perf_counter() - start
-        self._device.synchronise()
-        return (time.perf_counter() - start) * 1e3
+        self._device.synchronise_alone()
+        elapsed_ms = (time.perf_counter() - start) * 1e3
+        if snapshot:
+            snapshot.locate()
+            snapshot.take()
+        return elapsed_ms
 
 
 def stopwatch_for(runner: Runner) -> Stopwatch:

@@ -1,18 +1,23 @@
 """The process in which variants run: `python -m kernelrank.measure.worker TASK`."""
 
+import contextlib
+import importlib
 import os
 import pickle
 import sys
 import traceback
+from pathlib import Path
 
 from kernelrank.measure import usercode
 from kernelrank.measure.bench import Bench, ContextLostError, import_libraries
-from kernelrank.measure.checking import points
+from kernelrank.measure.checking import memory, points
 from kernelrank.measure.checking.workspace import GUARD_BYTES
 from kernelrank.measure.gpu import claims
 from kernelrank.measure.gpu.device import device
 from kernelrank.measure.timing import sizes
-from kernelrank.measure.worker import workloads
+from kernelrank.measure.worker import remote, workloads
+from kernelrank.measure.worker.nursery import Nursery
+from kernelrank.measure.worker.quarters import Quarters, runs_apart
 from kernelrank.measure.worker.task import RESTART, Entry, Journal, Task
 from kernelrank.support import files, processes
 from kernelrank.support.errors import KernelrankError
@@ -26,23 +31,43 @@ JOBS = {
 }
 
 
+def _carry_out(task: Task, journal: Journal) -> None:
+    # A sanitizer sees a stray access only if it leaves the allocation, so it gets no guard bands and no pools.
+    exact = task.purpose == "exercise"
+    bench = Bench(task, journal, guard_bytes=0 if exact else GUARD_BYTES)
+    bench.own_step("starting CUDA")
+    # Under a profiler there is one variant and nothing to check, so it runs here.
+    apart = [variant for variant in bench.variants if runs_apart(variant) and task.purpose in ("check", "time")]
+    if bench.gpu:
+        with contextlib.suppress(Exception):  # starting CUDA will say what is wrong with it
+            importlib.import_module("cupy")
+    nursery = Nursery(lambda: import_libraries(apart), remote.serve) if apart else None
+    import_libraries([variant for variant in bench.variants if variant not in apart])
+    if task.has_gpu:  # never given back: only when this process ends is its memory on the card free
+        claims.Turn(claims.claimed_card(), alone=task.purpose not in ("check", "exercise"))
+    if bench.gpu:
+        gpu = device()
+        if exact:
+            gpu.cupy.cuda.set_allocator(None)
+    if nursery and all(memory.can_share(side) for side in {variant.uses_cupy for variant in apart}):
+        bench.quarters = Quarters(nursery, Path(task.log))
+        for variant in apart:  # they start side by side, while the first inputs are made
+            bench.quarters.process(variant)
+            if task.purpose == "time" and variant.name == task.study.baseline:
+                bench.quarters.process(variant, twin=True)
+    try:
+        if bench.variants:
+            JOBS[task.purpose](bench)
+    finally:
+        if bench.quarters:
+            bench.quarters.end()
+
+
 def work(task: Task) -> int:
     journal = Journal(task.journal)
     try:
-        # A sanitizer sees a stray access only if it leaves the allocation, so it gets no guard bands and no pools.
-        exact = task.purpose == "exercise"
-        bench = Bench(task, journal, guard_bytes=0 if exact else GUARD_BYTES)
-        bench.own_step("starting CUDA")
-        import_libraries(bench.variants)
-        if task.has_gpu:  # never given back: only when this process ends is its memory on the card free
-            claims.Turn(claims.claimed_card(), alone=task.purpose != "check")
-        if bench.gpu:
-            gpu = device()
-            if exact:
-                gpu.cupy.cuda.set_allocator(None)
-        if bench.variants:
-            JOBS[task.purpose](bench)
-    except ContextLostError:
+        _carry_out(task, journal)
+    except (ContextLostError, remote.ProcessLostError):
         return RESTART
     except KernelrankError as error:
         journal.write(Entry(fatal=str(error)))

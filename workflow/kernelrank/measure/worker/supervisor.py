@@ -40,6 +40,7 @@ def run_worker(
     task: Task, log: Path, wrapper: Sequence[str] = (), env: Mapping[str, str] | None = None, patience: float = 1.0
 ) -> processes.Finished:
     """One worker, perhaps under a profiler, whose steps may take `patience` times their limit."""
+    task.log = str(log)
     files.write(task.path, pickle.dumps(task))
     files.write(task.journal, "")
     command = [*wrapper, sys.executable, "-P", "-m", "kernelrank.measure.worker", str(task.path)]

@@ -33,6 +33,9 @@ class Task:
     failures: Failures = field(default_factory=dict)
     ceilings_cache: str = ""
     has_gpu: bool = False
+    prepares: dict[str, list[str]] = field(default_factory=dict)  # by variant, as its check found
+    sizes: list[str] = field(default_factory=list)  # those that a sanitizer watches
+    log: str = os.devnull
     cache: str = ""  # for kernels that variants compile as they run
 
     @property

@@ -33,7 +33,7 @@ def trace(bench: Bench) -> None:
             with nvtx.annotate(f"size {size}", domain=DOMAIN):
                 for label in bench.points(variant):
                     with bench.attempt(variant, label, "under nsys"):
-                        runner = bench.open(variant, label)
+                        runner = bench.open(variant, label).runner
                         iteration = nvtx.annotate(iteration_range(size, label), domain=DOMAIN)
                         for _ in range(max(1, min(most, int(TRACED_S / _warm(bench, runner))))):
                             bench.beat()
@@ -52,7 +52,7 @@ def count(bench: Bench) -> None:
     bench.use(bench.study.largest_size(variant), TIMING_SEED)
     for label in bench.points(variant):
         with bench.attempt(variant, label, "under ncu"):
-            runner = bench.open(variant, label)
+            runner = bench.open(variant, label).runner
             runner.run_once()
             runner.restore()
             runner.wait()
@@ -66,10 +66,10 @@ def count(bench: Bench) -> None:
 
 
 def exercise(bench: Bench) -> None:
-    """One run at the awkward sizes and the smallest, since a sanitizer slows a kernel many times over."""
+    """One run at each of a few small sizes, since a sanitizer slows a kernel many times over."""
     variant = bench.variants[0]
-    for size in [*bench.study.check_sizes, bench.study.by_size(variant.sizes)[0]]:
+    for size in bench.task.sizes:
         bench.use(size, TIMING_SEED)
         for label in bench.points(variant):
             with bench.attempt(variant, label, "under compute-sanitizer"):
-                bench.open(variant, label).run_once()
+                bench.open(variant, label).exercise()

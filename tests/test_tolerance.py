@@ -1,0 +1,112 @@
+"""What the default tolerance lets pass, what it catches, and what a failure says."""
+
+import re
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from kernelrank.config.variant import Tolerance
+from kernelrank.measure.checking.problem import Case
+from kernelrank.measure.checking.tensors import adopt
+from kernelrank.measure.checking.tolerance import Comparison
+from kernelrank.support.errors import VariantError
+
+# Each problem's `compute` is the reference where `rounded` does nothing, and 16-bit code where it rounds.
+FRAME = """
+import ml_dtypes, numpy as np
+def inputs(rng):
+    return {{name: rng.{draw}(shape).astype("{dtype}") for name, shape in {shapes}.items()}}
+def reference(**arrays):
+    return {{"out": compute(lambda x: x, **{{name: arrays[name].astype("f8") for name in {shapes}}})}}
+def outputs():
+    return {{"out": {{"dtype": "{dtype}"}}}}
+{compute}
+"""
+ATTENTION = """
+def compute(rounded, q, k, v, ahead=0):
+    scores = rounded(rounded(q @ k.T) * 128**-0.5)
+    scores = np.exp(np.where(np.tri(len(q), k=ahead), scores, -np.inf) - scores.max(1, keepdims=True))
+    return rounded(scores / scores.sum(1, keepdims=True)) @ v
+"""
+WEIGHT_GRADIENT = """
+def compute(rounded, x, dy, groups=64):
+    terms = rounded(dy * (x - x.mean(1, keepdims=True)) / x.std(1, keepdims=True))
+    partial = 0
+    for rows in terms.reshape(-1, groups, x.shape[1]):
+        partial = rounded(partial + rows)
+    return partial.sum(0)
+"""
+GELU = """
+def compute(rounded, x, spoilt=0):
+    inner = rounded(0.79788456 * rounded(x + rounded(0.044715 * rounded(x**3))))
+    out = rounded(0.5 * x) * rounded(1 + rounded(np.tanh(inner)))
+    out[:spoilt] *= 1.1
+    return out
+"""
+PRODUCT = """
+def compute(rounded, a, b, short=0, through=None):
+    a, b = (x.astype(through or x.dtype).astype(x.dtype) for x in (a, b))
+    return a[:, short:] @ b[short:]
+"""
+HEADS = dict.fromkeys("qkv", (2048, 128))
+MATRICES = {"a": (64, 4096), "b": (4096, 64)}
+# name -> compute, shapes, dtype, draw
+PROBLEMS = {
+    "attention": (ATTENTION, HEADS, "bfloat16", "standard_normal"),
+    "attention in float16": (ATTENTION, dict.fromkeys("qkv", (512, 128)), "float16", "standard_normal"),
+    "layer norm": (WEIGHT_GRADIENT, dict.fromkeys(("x", "dy"), (2048, 1024)), "bfloat16", "standard_normal"),
+    "gelu": (GELU, {"x": 100_000}, "bfloat16", "standard_normal"),
+    "product": (PRODUCT, MATRICES, "bfloat16", "standard_normal"),
+    "positive product": (PRODUCT, MATRICES, "bfloat16", "random"),
+    "product in float32": (PRODUCT, MATRICES, "float32", "standard_normal"),
+    "positive product in float32": (PRODUCT, MATRICES, "float32", "random"),
+}
+
+
+@pytest.fixture(scope="module")
+def judge(tmp_path_factory):
+    folder, cases = tmp_path_factory.mktemp("problems"), {}
+
+    def judge(name, stated=None, **options):
+        compute, shapes, dtype, draw = PROBLEMS[name]
+        if name not in cases:
+            (folder / f"{name}.py").write_text(FRAME.format(compute=compute, shapes=shapes, dtype=dtype, draw=draw))
+            cases[name] = Case(str(folder / f"{name}.py"), {}, 0, gpu=False)
+        case, names, narrow = cases[name], {"np": np}, getattr(ml_dtypes, dtype, dtype)
+        exec(compute, names)
+        arrays = {key: tensor.typed().astype("f4") for key, tensor in case.inputs.items()}
+        got = names["compute"](lambda x: x.astype(narrow).astype("f4"), **arrays, **options).astype(narrow)
+        return Comparison(adopt(got), case.expected["out"], stated, None).require(case.nudge, "this")
+
+    return judge
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [*((name, {}) for name in PROBLEMS), ("layer norm", {"groups": 8})],
+)
+def test_ordinary_code_passes_with_its_error_in_sight(judge, name, options):
+    assert 0 < judge(name, **options) < 0.3
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "looks_like"),
+    [
+        ("attention", {"ahead": 1}, "a bug"),
+        ("attention in float16", {"ahead": 1}, "a bug"),
+        ("gelu", {"spoilt": 500}, "a bug"),
+        ("product", {"short": 32}, "a bug"),
+        ("positive product", {"short": 32}, "a bug"),
+        ("product in float32", {"short": 1}, "a bug"),
+        ("positive product in float32", {"short": 1}, "a bug"),
+        ("layer norm", {"groups": 2}, "rounding"),
+        ("product in float32", {"through": "f2"}, "rounding"),
+        ("product in float32", {"through": ml_dtypes.bfloat16}, "rounding"),
+    ],
+)
+def test_a_failure_says_what_it_looks_like_and_which_tolerance_would_pass(judge, name, options, looks_like):
+    with pytest.raises(VariantError, match=f"looks like {looks_like}") as failure:
+        judge(name, **options)
+    advised = float(re.search(r"`tolerance: (\S+)`", str(failure.value))[1])
+    assert advised / 4 < judge(name, Tolerance(advised), **options) < advised

@@ -1,0 +1,78 @@
+"""A second input under a live runner, and which inputs a variant must have seen in its set-up to get it right.
+
+An input is prepared if the result is wrong when `setup` and `reset` have seen a decoy in its place.
+"""
+
+from kernelrank.config.variant import Variant
+from kernelrank.measure.bench import Bench
+from kernelrank.measure.checking.problem import Case
+from kernelrank.measure.worker.player import Player, Usage
+from kernelrank.support.errors import KernelrankError
+
+
+class SecondInput:
+    def __init__(self, bench: Bench, variant: Variant, label: str, first: Case, second: Case, player: Player) -> None:
+        """`player` has run on the first case."""
+        self._bench, self._variant, self._label = bench, variant, label
+        self._first, self._second = first, second
+        self._player: Player | None = player
+        self._inputs = {*second.inputs, *second.scalars}
+        asked, untimed = player.asked_for()
+        self._candidates = untimed & self._inputs
+        reshaped = {spec.name for spec in second.outputs if spec not in first.outputs}
+        self._holds_reshaped, self._fills_reshaped = bool(untimed & reshaped), bool(asked & reshaped)
+        self.error: float | None = None
+        self.usage = Usage()
+
+    def find_prepared(self, known: set[str]) -> set[str]:
+        """`known` were found at other sizes. Raises if no preparation explains a wrong result."""
+        try:
+            self._after_other_inputs(known)
+        except KernelrankError:
+            raise
+        except Exception:
+            if not self._candidates - known:
+                raise
+            self._after_decoys(set())
+            found = {name for name in self._candidates - known if not self._is_unprepared(name)}
+            if not found:
+                raise
+            self._after_other_inputs(known | found)
+            return known | found
+        return known
+
+    def _is_unprepared(self, name: str) -> bool:
+        return self._bench.passes(lambda: self._after_decoys({name}))
+
+    def _after_other_inputs(self, prepared: set[str]) -> None:
+        """The runner has already run on other values of all that it does not prepare, and may have kept a result."""
+        decoys = self._inputs - prepared
+        if self._player and not prepared and not self._holds_reshaped:
+            self._finish()
+            return
+        self._open(decoys)
+        if not self._fills_reshaped and not self._bench.passes(self._run_unchecked):  # two draws need not fit together
+            self._open(decoys)
+        self._finish()
+
+    def _after_decoys(self, decoys: set[str]) -> None:
+        self._open(decoys)
+        self._finish()
+
+    def _open(self, decoys: set[str]) -> None:
+        self._player = None
+        self._bench.load(self._variant, self._second, self._first.select(decoys))
+        self._bench.beat()
+        self._player = self._bench.open(self._variant, self._label)
+
+    def _run_unchecked(self) -> None:
+        assert self._player is not None
+        self._player.exercise()
+
+    def _finish(self) -> None:
+        player, self._player = self._player, None
+        assert player is not None
+        self._bench.swap(self._variant, player, self._second)
+        self._bench.beat()
+        self.usage = player.run()
+        self.error = self._bench.verify(self._variant, self._second)

@@ -1,0 +1,108 @@
+"""After the rounds, each variant gets inputs that it has never seen. If it is slower on those, that time counts.
+
+The rounds repeat one input, so a variant that remembers results, by whatever key, would win them.
+"""
+
+import random
+import statistics
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from kernelrank.measure.bench import Bench
+from kernelrank.measure.checking import verifying
+from kernelrank.measure.checking.problem import Case
+from kernelrank.measure.timing.entrant import Entrant
+from kernelrank.measure.timing.stopwatch import SLOW_RUN_S
+from kernelrank.support.errors import KernelrankError
+
+# By how much a single run must be slower than its repeats, as a share and in ms. The host's clock is the noisier.
+GPU_MARGIN, HOST_MARGIN = (0.1, 0.001), (0.25, 0.02)
+REPEATS = 2
+# It must be slower on so many new inputs in a row. It is then timed on up to ten, as far as its budget goes.
+CONFIRMATIONS, MAX_DRAWS = 4, 10
+
+
+def audit(bench: Bench, entrants: Sequence[Entrant]) -> None:
+    """Variants that prepare the same inputs share their draws."""
+    groups = defaultdict(list)
+    for entrant in entrants:
+        if not entrant.failed and not entrant.variant.metrics.get(bench.study.rank_by):
+            groups[frozenset(bench.task.prepares.get(entrant.variant.name, ()))].append(entrant)
+    for prepared, group in groups.items():
+        if bench.case and {*bench.case.inputs, *bench.case.scalars} - prepared:
+            _audit_group(bench, prepared, [_Hearing(entrant, bool(prepared)) for entrant in group])
+
+
+def _audit_group(bench: Bench, prepared: frozenset[str], hearings: list["_Hearing"]) -> None:
+    start = time.perf_counter()
+    for number in range(MAX_DRAWS):
+        if not hearings or (number >= CONFIRMATIONS and time.perf_counter() - start > bench.study.time_budget_s):
+            break
+        bench.own_step(f"making new inputs at size {bench.size_name}")
+        try:
+            case = bench.draw(random.SystemRandom().getrandbits(31), prepared)
+        except KernelrankError:
+            if not prepared:
+                raise
+            for hearing in hearings:  # the reference refuses inputs of two draws
+                hearing.entrant.samples.unaudited = True
+            return
+        hearings = [hearing for hearing in hearings if hearing.is_slower_on(case, decided=number >= CONFIRMATIONS)]
+    for hearing in hearings:
+        hearing.replace_samples()
+
+
+class _Hearing:
+    def __init__(self, entrant: Entrant, mixed: bool) -> None:
+        """With `mixed`, new inputs meet prepared ones of another draw, and the two need not fit together."""
+        self.entrant, self._mixed = entrant, mixed
+        self._new_ms: list[float] = []
+
+    def is_slower_on(self, case: Case, decided: bool) -> bool:
+        entrant, bench, usual = self.entrant, self.entrant.bench, self.entrant.bench.case
+        assert usual is not None
+        slower, repeats = False, 0 if decided else 1 if entrant.run_s > SLOW_RUN_S else REPEATS
+        if entrant.failed:
+            return False
+        with bench.attempt(entrant.variant, entrant.label, "on new inputs while being timed,"):
+            times_ms: list[float] = []
+            reshaped = {spec.name for spec in case.outputs if spec not in usual.outputs}
+            if reshaped & entrant.player.asked_for()[1]:  # its set-up holds an output that no longer fits
+                entrant.samples.unaudited = True
+            elif self._survives(lambda: times_ms.append(self._sample(case))):
+                bench.beat(limited=False)
+                verifying.verify_change(bench.workspace(entrant.variant), usual, case, entrant.variant, self._mixed)
+                if self._survives(lambda: times_ms.extend(self._sample(case) for _ in range(repeats))):
+                    bench.swap(entrant.variant, entrant.player, usual)
+                    share, slack_ms = HOST_MARGIN if entrant.clock == "end_to_end" else GPU_MARGIN
+                    self._new_ms.append(times_ms[0])
+                    slower = decided or entrant.void or times_ms[0] > (1 + share) * min(times_ms[1:]) + slack_ms
+        return slower
+
+    def _survives(self, step: Callable[[], None]) -> bool:
+        entrant, bench = self.entrant, self.entrant.bench
+        if not self._mixed:
+            step()
+        elif not bench.passes(step):
+            assert bench.case is not None
+            bench.load(entrant.variant, bench.case)
+            entrant.samples.unaudited = True
+        return not entrant.samples.unaudited
+
+    def _sample(self, case: Case) -> float:
+        """The inputs are written before every run, so that only their being new tells the first from the repeats."""
+        entrant = self.entrant
+        entrant.bench.swap(entrant.variant, entrant.player, case)
+        sampled = entrant.player.sample([entrant.clock], 0, True)
+        entrant.note(sampled.habits)
+        return sampled.times_ms[0]
+
+    def replace_samples(self) -> None:
+        """Its other clocks and its energy were measured on repeats too, and are dropped."""
+        entrant, earlier = self.entrant, self.entrant.samples
+        repeated_ms = statistics.median(entrant.ranked_ms)
+        entrant.start_over()
+        entrant.samples.repeated_ms, entrant.samples.collect_ms = repeated_ms, earlier.collect_ms
+        for ms in self._new_ms:
+            entrant.keep(entrant.clock, [ms])

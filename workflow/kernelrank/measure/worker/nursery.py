@@ -1,0 +1,65 @@
+"""A process that has imported the libraries and never touches CUDA, and so can fork fresh processes at once."""
+
+import contextlib
+import functools
+import os
+import socket
+import sys
+import traceback
+from collections.abc import Callable
+from multiprocessing import Pipe, reduction
+from multiprocessing.connection import Connection
+from typing import NoReturn
+
+from kernelrank.support import processes
+
+
+class Nursery:
+    def __init__(self, prepare: Callable[[], None], serve: Callable[[Connection], None]) -> None:
+        """Make it before this process has a context. It calls `prepare` once, and each child calls `serve`."""
+        self._connection, theirs = Pipe()
+        self._pid = os.fork()
+        if not self._pid:
+            self._connection.close()
+            _live(lambda: _raise_children(theirs, prepare, serve))
+        theirs.close()
+
+    def start(self) -> Connection:
+        """The connection to a new child. This does not wait for it."""
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._connection.send(None)
+            reduction.send_handle(self._connection, theirs.fileno(), self._pid)
+        return Connection(ours.detach())
+
+    def wait(self, pid: int) -> int:
+        """A child's exit status, once it has ended; negative for a signal."""
+        self._connection.send(pid)
+        return int(self._connection.recv())
+
+
+def _raise_children(connection: Connection, prepare: Callable[[], None], serve: Callable[[Connection], None]) -> None:
+    prepare()
+    with contextlib.suppress(EOFError):
+        while True:
+            if (pid := connection.recv()) is not None:
+                connection.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+                continue
+            descriptor = reduction.recv_handle(connection)
+            if not os.fork():
+                connection.close()
+                os.set_inheritable(descriptor, False)
+                _live(functools.partial(serve, Connection(descriptor)))
+            os.close(descriptor)
+
+
+def _live(life: Callable[[], None]) -> NoReturn:
+    """A forked process must never return into its parent's code."""
+    try:
+        processes.end_with_parent(at_once=True)
+        life()
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    sys.stdout.flush()
+    os._exit(0)

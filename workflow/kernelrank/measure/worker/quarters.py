@@ -1,0 +1,64 @@
+"""Which process each variant runs in."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from kernelrank.config.variant import Variant
+from kernelrank.measure.gpu.device import device
+from kernelrank.measure.worker.nursery import Nursery
+from kernelrank.measure.worker.remote import Process
+
+# A context with torch's libraries takes up to this much of the card, and contexts may take this share of it in all.
+CONTEXT_BYTES, CONTEXT_SHARE = 750 * 10**6, 0.5
+
+
+def runs_apart(variant: Variant) -> bool:
+    """A plain kernel has no process to spoil, and a program has its own."""
+    return variant.runs_host_code and variant.uses_buffers
+
+
+class Quarters:
+    def __init__(self, nursery: Nursery, log: Path) -> None:
+        self._nursery, self._log = nursery, log
+        self._processes: dict[tuple[str, bool], Process] = {}  # by variant, and whether it is the twin's
+        self.most_on_gpu = 0
+        self.crowded = False  # some variants had to share a process
+
+    @property
+    def _living(self) -> list[Process]:
+        return [process for process in dict.fromkeys(self._processes.values()) if process.alive]
+
+    def process(self, variant: Variant, twin: bool = False) -> Process:
+        """Started if need be, and not waited for."""
+        known = self._processes.get((variant.name, twin))
+        if known is None or not known.alive:
+            on_gpu = [process for process in self._living if process.gpu]
+            if (
+                variant.uses_cupy
+                and on_gpu
+                and len(on_gpu) * CONTEXT_BYTES > CONTEXT_SHARE * device().runtime.memGetInfo()[1]
+            ):
+                known, self.crowded = on_gpu[len(self._processes) % len(on_gpu)], True
+            else:
+                known = Process(self._nursery, variant.uses_cupy, self._log)
+                self.most_on_gpu = max(self.most_on_gpu, len(on_gpu) + variant.uses_cupy)
+            self._processes[variant.name, twin] = known
+        return known
+
+    def wait_until_ready(self) -> None:
+        for process in self._living:
+            process.wait_until_ready()
+
+    def blocks_in_use(self) -> set[str]:
+        return {name for process in self._living for name in process.blocks_in_use()}
+
+    def end(self, variants: Sequence[str] | None = None) -> None:
+        """End these variants' processes, or all."""
+        staying = {
+            process for (name, _), process in self._processes.items() if variants is not None and name not in variants
+        }
+        leaving = [process for process in self._living if process not in staying]
+        for process in leaving:
+            process.kill()
+        for process in leaving:
+            process.end()
