@@ -26,7 +26,7 @@ from kernelrank.kinds.cuda import CudaVariant
 from kernelrank.kinds.cuda.runner import KernelRunner
 from kernelrank.measure.bench import Bench
 from kernelrank.measure.gpu import claims, machine
-from kernelrank.measure.timing.sizes import time_size
+from kernelrank.measure.timing.sizes import THOROUGH, time_size
 from kernelrank.measure.worker.task import TIMING_SEED, Task
 
 KERNELS = ("coalesced_1d", "strided_2d", "vec4")
@@ -54,7 +54,8 @@ def bench_for(study: Study) -> Iterator[Bench]:
 
 def timed(bench: Bench) -> Standings:
     """What the time stage does at one size, but for the energy, which the other timers do not measure."""
-    timing = Timing(sizes={bench.size_name: time_size(bench, bench.study.baseline, with_energy=False)})
+    pace = dataclasses.replace(THOROUGH, with_energy=False)
+    timing = Timing(sizes={bench.size_name: time_size(bench, bench.study.baseline, pace)})
     return Standings(bench.study, Measurements(timing, {name: Check({}) for name in bench.study.variants}))
 
 

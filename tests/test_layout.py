@@ -11,7 +11,9 @@ import pytest
 from support import DOUBLING, NO_GPU, ROOT, sleeper
 
 PACKAGE = ROOT / "workflow/kernelrank"
-LAYERS = "support formats config analysis compilers measure profilers kinds planning render stages api commands cli"
+LAYERS = (
+    "support formats config analysis compilers measure profilers kinds planning render stages trials api commands cli"
+)
 
 
 def imports(path):

@@ -1,6 +1,8 @@
-"""Results and traces as pandas DataFrames, for notebooks and scripts."""
+"""Results, traces and quick comparisons as pandas DataFrames, for notebooks and scripts."""
 
 import dataclasses
+import html
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +10,7 @@ import pandas as pd
 
 from kernelrank.analysis import gap
 from kernelrank.formats.profile import TABLES, Finding, Profile
-from kernelrank.formats.summary import Gap, TargetResult, load_summary, ranking_records
+from kernelrank.formats.summary import FORMAT, Gap, Summary, TargetResult, load_summary, ranking_records
 from kernelrank.planning import layout
 from kernelrank.profilers.nsys.opening import read_profile
 from kernelrank.support.errors import KernelrankError, unknown
@@ -16,6 +18,7 @@ from kernelrank.support.errors import KernelrankError, unknown
 __all__ = [
     "KernelrankError",
     "Tables",
+    "bench",
     "explain",
     "load_summary",
     "profile",
@@ -24,6 +27,8 @@ __all__ = [
     "targets",
     "times",
 ]
+
+NO_ISOLATION = "in this process, with no crash isolation and no sanitizer."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,6 +69,43 @@ def profile(study: str, variant: str, summary: str | Path = layout.SUMMARY) -> T
 def ranking(summary: str | Path = layout.SUMMARY) -> pd.DataFrame:
     """One row for each variant, with the columns of ranking.csv."""
     return pd.DataFrame(ranking_records(load_summary(summary)))
+
+
+class _Ranking(pd.DataFrame):  # type: ignore[misc]
+    """Shows its main columns, and under them what a reader must know."""
+
+    SHOWN = ("variant", "status", "rank", "final_ms", "speedup", "speedup_low", "speedup_high")
+
+    def _table(self) -> pd.DataFrame:
+        return pd.DataFrame(self)[[column for column in self.SHOWN if column in self]]
+
+    def __repr__(self) -> str:
+        return "\n".join([self._table().to_string(index=False), *self.attrs.get("remarks", [])])
+
+    def _repr_html_(self) -> str:
+        remarks = (f"<p>{html.escape(text)}</p>" for text in self.attrs.get("remarks", []))
+        return "".join([self._table().to_html(index=False), *remarks])
+
+
+def bench(
+    functions: Mapping[str, Callable[..., Any]], *args: Any, reference: Callable[..., Any] | None = None
+) -> pd.DataFrame:
+    """Check and rank functions on copies of `args`. The first is the baseline, and by default the reference.
+
+    They run in this process, so there is no crash isolation, no timeout and no sanitizer.
+    """
+    from kernelrank.render import words
+    from kernelrank.trials import in_process
+
+    result = in_process.bench(functions, args, reference)
+    frame = _Ranking(ranking_records(Summary(FORMAT, {in_process.NAME: result})))
+    failures = [f"{name}: {variant.message}" for name, variant in result.variants.items() if variant.status != "ok"]
+    frame.attrs["remarks"] = [
+        *failures,
+        *words.cautions(result),
+        f"Measured on {result.machine.gpu or 'the CPU'} {NO_ISOLATION}",
+    ]
+    return frame
 
 
 def times(summary: str | Path = layout.SUMMARY) -> pd.DataFrame:

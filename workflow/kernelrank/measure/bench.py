@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import importlib
 import os
+import random
 import sys
 import traceback
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -21,8 +22,8 @@ from kernelrank.measure.checking.workspace import GUARD_BYTES, Workspace
 from kernelrank.measure.gpu.device import device
 from kernelrank.measure.runner import Setting
 from kernelrank.measure.worker.player import Player
-from kernelrank.measure.worker.quarters import Quarters, runs_apart
-from kernelrank.measure.worker.task import OWN_STEP_LIMIT_S, Entry, Journal, Task
+from kernelrank.measure.worker.quarters import Quarters
+from kernelrank.measure.worker.task import CHECK_SEEDS, OWN_STEP_LIMIT_S, TIMING_SEED, Entry, Journal, Task
 from kernelrank.support.errors import KernelrankError
 from kernelrank.support.files import slug
 
@@ -51,25 +52,28 @@ class Bench:
         quarters: Quarters | None = None,
     ) -> None:
         """With no `quarters`, every variant runs in this process."""
-        self.task, self.study, self.quarters, self._guard_bytes = task, task.study, quarters, guard_bytes
+        self.quarters, self._guard_bytes = quarters, guard_bytes
         self._journal = journal or Journal(Path(os.devnull))
-        self.variants = task.variants
+        self.assign(task)
         self.gpu = any(variant.uses_cupy for variant in self.variants)
         self.case: Case | None = None
         self.size_name, self.size = "", Values()
         self._workspaces: dict[bool, Workspace] = {}
         self._held: list[Block] = []  # of earlier sizes, while a variant keeps a view of them
         self._step = Entry()
+        self.drawn: dict[int, Case] | None = None  # by seed. Set it to keep the current size's cases for later tasks.
+        self.unseen: dict[frozenset[str], Case | None] = {}  # drawn ahead, by the inputs that they keep
+
+    def assign(self, task: Task) -> None:
+        """Another task on the same problem and sizes."""
+        self.task, self.study, self.variants = task, task.study, task.variants
 
     def own_step(self, doing: str) -> None:
         self._journal.write(Entry(doing))
 
     def use(self, size_name: str, seed: int) -> None:
         """Draw inputs, and put them into the buffers. Those of the same size go into the same ones."""
-        self.own_step(f"making inputs at size {size_name}")
-        if size_name != self.size_name:
-            self._free_buffers()
-        self.size_name, self.size = size_name, (self.study.sizes | self.study.check_sizes)[size_name]
+        self.turn_to(size_name)
         self.case = self.draw(seed) if self.study.problem else None
         if self.quarters:
             self.quarters.wait_until_ready()
@@ -78,25 +82,43 @@ class Bench:
             for variant in {each.uses_cupy: each for each in self.variants if self.points(each)}.values():
                 self.load(variant, self.case)
 
-    def _free_buffers(self) -> None:
+    def turn_to(self, size_name: str) -> None:
+        self.own_step(f"making inputs at size {size_name}")
+        if size_name != self.size_name:
+            self.free()
+        self.size_name, self.size = size_name, (self.study.sizes | self.study.check_sizes)[size_name]
+
+    def free(self) -> None:
+        """Give up the current size's cases and buffers."""
         blocks = [block for space in self._workspaces.values() for each in space.blocks.values() for block in each]
         in_use = self.quarters.blocks_in_use() if self.quarters and blocks else set()
         self._held = [block for block in (*self._held, *blocks) if block.name in in_use]
         self._workspaces.clear()
-        self.case = None
+        self.case, self.drawn, self.unseen = None, None if self.drawn is None else {}, {}
 
     def draw(self, seed: int, kept: Collection[str] = ()) -> Case:
         """Another case of the current size, with these inputs as they are in the current one."""
         assert self.study.problem is not None
-        case = Case(self.study.problem, self.size, seed, self.gpu, self.case.select(kept) if self.case else {})
+        if self.drawn and seed in self.drawn:
+            return self.drawn[seed]
+        problem = self.task.problem or self.study.problem
+        case = Case(problem, self.size, seed, self.gpu, self.case.select(kept) if self.case else {})
+        if self.drawn is not None and seed in (*CHECK_SEEDS, TIMING_SEED):
+            self.drawn[seed] = case
         if self.quarters and not case.can_be_sent:
             self.quarters.end()
             self.quarters = None
         return case
 
+    def draw_unseen(self, kept: frozenset[str]) -> Case:
+        """A case that no variant can have seen, in this run or an earlier one."""
+        case, self.unseen[kept] = self.unseen.get(kept), None
+        return case or self.draw(random.SystemRandom().randrange(TIMING_SEED + 1, 2**31), kept)
+
     def gauge(self, case: Case) -> None:
         """Run the variants whose errors are others' tolerances. One that fails here sets none."""
         wanted = {name for variant in self.variants for name in variant.yardsticks}
+        case.yardsticks.clear()
         for variant in (variant for variant in self.variants if variant.name in wanted):
             for label in self.task.alive_at(variant.name, self.size)[:1]:
                 with self.attempt(variant, label):
@@ -131,7 +153,7 @@ class Bench:
         values, build = self.size | variant.labelled_points[label], self.task.builds[variant.name].points[label]
         folder = Path(self.task.folder, slug(f"{variant.name} {label}{' twin' * twin}".strip()))
         setting = Setting(values, build, self.workspace(variant) if self.case else None, folder)
-        if self.quarters and runs_apart(variant):
+        if self.quarters and self.quarters.hosts(variant):
             return self.quarters.process(variant, twin).open(variant, setting)
         return Player(variant, setting, self.beat)
 
@@ -139,7 +161,7 @@ class Bench:
     def attempt(self, variant: Variant, label: str, doing: str = "") -> Iterator[None]:
         """Whatever the block raises is that point's failure, and so is a hang or a crash inside it."""
         # A variant's own process is timed out by `remote`.
-        limit_s = OWN_STEP_LIMIT_S if self.quarters and runs_apart(variant) else variant.timeout_s
+        limit_s = OWN_STEP_LIMIT_S if self.quarters and self.quarters.hosts(variant) else variant.timeout_s
         self._step = Entry("", variant.name, label, limit_s)
         self.announce(doing)
         try:
@@ -147,7 +169,8 @@ class Bench:
         except KernelrankError:
             raise
         except (Exception, SystemExit) as error:
-            traceback.print_exc(file=sys.stdout)
+            if self.task.log != os.devnull:
+                traceback.print_exc(file=sys.stdout)
             status, message = usercode.explain(error)
             if self.case and status in ("wrong", "build_failed"):
                 message = " ".join([message, *self.case.hints(message)])

@@ -25,15 +25,15 @@ class PythonRunner(InProcessRunner):
         self._arrays: dict[tuple[Any, ...], Any] = {}
         self._state: dict[str, Any] = {}
         self._asked: dict[str, set[str]] = {}  # by function
-        with self._settings.changing():
-            self._module = usercode.load(variant.source)
-            if not callable(getattr(self._module, "run", None)):
-                raise VariantError("build_failed", f"{variant.source} must define run(...)")
-            self.workspace.restore()
+        self._settings.apply()
+        self._module = usercode.load(variant.source)
+        if not callable(getattr(self._module, "run", None)):
+            raise VariantError("build_failed", f"{variant.source} must define run(...)")
+        self.workspace.restore()
+        self.wait()
+        if setup := self._hook("setup", self._names(setting)):
+            self._state["state"] = setup()
             self.wait()
-            if setup := self._hook("setup", self._names(setting)):
-                self._state["state"] = setup()
-                self.wait()
         self.following(setting)
 
     def following(self, setting: Setting) -> Runner:

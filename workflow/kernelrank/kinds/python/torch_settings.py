@@ -1,13 +1,11 @@
-"""PyTorch's global switches, kept apart for each variant.
-
-A study's variants are timed in one process. Without this, one that turns TF32 on would turn it on for the baseline.
-"""
+"""PyTorch's global switches, kept apart for variants that have to share a process."""
 
 import contextlib
 import functools
 import operator
 import sys
 from collections.abc import Iterator
+from typing import Any
 
 SWITCHES = (
     ("backends.cuda.matmul", "allow_tf32"),
@@ -18,46 +16,69 @@ SWITCHES = (
 )
 # Newer releases have a second, finer set, and refuse to read the first once the two disagree.
 PRECISIONS = ("backends.cuda.matmul", "backends.cudnn.conv", "backends.cudnn.rnn")
+# These have a function that reads them and one that sets them.
+FUNCTIONS = {
+    "is_grad_enabled": "set_grad_enabled",
+    "get_default_dtype": "set_default_dtype",
+    **{
+        f"backends.cuda.{name}_sdp_enabled": f"backends.cuda.enable_{name}_sdp"
+        for name in ("flash", "mem_efficient", "math", "cudnn")
+    },
+}
 
-State = dict[tuple[str, str], object]
+State = dict[tuple[str, str] | str, Any]
 
 
-def _read() -> State:
-    torch, state = sys.modules.get("torch"), {}
+def read() -> State:
+    torch, state = sys.modules.get("torch"), State()
     for owner, name in (*SWITCHES, *((owner, "fp32_precision") for owner in PRECISIONS)) if torch else ():
         with contextlib.suppress(AttributeError, RuntimeError):
             state[owner, name] = getattr(operator.attrgetter(owner)(torch), name)
+    for getter in FUNCTIONS if torch else ():
+        with contextlib.suppress(AttributeError):
+            state[getter] = operator.attrgetter(getter)(torch)()
     return state
 
 
-@functools.cache
-def defaults() -> State:
-    """Read when the first variant is opened, before it is loaded."""
-    return _read()
+def write(state: State) -> None:
+    now = read()
+    for key, value in (item for item in state.items() if now.get(item[0]) != item[1]):
+        if isinstance(key, str):
+            operator.attrgetter(FUNCTIONS[key])(sys.modules["torch"])(value)
+        else:
+            setattr(operator.attrgetter(key[0])(sys.modules["torch"]), key[1], value)
 
 
 class Settings:
+    """One variant's. What it switches, at any time, stays with it."""
+
     active: "Settings | None" = None
 
-    def __init__(self) -> None:
-        self._state = dict(defaults())
+    def __init__(self, start: State) -> None:
+        self._state = start
 
     def apply(self) -> None:
         if Settings.active is not self:
-            for (owner, name), value in self._state.items():
-                setattr(operator.attrgetter(owner)(sys.modules["torch"]), name, value)
+            if Settings.active:
+                Settings.active._state = read()
+            write(self._state)
             Settings.active = self
 
-    @contextlib.contextmanager
-    def changing(self) -> Iterator[None]:
-        """What the block switches stays with this variant."""
-        self.apply()
-        try:
-            yield
-        finally:
-            self._state = _read() if defaults() else {}
+
+@contextlib.contextmanager
+def preserved() -> Iterator[State]:
+    state, Settings.active = read(), None
+    try:
+        yield state
+    finally:
+        Settings.active = None
+        write(state)
+
+
+_defaults = functools.cache(read)
 
 
 @functools.cache
 def of(source: str) -> Settings:
-    return Settings()
+    """The first call comes before any variant is loaded."""
+    return Settings(_defaults())

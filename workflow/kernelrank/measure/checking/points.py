@@ -1,5 +1,6 @@
 """The check of one variant: every point, at every size, on two inputs that follow each other under a live runner."""
 
+from kernelrank.config.model import Study
 from kernelrank.config.variant import Variant
 from kernelrank.formats.measurements import Check
 from kernelrank.measure.bench import Bench
@@ -10,21 +11,26 @@ from kernelrank.measure.worker.task import CHECK_SEEDS
 from kernelrank.support import serial
 
 
-def check_variant(bench: Bench) -> None:
-    task, study = bench.task, bench.study
-    variant, check = study.variants[next(iter(task.builds))], serial.load(task.state, Check)
-    for size in [*(study.check_sizes if study.problem else ()), *study.by_size(variant.sizes)]:
-        if not task.alive(variant.name):
-            break
-        if any(size in point.passed_sizes for point in check.points.values()):
-            continue
-        second = prepare_size(bench, variant, size, check)
-        for label in bench.points(variant):
-            check_point(bench, variant, label, second, check)
-        del second
-        for label in bench.points(variant):
-            check.points[label].passed_sizes.append(size)
-        serial.save(task.state, check)
+def check_task(bench: Bench) -> None:
+    """The first variant of the bench's task. A new worker goes on from the state that this one saves."""
+    task = bench.task
+    variant, check = bench.study.variants[next(iter(task.builds))], serial.load(task.state, Check)
+    for size in sizes_to_check(bench.study, variant):
+        if task.alive(variant.name) and not any(size in point.passed_sizes for point in check.points.values()):
+            check_size(bench, variant, size, check)
+            serial.save(task.state, check)
+
+
+def sizes_to_check(study: Study, variant: Variant) -> list[str]:
+    return [*(study.check_sizes if study.problem else ()), *study.by_size(variant.sizes)]
+
+
+def check_size(bench: Bench, variant: Variant, size: str, check: Check) -> None:
+    second = prepare_size(bench, variant, size, check)
+    for label in bench.points(variant):
+        check_point(bench, variant, label, second, check)
+    for label in bench.points(variant):
+        check.points[label].passed_sizes.append(size)
 
 
 def prepare_size(bench: Bench, variant: Variant, size: str, check: Check) -> Case | None:

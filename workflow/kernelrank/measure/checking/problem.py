@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import pickle
 from collections.abc import Collection, Iterator, Mapping
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,16 @@ MAX_NUDGES = 12
 class Case:
     """One size with one draw of inputs, on the GPU if `gpu`. A mistake in problem.py stops the run."""
 
-    def __init__(self, path: str, size: Values, seed: int, gpu: bool, given: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, problem: str | ModuleType, size: Values, seed: int, gpu: bool, given: Mapping[str, Any] | None = None
+    ) -> None:
         """`given` are inputs of another case, which take the place of this one's."""
-        self.path, self.size, self.seed, self.gpu = path, size, seed, gpu
+        self.path = problem if isinstance(problem, str) else problem.__name__
+        self.size, self.seed, self.gpu = size, seed, gpu
         self._nudges: dict[float, int] = {}
         self.yardsticks: dict[str, dict[str, float]] = {}  # variant -> output -> its error
         with self._blamed("loading it"):
-            self._module = usercode.load(path)
+            self._module = usercode.load(problem) if isinstance(problem, str) else problem
         with self._blamed("inputs()"):
             made = self._call("inputs", {}, {})
             if not isinstance(made, Mapping):

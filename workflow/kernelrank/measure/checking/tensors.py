@@ -77,11 +77,14 @@ def array_module(gpu: bool) -> Any:
 
 
 def is_array(value: Any) -> bool:
-    return hasattr(value, "shape") and hasattr(value, "dtype") and not isinstance(value, np.generic)
+    shaped = isinstance(value, Tensor) or (hasattr(value, "shape") and hasattr(value, "dtype"))
+    return shaped and not isinstance(value, np.generic)
 
 
 def adopt(value: Any) -> Tensor:
     """A contiguous tensor from a NumPy, CuPy or torch array, or a number."""
+    if isinstance(value, Tensor):
+        return value
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
         dtype = dtypes.resolve(str(value.dtype).removeprefix("torch."))

@@ -100,7 +100,8 @@ def doubts(first: Case, second: Case) -> list[str]:
         if habit:
             found.append(
                 f"The reference's {name} is {habit} for both of the check's inputs, so a variant that does no work "
-                f"gets it right. Change inputs() in {first.path}, and draw from its `rng`."
+                f"gets it right."
+                + (f" Change inputs() in {first.path}, and draw from its `rng`." if first.path.endswith(".py") else "")
             )
     return found
 

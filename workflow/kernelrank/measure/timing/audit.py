@@ -3,7 +3,6 @@
 The rounds repeat one input, so a variant that remembers results, by whatever key, would win them.
 """
 
-import random
 import statistics
 import time
 from collections import defaultdict
@@ -27,7 +26,7 @@ def audit(bench: Bench, entrants: Sequence[Entrant]) -> None:
     """Variants that prepare the same inputs share their draws."""
     groups = defaultdict(list)
     for entrant in entrants:
-        if not entrant.failed and not entrant.variant.metrics.get(bench.study.rank_by):
+        if not (entrant.failed or entrant.proven) and not entrant.variant.metrics.get(bench.study.rank_by):
             groups[frozenset(bench.task.prepares.get(entrant.variant.name, ()))].append(entrant)
     for prepared, group in groups.items():
         if bench.case and {*bench.case.inputs, *bench.case.scalars} - prepared:
@@ -41,7 +40,7 @@ def _audit_group(bench: Bench, prepared: frozenset[str], hearings: list["_Hearin
             break
         bench.own_step(f"making new inputs at size {bench.size_name}")
         try:
-            case = bench.draw(random.SystemRandom().getrandbits(31), prepared)
+            case = bench.draw_unseen(prepared)
         except KernelrankError:
             if not prepared:
                 raise
@@ -100,9 +99,9 @@ class _Hearing:
 
     def replace_samples(self) -> None:
         """Its other clocks and its energy were measured on repeats too, and are dropped."""
-        entrant, earlier = self.entrant, self.entrant.samples
+        entrant = self.entrant
         repeated_ms = statistics.median(entrant.ranked_ms)
         entrant.start_over()
-        entrant.samples.repeated_ms, entrant.samples.collect_ms = repeated_ms, earlier.collect_ms
+        entrant.samples.repeated_ms = repeated_ms
         for ms in self._new_ms:
             entrant.keep(entrant.clock, [ms])

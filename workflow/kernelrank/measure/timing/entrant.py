@@ -32,6 +32,8 @@ class Entrant:
         self._others = (
             [clock for clock in reversed(CLOCKS) if clock != self.clock] if all_clocks and variant.uses_cupy else []
         )
+        self._collect_ms: float | None = None
+        self.proven = False  # it has been checked and audited in earlier rounds of this process
         self.start_over()
 
     @classmethod
@@ -45,6 +47,7 @@ class Entrant:
 
     def start_over(self) -> None:
         self.samples = Samples(point=self.label, host_only=not self.variant.uses_cupy, **vars(self.habits))
+        self.samples.collect_ms = self._collect_ms
         self.void = False  # its habits have changed since the first of these samples
         self._turns = 0
 
@@ -64,7 +67,7 @@ class Entrant:
         if self.failed:
             return None
         self._turns += 1
-        bench, checked = self.bench, last or self._turns in CHECKED_TURNS
+        bench, checked = self.bench, (last or self._turns in CHECKED_TURNS) and not self.proven
         with bench.attempt(self.variant, self.label, "while being timed"):
             if self.variant.standalone:
                 self._run_program(checked)
@@ -90,7 +93,7 @@ class Entrant:
         self.keep(self.clock, sampled.times_ms[len(lead) :])
         self.note(sampled.habits)
         if sampled.collect_ms is not None:
-            self.samples.collect_ms = min(sampled.collect_ms, self.samples.collect_ms or math.inf)
+            self.samples.collect_ms = self._collect_ms = min(sampled.collect_ms, self._collect_ms or math.inf)
 
     def _run_program(self, checked: bool) -> None:
         runner = self.player.runner

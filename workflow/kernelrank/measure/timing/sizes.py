@@ -1,5 +1,6 @@
 """Timing a study: at each size, choose every sweep's best point, then let all variants take turns."""
 
+import dataclasses
 import random
 import statistics
 import time
@@ -13,7 +14,7 @@ from kernelrank.measure.timing.audit import audit
 from kernelrank.measure.timing.entrant import Entrant
 from kernelrank.measure.timing.rounds import StoppingRule, take_turns
 from kernelrank.measure.worker.quarters import runs_apart
-from kernelrank.measure.worker.task import TIMING_SEED
+from kernelrank.measure.worker.task import TIMING_SEED, Task
 from kernelrank.support import serial
 
 # One turn is good to a few percent, so a point this far behind after it cannot be the best.
@@ -26,10 +27,27 @@ SHARED_PROCESS = (
 )
 
 
+Ready = dict[tuple[str, bool], Entrant]  # by variant, and whether it is the twin
+
+
+@dataclasses.dataclass(frozen=True)
+class Pace:
+    """What is measured besides the ranking, and how exactly. The checks are the same at any pace."""
+
+    rule: StoppingRule  # with the study's budget
+    all_clocks: bool = True
+    with_energy: bool = True
+
+
+THOROUGH = Pace(StoppingRule(0))
+# For someone who is waiting. An interval of this half-width still tells a difference of 1% from none.
+BRISK = Pace(StoppingRule(0, precision=0.005, min_rounds=8, max_rounds=20), all_clocks=False, with_energy=False)
+
+
 def time_study(bench: Bench) -> None:
     task, study = bench.task, bench.study
     timing = serial.load(task.state, Timing)
-    while size := _next_size(bench, timing):
+    while size := next_size(task, timing):
         bench.use(size, TIMING_SEED)
         if bench.gpu and bench.case:
             bench.own_step("measuring the GPU's ceilings")
@@ -42,38 +60,45 @@ def time_study(bench: Bench) -> None:
         serial.save(task.state, timing)
 
 
-def _next_size(bench: Bench, timing: Timing) -> str | None:
+def next_size(task: Task, timing: Timing) -> str | None:
     """A size that is not timed yet, or whose winning point has since failed while others are left."""
-    for size in bench.study.by_size(list(bench.study.sizes)):
-        for variant in bench.variants:
-            alive = set(bench.task.alive(variant.name))
-            if size in variant.sizes and alive & variant.points_at(bench.study.sizes[size]).keys():
+    for size in task.study.by_size(task.sizes or list(task.study.sizes)):
+        for variant in task.variants:
+            alive = set(task.alive(variant.name))
+            if size in variant.sizes and alive & variant.points_at(task.study.sizes[size]).keys():
                 samples = timing.sizes[size].variants.get(variant.name) if size in timing.sizes else None
                 if samples is None or samples.point not in alive:
                     return size
     return None
 
 
-def time_size(bench: Bench, baseline: str, with_energy: bool = True) -> SizeTiming:
-    start, result, entrants = time.perf_counter(), SizeTiming(), []
+def time_size(bench: Bench, baseline: str, pace: Pace = THOROUGH, ready: Ready | None = None) -> SizeTiming:
+    """Entrants in `ready` are not set up again, and those that are set up here are added to it."""
+    start, result, ready = time.perf_counter(), SizeTiming(), {} if ready is None else ready
     for variant in bench.variants:
-        labels = bench.points(variant)
+        labels = [] if (variant.name, False) in ready else bench.points(variant)
         if labels and len(variant.points) > 1:
             screened = result.sweeps[variant.name] = _screen(bench, variant, labels)
             labels = sorted(screened, key=lambda label: (screened[label].dropped, screened[label].median_ms))
         # The winner starts from nothing: the samples that chose it were partly luck.
-        if labels and (entrant := Entrant.enter(bench, variant, labels[0], all_clocks=True)):
-            entrants.append(entrant)
+        if labels and (entrant := Entrant.enter(bench, variant, labels[0], pace.all_clocks)):
+            ready[variant.name, False] = entrant
+    entrants = [ready[variant.name, False] for variant in bench.variants if (variant.name, False) in ready]
     if not entrants:
         return result
-    model = next((entrant for entrant in entrants if entrant.variant.name == baseline), entrants[0])
-    twin = Entrant.enter(bench, model.variant, model.label, all_clocks=False, twin=True)
-    _hold_rounds(bench, [*entrants, *filter(None, [twin])])
+    model = ready.get((baseline, False), entrants[0])
+    twin = ready.get((model.variant.name, True)) or Entrant.enter(bench, model.variant, model.label, False, twin=True)
+    if twin:
+        ready[model.variant.name, True] = twin
+    rule = dataclasses.replace(pace.rule, budget_s=bench.study.time_budget_s)
+    _hold_rounds(bench, [*entrants, *filter(None, [twin])], rule)
     for entrant in entrants:
         largest = bench.size_name == bench.study.largest_size(entrant.variant)
-        if with_energy and largest and entrant.variant.uses_cupy and not entrant.failed:
+        if pace.with_energy and largest and entrant.variant.uses_cupy and not entrant.failed:
             entrant.measure_energy()
     audit(bench, entrants)
+    for entrant in ready.values():
+        entrant.proven = entrant.samples.repeated_ms is None and not entrant.samples.unaudited
     result.empty_ms = device().empty_launch_ms() if bench.gpu else None
     result.variants = {entrant.variant.name: entrant.samples for entrant in entrants if not entrant.failed}
     if twin and not twin.failed and model.samples.repeated_ms is None:
@@ -82,18 +107,18 @@ def time_size(bench: Bench, baseline: str, with_energy: bool = True) -> SizeTimi
     return result
 
 
-def _hold_rounds(bench: Bench, entrants: list[Entrant]) -> None:
+def _hold_rounds(bench: Bench, entrants: list[Entrant], rule: StoppingRule) -> None:
     """Again from nothing whenever a variant turns out to need a fence or a copy. Each can happen only once."""
     while True:
-        take_turns([entrant.turn for entrant in entrants], StoppingRule(bench.study.time_budget_s), random.Random())
         for entrant in entrants:
-            if not entrant.failed:
+            entrant.start_over()
+        take_turns([entrant.turn for entrant in entrants], rule, random.Random())
+        for entrant in entrants:
+            if not (entrant.failed or entrant.proven):
                 with bench.attempt(entrant.variant, entrant.label, "while being timed"):
                     entrant.note(entrant.player.review_habits())
         if not any(entrant.void for entrant in entrants if not entrant.failed):
             return
-        for entrant in entrants:
-            entrant.start_over()
 
 
 def _screen(bench: Bench, variant: Variant, labels: list[str]) -> dict[str, Screened]:

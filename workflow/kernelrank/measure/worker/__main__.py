@@ -23,7 +23,7 @@ from kernelrank.support import files, processes
 from kernelrank.support.errors import KernelrankError
 
 JOBS = {
-    "check": points.check_variant,
+    "check": points.check_task,
     "time": sizes.time_study,
     "trace": workloads.trace,
     "count": workloads.count,

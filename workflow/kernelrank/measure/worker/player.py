@@ -105,7 +105,7 @@ class Player:
         if not (isinstance(runner, InProcessRunner) and runner.variant.uses_cupy):
             return Usage()
         resources = list(dict.fromkeys(self._set_up.resources + used.resources))
-        return Usage(runner.buffer_bytes() + held_bytes + used.peak_bytes, resources)
+        return Usage(runner.buffer_bytes() + max(held_bytes + used.peak_bytes, self._set_up.peak_bytes), resources)
 
     def warm_up(self) -> tuple[float, Habits]:
         """Returns the seconds that a warm run takes."""

@@ -18,22 +18,35 @@ def runs_apart(variant: Variant) -> bool:
 
 
 class Quarters:
-    def __init__(self, nursery: Nursery, log: Path) -> None:
-        self._nursery, self._log = nursery, log
+    def __init__(self, nursery: Nursery, log: Path, for_kernels_too: bool = False) -> None:
+        """A process that outlives many edits must not run even a plain kernel itself, and lose its context to it."""
+        self._nursery, self._log, self._for_kernels_too = nursery, log, for_kernels_too
+        self._spares: list[Process] = []
         self._processes: dict[tuple[str, bool], Process] = {}  # by variant, and whether it is the twin's
         self.most_on_gpu = 0
         self.crowded = False  # some variants had to share a process
 
     @property
     def _living(self) -> list[Process]:
-        return [process for process in dict.fromkeys(self._processes.values()) if process.alive]
+        return [process for process in dict.fromkeys([*self._processes.values(), *self._spares]) if process.alive]
+
+    def hosts(self, variant: Variant) -> bool:
+        return runs_apart(variant) or (self._for_kernels_too and variant.uses_buffers)
+
+    def keep_spares(self, sides: Sequence[bool], warmed: bool) -> None:
+        """Start processes for variants that are yet to come. Each of `sides` says whether one is on the GPU."""
+        for gpu in set(sides):
+            missing = sides.count(gpu) - sum(spare.gpu == gpu for spare in self._spares)
+            self._spares += [Process(self._nursery, gpu, self._log, warmed) for _ in range(missing)]
 
     def process(self, variant: Variant, twin: bool = False) -> Process:
         """Started if need be, and not waited for."""
         known = self._processes.get((variant.name, twin))
         if known is None or not known.alive:
             on_gpu = [process for process in self._living if process.gpu]
-            if (
+            if known := next((spare for spare in self._spares if spare.gpu == variant.uses_cupy), None):
+                self._spares.remove(known)
+            elif (
                 variant.uses_cupy
                 and on_gpu
                 and len(on_gpu) * CONTEXT_BYTES > CONTEXT_SHARE * device().runtime.memGetInfo()[1]
@@ -57,6 +70,7 @@ class Quarters:
         staying = {
             process for (name, _), process in self._processes.items() if variants is not None and name not in variants
         }
+        staying |= set(self._spares if variants is not None else ())
         leaving = [process for process in self._living if process not in staying]
         for process in leaving:
             process.kill()

@@ -6,6 +6,7 @@ Whatever a variant does to its process then reaches no other variant, and neithe
 import contextlib
 import ctypes
 import gc
+import importlib
 import itertools
 import os
 import pickle
@@ -42,10 +43,10 @@ class ProcessLostError(BaseException):
 class Process:
     """The measuring side of one such process."""
 
-    def __init__(self, nursery: Nursery, gpu: bool, log: Path) -> None:
+    def __init__(self, nursery: Nursery, gpu: bool, log: Path, warmed: bool = False) -> None:
         self._nursery, self._log = nursery, log
         self._connection = nursery.start()
-        self._connection.send(gpu)
+        self._connection.send((gpu, warmed))
         self._child: psutil.Process | None = None
         self._numbers = itertools.count()
         self.closed: list[int] = []  # the players that are no longer wanted
@@ -128,10 +129,19 @@ class _Proxy:
         self._process.closed.append(self._number)
 
 
+def warm_libraries() -> None:
+    """Pay for their first use before there is a variant to wait for it."""
+    with contextlib.suppress(Exception):  # a variant that needs what is broken will say so
+        if torch := sys.modules.get("torch"):
+            ones = torch.ones(1, device="cuda")
+            if "triton" in sys.modules:
+                importlib.import_module("kernelrank.measure.gpu.in_triton").touch[(1,)](ones)
+
+
 def serve(connection: Connection) -> None:
     """The life of such a process."""
     os.setpgid(0, 0)
-    gpu: bool = connection.recv()
+    gpu, warmed = connection.recv()
     connection.send(os.getpid())
     players: dict[int, Player] = {}
     stop = ctypes.PyDLL(None).killpg  # it keeps the interpreter's lock, so that no thread gets a last word
@@ -154,6 +164,8 @@ def serve(connection: Connection) -> None:
         try:
             if gpu:
                 device().step_back()
+            if gpu and warmed and not request:
+                warm_libraries()
             answer = RESULT, request and carry_out(*pickle.loads(request))
         except KernelrankError as error:
             connection.send((FATAL, str(error)))

@@ -5,6 +5,7 @@ import os
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import ModuleType
 from typing import Literal
 
 from kernelrank.config.model import Study
@@ -34,7 +35,8 @@ class Task:
     ceilings_cache: str = ""
     has_gpu: bool = False
     prepares: dict[str, list[str]] = field(default_factory=dict)  # by variant, as its check found
-    sizes: list[str] = field(default_factory=list)  # those that a sanitizer watches
+    sizes: list[str] = field(default_factory=list)  # to be timed or sanitized, if not all
+    problem: ModuleType | None = None  # in place of the study's file, for a caller in this process
     log: str = os.devnull
     cache: str = ""  # for kernels that variants compile as they run
 

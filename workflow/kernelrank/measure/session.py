@@ -1,0 +1,93 @@
+"""The measuring core, kept warm from one task to the next: each size's cases and buffers, and the rivals' set-ups."""
+
+import contextlib
+from collections.abc import Collection
+
+import psutil
+
+from kernelrank.config.variant import Variant
+from kernelrank.formats.measurements import Check, Timing
+from kernelrank.measure.bench import Bench
+from kernelrank.measure.checking import points
+from kernelrank.measure.gpu import ceilings
+from kernelrank.measure.gpu.device import device
+from kernelrank.measure.timing import sizes
+from kernelrank.measure.worker.quarters import Quarters
+from kernelrank.measure.worker.remote import ProcessLostError
+from kernelrank.measure.worker.task import CHECK_SEEDS, TIMING_SEED, Task
+from kernelrank.support.errors import KernelrankError
+
+# Cases of other sizes are kept only while this share of the memory is free.
+MIN_FREE_SHARE = 0.5
+
+
+class Session:
+    """All its tasks have the same problem and sizes. With no `quarters`, variants run in this process."""
+
+    def __init__(self, gpu: bool, quarters: Quarters | None = None) -> None:
+        self._gpu, self.quarters = gpu, quarters
+        self._benches: dict[str, Bench] = {}  # by size
+        self._ready: dict[str, sizes.Ready] = {}
+
+    def _bench(self, task: Task, size: str) -> Bench:
+        if not (size in self._benches and self._benches[size].drawn) and self._is_short_of_memory():
+            self._ready.clear()
+            for bench in self._benches.values():
+                bench.free()
+        if size not in self._benches:
+            bench = self._benches[size] = Bench(task, quarters=self.quarters)
+            bench.gpu, bench.drawn = self._gpu, {}
+        self._benches[size].assign(task)
+        return self._benches[size]
+
+    def _is_short_of_memory(self) -> bool:
+        host = psutil.virtual_memory()
+        free, total = device().runtime.memGetInfo() if self._gpu else (host.available, host.total)
+        return bool(free < MIN_FREE_SHARE * total)
+
+    def prepare(self, task: Task, size: str) -> None:
+        """Draw the check's cases ahead."""
+        bench = self._bench(task, size)
+        if not bench.drawn:
+            bench.turn_to(size)
+            for seed in CHECK_SEEDS:
+                bench.draw(seed)
+
+    def check(self, task: Task, variant: Variant, check: Check) -> Check:
+        """`check` has the points that were built, and gets their outcomes."""
+        for size in points.sizes_to_check(task.study, variant):
+            if task.alive(variant.name):
+                points.check_size(self._bench(task, size), variant, size, check)
+        for label, failure in task.failures.get(variant.name, {}).items():
+            check.points[label].failure = failure
+        return check
+
+    def time(self, task: Task, timing: Timing) -> Timing:
+        while size := sizes.next_size(task, timing):
+            bench, ready = self._bench(task, size), self._ready.setdefault(size, {})
+            for key in [key for key, entrant in ready.items() if key[0] not in task.builds or entrant.failed]:
+                del ready[key]
+            try:
+                bench.use(size, TIMING_SEED)
+                if bench.gpu and bench.case and task.ceilings_cache:
+                    timing.ceilings |= ceilings.for_work(bench.case.shapes().work, task.ceilings_cache)
+                timing.sizes[size] = sizes.time_size(bench, task.study.baseline, sizes.BRISK, ready)
+            except ProcessLostError:  # a point has taken others of its sweep with it
+                self._ready.clear()
+        timing.failures = task.failures
+        return timing
+
+    def dismiss(self, names: Collection[str]) -> None:
+        """Nothing of these variants is left afterwards."""
+        for ready in self._ready.values():
+            for key in [key for key in ready if key[0] in names]:
+                del ready[key]
+        if self.quarters:
+            self.quarters.end(list(names))
+
+    def draw_ahead(self) -> None:
+        """The inputs that the next audit will want."""
+        for bench in self._benches.values():
+            for kept in bench.unseen if bench.case else ():
+                with contextlib.suppress(KernelrankError):  # the audit knows what to make of that
+                    bench.unseen[kept] = bench.draw_unseen(kept)

@@ -1,0 +1,1 @@
+"""Quick verdicts with no workflow: `kernelrank try`, and `api.bench`."""
