@@ -9,17 +9,22 @@ import sys
 import textwrap
 from pathlib import Path
 
+import pytest
+
 from kernelrank import config, stages
 from kernelrank.formats.summary import StudyResult
 from kernelrank.kinds import load_studies
 from kernelrank.measure.gpu import machine
 from kernelrank.planning import layout
 from kernelrank.planning.plan import Plan
-from kernelrank.support import serial
+from kernelrank.support import accesses, serial
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests/fixtures"
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+
+_BLIND = accesses.follow(lambda: os.stat("."), str).blind
+needs_following = pytest.mark.skipif(bool(_BLIND), reason=f"reads cannot be followed: {_BLIND}")
 
 DOUBLING = """
     import numpy as np
@@ -112,14 +117,29 @@ class Project:
     def summary(self):
         return json.loads(self.read(layout.SUMMARY))
 
-    def judge(self):
+    def judge(self, reuse=False):
         """The same stages in this process, which saves their start-up time. Returns the only study's result."""
         with contextlib.chdir(self.folder):
             plan = Plan(machine.describe(with_gpu=False))
             pages = plan.add_report(load_studies())
+            self.ran = []
             for folder, job in plan.jobs.items():
                 serial.save(Path(folder, layout.JOB), job)
                 for stage in job.needs if folder != pages else ():
-                    stages.run(stage, Path(folder))
+                    if not (reuse and layout.output(stage, folder, job.parser).exists()):
+                        stages.run(stage, Path(folder))
+                        self.ran.append((stage, job.label))
             (verdict,) = plan.jobs[pages].studies.values()
             return serial.load(layout.output("judge", verdict), StudyResult)
+
+    def outdated(self):
+        """The variants that the next run would check, and "timing" if it would time."""
+        with contextlib.chdir(self.folder):
+            plan = Plan(machine.describe(with_gpu=False))
+            plan.add_report(load_studies())
+            return {
+                job.variant.name if stage == "check" else "timing"
+                for folder, job in plan.jobs.items()
+                for stage in job.needs.keys() & {"check", "time"}
+                if not layout.output(stage, folder).exists()
+            }

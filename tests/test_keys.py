@@ -75,3 +75,12 @@ def test_line_ends_do_not(project, folders):
 def test_every_import_is_found(tmp_path):
     (tmp_path / "v.py").write_text("import numpy, torch.nn as nn; import cupy\nfrom . import beside\n'import no'")
     assert dependencies.imported_packages([str(tmp_path / "v.py")]) == ["cupy", "numpy", "torch"]
+
+
+def test_depends_skips_only_the_folders_that_kernelrank_makes(project, monkeypatch):
+    own = ["data/recording/sound.txt", "data/results/k.txt"]
+    generated = ["results/s/k.txt", "data/saved/measurements.json.xz", "data/saved/k.txt", "data/__pycache__/k.txt"]
+    monkeypatch.chdir(project.write(dict.fromkeys(own + generated, "")).folder)
+    assert dependencies.matches("data") == dependencies.matches("**/*.txt") == own
+    assert dependencies.matches("data/results/k.txt") == ["data/results/k.txt"]
+    assert dependencies.matches("results/s/*.txt") == ["results/s/k.txt"]

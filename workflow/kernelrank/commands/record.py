@@ -18,6 +18,8 @@ from kernelrank.formats.summary import load_summary
 from kernelrank.kinds import load_studies
 from kernelrank.planning import keys, layout
 from kernelrank.planning.jobs import StudyJob, VariantJob, read_job
+from kernelrank.planning.reuse import present
+from kernelrank.planning.reuse import recorded as recorded_reads
 from kernelrank.profilers.nsys.extract import extract
 from kernelrank.stages.judge import gather
 from kernelrank.support import files, serial, units
@@ -81,6 +83,7 @@ def record(study: Study) -> int:
     contents[recording.MEASUREMENTS] = lzma.compress(serial.dumps(_scrubbed(serial.plain(recorded), scrub)).encode())
     for path, data in contents.items():
         files.write(folder / path, data)
+    reads = {name: recorded_reads.project_files(job.variants[name]) for name in variants}
     manifest = Recording(
         format=recording.FORMAT,
         date=measured.timing.date,
@@ -88,6 +91,8 @@ def record(study: Study) -> int:
         keys={name: variant.key for name, variant in variants.items()},
         products={name: variant.product for name, variant in variants.items() if variant.product},
         digest=hashlib.sha256(b"".join(contents.values())).hexdigest()[:16],
+        reads=reads,
+        optional=recorded_reads.not_in_checkouts({path for paths in reads.values() for path in paths}),
     )
     serial.save(folder / recording.MANIFEST, manifest, indent=2)
     for stale in (folder / recording.TRACES).glob("*.sqlite.xz"):
@@ -107,6 +112,10 @@ def _last_run(study: Study) -> tuple[StudyJob, dict[str, VariantJob]]:
     for name, variant in study.variants.items():
         if name not in variants or variants[name].key != keys.variant_key(study, variant):
             raise KernelrankError(f"{study.name}: {name} has changed since it was measured. {remedy}")
+    now = present.Present()
+    for reads in present.of_study(job):
+        for path in now.changed_files(reads):
+            raise KernelrankError(f"{study.name}: {path} has changed since the study was measured. {remedy}")
     return job, {name: variants[name] for name, variant in study.variants.items() if not variant.imported}
 
 

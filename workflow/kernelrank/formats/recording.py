@@ -1,6 +1,6 @@
 """A study's raw measurements, kept beside its kernels for machines that have no GPU.
 
-recording.json          the format, where and when it was made, and the key of each variant
+recording.json          the format, where and when it was made, each variant's key and the files that it read
 measurements.json.xz    checks, samples, counters, and the profiles of traces too long to keep
 traces/*.sqlite.xz      the tables that kernelrank reads, and no others
 """
@@ -26,6 +26,8 @@ class Recording:
     keys: dict[str, str]
     products: dict[str, str] = field(default_factory=dict)  # digests of what `build:` commands made
     digest: str = ""  # of the other files, so that results made from an older recording are not current
+    reads: dict[str, dict[str, str]] = field(default_factory=dict)  # variant -> file of the project -> digest
+    optional: list[str] = field(default_factory=list)  # those of the files that a checkout may lack
 
 
 @dataclass

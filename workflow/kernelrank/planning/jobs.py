@@ -38,6 +38,8 @@ class VariantJob(Job):
     product: str | None = None
     build_failure: Failure | None = None  # of its `build:` command
     absence: Failure | None = None
+    environment: dict[str, str] = field(default_factory=dict)  # digests of the planner's variables
+    on_cluster: bool = False
 
     @property
     def variant(self) -> Variant:
@@ -57,6 +59,7 @@ class StudyJob(Job):
     keys: dict[str, str]
     timing: str = ""
     ceilings_cache: str = ""
+    unverified: dict[str, str] = field(default_factory=dict)  # reused variant -> why what it read is not known
 
 
 @dataclass(kw_only=True)

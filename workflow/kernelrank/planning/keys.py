@@ -25,11 +25,16 @@ def variant_key(study: Study, variant: Variant) -> str:
     trailing = {field.name for field in dataclasses.fields(Variant)} - set(LEADING)
     entry = {"kind": variant.kind} | {name: changed[name] for name in sorted(changed, key=trailing.__contains__)}
     sizes = {name: study.sizes[name] for name in variant.sizes}
-    paths = variant.files() + (dependencies.with_dependencies([study.problem]) if study.problem else [])
-    paths += [path for pattern in variant.depends for path in dependencies.matches(pattern)]
+    paths = named_files(study, variant)
     others = [dataclasses.replace(study.variants[name], tolerance=None) for name in variant.yardsticks]
     contents = [*map(digests.file_digest, paths), *(variant_key(study, other) for other in others)]
     return digests.digest(entry, sizes, study.check_sizes, contents)
+
+
+def named_files(study: Study, variant: Variant) -> list[str]:
+    """Those that can be known without running it."""
+    paths = variant.files() + (dependencies.with_dependencies([study.problem]) if study.problem else [])
+    return paths + [path for pattern in variant.depends for path in dependencies.matches(pattern)]
 
 
 def _changed_fields(record: Any) -> Any:

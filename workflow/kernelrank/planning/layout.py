@@ -1,5 +1,6 @@
 """Where results go. Each job's files lie in a folder named by its key, so a path that exists is current."""
 
+import re
 from pathlib import Path
 
 from kernelrank.support.files import slug
@@ -27,6 +28,12 @@ VERDICT_FOLDER = f"{RESULTS}/{{study}}/verdict/{{key}}"
 PAGES_FOLDER = f"{PAGES}/{{key}}"
 PRODUCT_FOLDER = f"{RESULTS}/{{study}}/products/{{variant}}/{{key}}"
 MACHINE_FOLDER = f"{RESULTS}/.machine/{{key}}"
+# Matches a path below RESULTS, with a slash at its end, unless the user put it there.
+OWN_PARTS = re.compile(r"$|\.|[^/]+/(variants|timing|verdict|products|builds)/")
+
+# The stages whose reads are followed, and those that run the same code while a clock runs.
+FOLLOWED, UNDISTURBED = ("build", "check"), ("profile", "time")
+VARIANT_STAGES = (*FOLLOWED, "profile")
 
 # The file that each stage writes last, which tells Snakemake that it is done.
 OUTPUTS = {
@@ -54,6 +61,11 @@ def folder(pattern: str, key: str, study: str = "", variant: str = "") -> str:
 def output(stage: str, job_folder: str | Path, parser: str = "") -> Path:
     """`parser` is the key of the code that parses traces, which may change while the traces stay current."""
     return Path(job_folder) / Path(OUTPUTS[stage]).name.format(parser=parser)
+
+
+def reads(stage: str, job_folder: str | Path) -> Path:
+    """The record of what the stage depended on."""
+    return Path(job_folder, f"{stage}-reads.json")
 
 
 def build_dir(study: str, variant: str) -> Path:

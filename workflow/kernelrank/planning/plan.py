@@ -12,7 +12,10 @@ from kernelrank.formats.recording import Recording
 from kernelrank.formats.summary import Origin
 from kernelrank.measure.gpu.machine import cupy_problem
 from kernelrank.planning import keys, layout, release
+from kernelrank.planning.again import Again
 from kernelrank.planning.jobs import Job, Mode, PagesJob, StudyJob, VariantJob
+from kernelrank.planning.reuse import doubts, folders, recorded, variables
+from kernelrank.planning.reuse.present import Present
 from kernelrank.support import digests, tools
 
 # With no GPU and no recording to go by, kernels are compiled for this one.
@@ -24,10 +27,12 @@ Products = dict[tuple[str, str], Product]  # by study and variant
 @dataclass
 class Plan:
     machine: Machine
-    may_use_recordings: bool = True
+    on_cluster: bool = False
     seats: int = 1
     products: Products = field(default_factory=dict)
     jobs: dict[str, Job] = field(default_factory=dict)  # by folder
+    again: Again = field(default_factory=Again)
+    now: Present = field(default_factory=Present)
 
     def add_report(self, studies: dict[str, Study]) -> str:
         """Plan everything, and return the folder of the pages."""
@@ -45,41 +50,58 @@ class Plan:
             str(layout.output(stage, folder, job.parser)) for folder, job in self.jobs.items() for stage in job.needs
         ]
 
+    def add_variant(self, study: Study, variant: Variant) -> tuple[str, VariantJob]:
+        machine, saved = self._source(study)
+        job = self._variant_job(study, variant, machine, saved)
+        context = [job.mode, job.arch, job.product, job.build_failure, job.absence, saved and saved.digest]
+        live = [variant.timeout_s, study.rank_by, machine, keys.toolchain(study, variant), release.code("measure")]
+        runs_here = job.mode == "live" and not variant.imported
+        key = digests.digest(job.key, context, live, runs_here and variables.of_libraries(self.now.environment))
+        planned = layout.folder(layout.VARIANT_FOLDER, key, study.name, variant.name)
+        folder = folders.choose(planned, layout.VARIANT_STAGES, self.now)
+        job.needs = _variant_needs(job, folder)
+        self.jobs[folder] = job
+        return folder, job
+
+    def _source(self, study: Study) -> tuple[Machine, Recording | None]:
+        """As much of this machine as the study uses, and the recording that stands in for its GPU."""
+        if not any(variant.may_use_gpu for variant in study.variants.values()):
+            return Machine(cpu=self.machine.cpu, software=self.machine.software), None
+        return self.machine, None if self.machine.gpu or self.on_cluster else recording.manifest(study.recording)
+
+    def _unverified(self, folder: str, job: VariantJob) -> str:
+        reused = job.mode == "live" and not self.again.covers(folder, job)
+        return doubts.why_unverified(folder, self.now) if reused else ""
+
     def _add_study(self, study: Study) -> str:
-        on_gpu = any(variant.may_use_gpu for variant in study.variants.values())
-        machine = self.machine if on_gpu else Machine(cpu=self.machine.cpu, software=self.machine.software)
-        saved = recording.manifest(study.recording) if on_gpu and not machine.gpu and self.may_use_recordings else None
-        jobs = {name: self._variant_job(study, variant, machine, saved) for name, variant in study.variants.items()}
-        folders, code = {}, release.code("measure")
-        for name, job in jobs.items():
-            context = [job.mode, job.arch, job.product, job.build_failure, job.absence, saved and saved.digest]
-            live = [job.variant.timeout_s, study.rank_by, machine, keys.toolchain(study, job.variant), code]
-            folder = layout.folder(layout.VARIANT_FOLDER, digests.digest(job.key, context, live), study.name, name)
-            job.needs = _variant_needs(job, folder)
-            self.jobs[folder], folders[name] = job, folder
+        machine, saved = self._source(study)
+        added = {name: self.add_variant(study, variant) for name, variant in study.variants.items()}
+        places = {name: folder for name, (folder, _) in added.items()}
+        jobs, code = {name: job for name, (_, job) in added.items()}, release.code("measure")
         origin: Origin = "recorded" if saved else "measured"
-        timed = {name: folder for name, folder in folders.items() if not study.variants[name].imported}
+        timed = {name: folder for name, folder in places.items() if not study.variants[name].imported}
         judged = StudyJob(
             label=study.name,
             parser=release.code("parse"),
             study=study,
             origin=origin if timed else "imported",
             machine=machine,
-            variants=folders,
+            variants=places,
             modes={name: job.mode for name, job in jobs.items()},
             keys={name: job.key for name, job in jobs.items()},
             ceilings_cache=str(layout.CACHE / f"ceilings-{digests.digest(machine, code)}.json"),
         )
         if timed:
             key = digests.digest(sorted(timed.values()), study.baseline, study.time_budget_s, _selection(study, jobs))
-            judged.timing = layout.folder(layout.TIMING_FOLDER, key, study.name)
+            judged.timing = folders.choose(layout.folder(layout.TIMING_FOLDER, key, study.name), ["time"], self.now)
             needs = {"time": [str(layout.output("check", folder)) for folder in timed.values()]}
             gpus = max(job.gpus for job in jobs.values())
             self.jobs[judged.timing] = dataclasses.replace(judged, variants=timed, needs=needs, gpus=gpus)
         inputs = [
-            layout.output("parse", folders[name], job.parser) for name, job in jobs.items() if "parse" in job.needs
+            layout.output("parse", places[name], job.parser) for name, job in jobs.items() if "parse" in job.needs
         ]
         judged.needs = {"judge": [*map(str, inputs), *([str(layout.output("time", judged.timing))] if timed else [])]}
+        judged.unverified = {name: why for name, each in added.items() if (why := self._unverified(*each))}
         attempts = history.read(layout.history(study.name))
         earlier = [a for a in attempts if a.status in history.FAILED and a.key != judged.keys.get(a.variant, a.key)]
         folder = layout.folder(
@@ -103,6 +125,8 @@ class Plan:
             product=product.digest,
             build_failure=product.failure,
             absence=absence,
+            environment=self.now.environment,
+            on_cluster=self.on_cluster,
             seats=1 if variant.standalone else self.seats,  # a program can take no turns, and may need all the memory
         )
 
@@ -125,9 +149,11 @@ def _mode(
 ) -> tuple[Mode, Failure | None]:
     if saved and not variant.imported:
         same_product = product.digest in (None, saved.products.get(variant.name))
-        if saved.keys.get(variant.name) == key and same_product:
-            return "recorded", None
         cause = "it has changed since the recording" if variant.name in saved.keys else "the recording does not have it"
+        if saved.keys.get(variant.name) == key and same_product:
+            if not (changed := recorded.changed_files(saved, variant.name)):
+                return "recorded", None
+            cause = f"{changed[0]} has changed since the recording"
         return "absent", Failure("not_measured", f"there is no GPU here, and {cause}")
     if variant.needs_gpu and not machine.gpu:
         return "absent", Failure("not_measured", "there is no GPU here, and no recording is used")

@@ -17,7 +17,8 @@ from kernelrank.formats.builds import Product
 from kernelrank.formats.measurements import Machine
 from kernelrank.kinds import load_studies
 from kernelrank.measure.gpu import claims, machine
-from kernelrank.planning import again, layout, progress
+from kernelrank.planning import current, layout, progress
+from kernelrank.planning.again import Again
 from kernelrank.planning.jobs import Job, VariantJob, read_job
 from kernelrank.planning.plan import Plan, narrowed
 from kernelrank.support import files, serial
@@ -72,12 +73,12 @@ class Project:
         )
         self._studies = load_studies(path, _names(options.get("studies", "")))
         wanted = options.get("remeasure", "")
-        self._remeasure = list(self._studies) if _is_on(wanted) else _names(wanted) if wanted else []
-        for name in set(self._remeasure) - self._studies.keys():
+        remeasure = list(self._studies) if _is_on(wanted) else _names(wanted) if wanted else []
+        for name in set(remeasure) - self._studies.keys():
             raise KernelrankError(
                 f"--config remeasure: unknown study {name!r}. Choose from: all, {', '.join(self._studies)}"
             )
-        self._retry = _is_on(options.get("retry"))
+        self._again = Again(remeasure, _is_on(options.get("retry")))
 
     def report_inputs(self, _: Any) -> list[str]:
         if not self._outputs:
@@ -125,16 +126,14 @@ class Project:
         if not on_cluster and "gpu" not in self._workflow.resource_settings.resources:
             self._seats = min(claims.seats_on(here), self._cores)
             self._workflow.register_resource("gpu", self._cards(here) * self._seats)
-        plan = Plan(here, may_use_recordings=not on_cluster, seats=self._seats)
+        plan = Plan(here, on_cluster=on_cluster, seats=self._seats, again=self._again)
         for study, variant in variants:
             if variant.always_made:
                 plan.products[study.name, variant.name] = self._product(study, variant)
         self._pages = plan.add_report(self._studies)
         self._jobs |= plan.jobs
         if not dry:
-            again.remeasure(plan, self._remeasure)
-            if self._retry:
-                again.retry(plan)
+            self._again.clear(plan.jobs)
             for folder, planned in plan.jobs.items():
                 _write_job(folder, planned)
         self._outputs, self._machine = plan.outputs, here
@@ -142,10 +141,7 @@ class Project:
     def _product(self, study: Study, variant: Variant) -> Product:
         """A run that builds nothing goes by the last build."""
         if self._dry:
-            made = sorted(
-                Path().glob(layout.folder(layout.OUTPUTS["make"], "*", study.name, variant.name)), key=os.path.getmtime
-            )
-            return serial.load(made[-1], Product) if made else Product()
+            return current.last_product(study, variant)
         job = VariantJob(label=f"{study.name}/{variant.name}", study=narrowed(study, variant))
         return serial.load(self._after("make", job, study.name, variant.name), Product)
 

@@ -22,6 +22,7 @@ CODE = {
         ),
         *("stages/build.py", "stages/capture.py", "stages/check.py", "stages/timing.py", "planning/tasks.py"),
         *("support/dtypes.py", "support/processes.py"),
+        *("formats/reads.py", "planning/reuse", "support/accesses.py", "support/seccomp.py"),
     ),
     "parse": (
         *("analysis/kernel_findings.py", "analysis/traces", "formats/profile.py", "profilers/nsys", "stages/parse.py"),

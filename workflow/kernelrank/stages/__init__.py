@@ -3,6 +3,8 @@
 import importlib
 from pathlib import Path
 
+from kernelrank.planning.reuse import following
+
 # Stage -> module. Each job imports only its own, since most of a short job's time is imports.
 MODULES = {
     "probe": "build",
@@ -19,4 +21,5 @@ MODULES = {
 
 
 def run(stage: str, folder: Path) -> None:
-    getattr(importlib.import_module(f"{__name__}.{MODULES[stage]}"), stage)(folder)
+    body = getattr(importlib.import_module(f"{__name__}.{MODULES[stage]}"), stage)
+    following.run(stage, folder, lambda: body(folder))

@@ -3,6 +3,7 @@
 import ast
 import functools
 import glob
+import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -74,8 +75,18 @@ def _module_files(parts: list[str]) -> Iterator[str]:
 
 
 def matches(pattern: str) -> list[str]:
+    """Without generated folders, unless the pattern spells one out."""
     paths: list[Path] = []
     for match in map(Path, glob.glob(pattern, recursive=True)):
         paths += match.rglob("*") if match.is_dir() else [match]
-    generated = {"__pycache__", ".git", "recording", "results"}
-    return sorted({str(path) for path in paths if path.is_file() and not generated.intersection(path.parts)})
+    named = Path(*itertools.takewhile(lambda part: not glob.has_magic(part), Path(pattern).parts))
+    folders = {folder for path in paths for folder in path.parents if not named.is_relative_to(folder)}
+    generated = set(filter(_is_generated, folders))
+    return sorted({str(path) for path in paths if path.is_file() and generated.isdisjoint(path.parents)})
+
+
+def _is_generated(folder: Path) -> bool:
+    """Python's, git's or kernelrank's own. A folder that only has the name of one of kernelrank's is the user's."""
+    if folder.name == "results":
+        return os.path.abspath(folder) == os.path.abspath("results") or (folder / ".pages").is_dir()
+    return folder.name in ("__pycache__", ".git") or (folder / "measurements.json.xz").is_file()

@@ -3,14 +3,18 @@
 import hashlib
 import json
 import os
+import stat
 from pathlib import Path
 from typing import Any
 
 from kernelrank.support import files, serial
-from kernelrank.support.code_text import SOURCE_SUFFIXES
+from kernelrank.support.code_text import C_SUFFIXES, SOURCE_SUFFIXES
+from kernelrank.support.errors import KernelrankError
 
 # Hashing gigabytes of trace on every run would make a run with nothing to do slow.
 MAX_HASHED_BYTES = 64 << 20
+# The versions of what is no plain file.
+FOLDER, SPECIAL = "folder", "special"
 
 
 def digest(*parts: Any) -> str:
@@ -26,3 +30,35 @@ def file_digest(path: str | Path) -> str:
     elif str(path).endswith(SOURCE_SUFFIXES) or b"\0" not in data:
         data = files.decode(data).encode()
     return hashlib.sha256(data).hexdigest()[:16]
+
+
+def version(path: str) -> str | None:
+    """Changes with every write, even one that puts the date back. None if nothing is there."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    if stat.S_ISREG(status.st_mode):
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+    return FOLDER if stat.S_ISDIR(status.st_mode) else SPECIAL
+
+
+def content(path: str) -> str:
+    """As a run sees the file: line ends count in data and scripts, and so does the right to execute it."""
+    try:
+        if not os.path.isfile(path):
+            return ""
+        if path.endswith((".py", *C_SUFFIXES)):
+            return digest(file_digest(path), os.access(path, os.X_OK))
+        tail = files.stamp(path) if os.path.getsize(path) > MAX_HASHED_BYTES else ""
+        head = hashlib.sha256(files.read_bytes(path, MAX_HASHED_BYTES)).hexdigest()
+        return digest(head, tail, os.access(path, os.X_OK))
+    except (OSError, KernelrankError):
+        return ""
+
+
+def portable(path: str) -> str:
+    """The same in every checkout. Of a large file it covers the length and the start."""
+    if (size := os.path.getsize(path)) <= MAX_HASHED_BYTES:
+        return file_digest(path)
+    return digest(hashlib.sha256(files.read_bytes(path, MAX_HASHED_BYTES)).hexdigest(), size)

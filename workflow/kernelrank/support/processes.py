@@ -18,6 +18,8 @@ TAIL_CHARACTERS = 1500
 PROGRESS_BAR = re.compile(r"^\[\d+/\d+\] \[[=\d% ]+\].*\n?", re.MULTILINE)
 PR_SET_PDEATHSIG = 1
 
+_groups: set[int] = set()  # of the processes that `started` has running
+
 
 @dataclass(frozen=True)
 class Finished:
@@ -50,9 +52,11 @@ def started(
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=env, cwd=cwd, start_new_session=True
         )
+    _groups.add(process.pid)
     try:
         yield process
     finally:
+        _groups.discard(process.pid)
         _end(process)
 
 
@@ -89,12 +93,12 @@ def end_with_parent(at_once: bool = False) -> None:
     """
 
     def leave(number: int, _: object) -> None:
-        import psutil
-
-        for child in psutil.Process().children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                child.kill()
-        os._exit(128 + number)
+        try:
+            _kill_descendants(os.getpid())
+        finally:  # a followed process whose listener was killed can open no file, and so find no descendant
+            for group in _groups:
+                _signal_group(group, signal.SIGTERM)  # which a worker passes on in the same way
+            os._exit(128 + number)
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, leave)
@@ -102,15 +106,29 @@ def end_with_parent(at_once: bool = False) -> None:
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL if at_once else signal.SIGTERM)
 
 
+def kill_tree(pid: int) -> None:
+    _kill_descendants(pid)
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(pid, signal.SIGKILL)
+
+
+def _kill_descendants(pid: int) -> None:
+    import psutil
+
+    with contextlib.suppress(psutil.Error):
+        for child in psutil.Process(pid).children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                child.kill()
+
+
+def _signal_group(group: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(group, number)
+
+
 def _end(process: "subprocess.Popen[bytes]") -> None:
     if process.poll() is None:
-        import psutil
-
-        # Profilers and launchers start sessions of their own, which the group signal below would miss.
-        with contextlib.suppress(psutil.Error):
-            for child in psutil.Process(process.pid).children(recursive=True):
-                with contextlib.suppress(psutil.Error):
-                    child.kill()
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(process.pid, signal.SIGKILL)
+        # Profilers and launchers start sessions of their own, which the signal to the group would miss.
+        _kill_descendants(process.pid)
+    _signal_group(process.pid, signal.SIGKILL)
     process.wait()

@@ -14,7 +14,7 @@ from kernelrank.config.schema import (
 from kernelrank.config.variant import Metric, Site, Variant
 from kernelrank.formats.builds import PointBuild
 from kernelrank.kinds.program.entry import Program, ProgramKeys, read_program
-from kernelrank.support import dependencies, files, tools
+from kernelrank.support import dependencies, digests, files, tools
 from kernelrank.support.code_text import SOURCE_SUFFIXES
 
 if TYPE_CHECKING:
@@ -75,7 +75,10 @@ class ProgramVariant(Variant):
 
     def toolchain(self) -> list[str | None]:
         command = shutil.which(self.program.command[0])
-        return [tools.identity("nvcc"), command and files.stamp(command)]
+        # Which of several like cards it runs on does not matter.
+        names = [name for name, text in self.program.env.items() if text is None and name != "CUDA_VISIBLE_DEVICES"]
+        passed_on = digests.digest(ascii([os.environ.get(name) for name in names]))
+        return [tools.identity("nvcc"), command and files.stamp(command), passed_on]
 
     def make(self, site: Site, log: Path) -> str:
         from kernelrank.kinds.program.build import run_build_commands

@@ -1,0 +1,41 @@
+"""One variant's current job and the files behind it, for commands that run stages without Snakemake."""
+
+import os
+from pathlib import Path
+
+from kernelrank.config.model import Study
+from kernelrank.config.variant import Variant
+from kernelrank.formats.builds import Product
+from kernelrank.formats.measurements import Machine
+from kernelrank.planning import keys, layout
+from kernelrank.planning.jobs import VariantJob
+from kernelrank.planning.plan import Plan
+from kernelrank.planning.reuse import present
+from kernelrank.support import serial
+
+
+def variant_job(study: Study, variant: Variant, machine: Machine) -> tuple[Path, VariantJob]:
+    """The folder that the workflow would use now. A stage whose output is in it is current. Nothing is written.
+
+    A variant that is `always_made` goes by its last `make`, so run that first.
+    """
+    plan = Plan(machine, products={(study.name, variant.name): last_product(study, variant)})
+    folder, job = plan.add_variant(study, variant)
+    return Path(folder), job
+
+
+def last_product(study: Study, variant: Variant) -> Product:
+    made = Path().glob(layout.folder(layout.OUTPUTS["make"], "*", study.name, variant.name))
+    latest = max(made, key=os.path.getmtime, default=None)
+    return serial.load(latest, Product) if latest and variant.always_made else Product()
+
+
+def watched_paths(folder: Path, job: VariantJob) -> list[str]:
+    """The user's files that the result in `folder` depends on, those that it missed and the folders that it listed.
+
+    Before the variant has run there, these are only the files that its entry and its sources name.
+    """
+    paths = {path for variant in job.study.variants.values() for path in keys.named_files(job.study, variant)}
+    for reads in present.of_variant(folder):
+        paths |= {*reads.files, *reads.listings, *(path for path in reads.exists if not os.path.isdir(path))}
+    return sorted(paths)

@@ -1,0 +1,1 @@
+"""Learning what a run depended on, and holding its result against that."""

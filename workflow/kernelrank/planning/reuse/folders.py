@@ -1,0 +1,38 @@
+"""Choosing a job's folder, among those of runs that had the same key and read different things."""
+
+import glob
+import os
+from collections.abc import Sequence
+
+from kernelrank.planning import layout
+from kernelrank.planning.reuse.present import Present
+from kernelrank.support import digests
+
+# The end of a folder's name tells such runs apart. The rest is the start of their key.
+RUN_DIGITS = 4
+
+
+def choose(planned: str, stages: Sequence[str], now: Present) -> str:
+    """The folder whose results still hold, or else a new one. `planned` is the folder that the key alone names."""
+    stem = planned[:-RUN_DIGITS]
+    runs = sorted(glob.glob(glob.escape(stem) + "?" * RUN_DIGITS))
+    for folder in sorted(runs, key=lambda run: _progress(run, stages), reverse=True):
+        if all(_holds(folder, stage, now) for stage in stages):
+            return folder
+    while planned in runs:
+        planned = stem + digests.digest(planned, runs)[:RUN_DIGITS]
+    return planned
+
+
+def _progress(folder: str, stages: Sequence[str]) -> tuple[int, list[float]]:
+    """The run that got furthest comes first, and of those the latest."""
+    dates = [os.path.getmtime(path) for stage in stages if (path := layout.output(stage, folder)).exists()]
+    return len(dates), dates
+
+
+def _holds(folder: str, stage: str, now: Present) -> bool:
+    """A stage that is yet to run holds. One that was killed before it could say what it read does not."""
+    if not layout.output(stage, folder).exists():
+        return True
+    reads = now.stored(stage, folder)
+    return reads is not None and next(now.changes(reads), None) is None

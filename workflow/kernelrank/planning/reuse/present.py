@@ -1,0 +1,79 @@
+"""Holding what a run read against the files and variables as they are now."""
+
+import fnmatch
+import functools
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from kernelrank.formats.reads import Content, Reads
+from kernelrank.planning import layout
+from kernelrank.planning.jobs import StudyJob
+from kernelrank.planning.reuse import variables
+from kernelrank.support import digests, files, serial
+from kernelrank.support.errors import KernelrankError
+
+# What editors and Python leave in a folder.
+LITTER = re.compile(r"\..*|.*~|#.*#|__pycache__")
+
+
+def stored(stage: str, folder: str | Path) -> Reads | None:
+    """None if the stage left no record, or a damaged one."""
+    path = layout.reads(stage, folder)
+    try:
+        return serial.loads(files.read_bytes(path).decode(errors="replace"), Reads, str(path))
+    except KernelrankError:
+        return None
+
+
+def of_variant(folder: str | Path) -> list[Reads]:
+    return [reads for stage in layout.FOLLOWED if (reads := stored(stage, folder))]
+
+
+def of_study(job: StudyJob) -> list[Reads]:
+    places = [(stage, folder) for folder in job.variants.values() for stage in layout.VARIANT_STAGES]
+    return [reads for place in places + ([("time", job.timing)] if job.timing else []) if (reads := stored(*place))]
+
+
+def listing(folder: str, patterns: list[str]) -> str:
+    try:
+        names = [name for name in os.listdir(folder) if not LITTER.fullmatch(name)]
+    except OSError:
+        names = []
+    plain, wild = set(patterns), [pattern for pattern in patterns if "*" in pattern]
+    matching = (n for n in names if n.partition(".")[0] in plain or any(fnmatch.fnmatchcase(n, p) for p in wild))
+    return digests.digest(ascii(sorted(matching)))
+
+
+def stamp(path: str) -> str | None:
+    try:
+        return files.stamp(path)
+    except OSError:
+        return None
+
+
+class Present:
+    """One moment's view. Each file is looked at once, however many variants read it."""
+
+    def __init__(self) -> None:
+        self.environment = variables.snapshot()
+        self._version, self._digest = functools.cache(digests.version), functools.cache(digests.content)
+        self._stamp, self._exists = functools.cache(stamp), functools.cache(os.path.exists)
+        self.stored = functools.cache(stored)
+
+    def has(self, path: str, content: Content) -> bool:
+        return self._version(path) == content.version or self._digest(path) == content.digest
+
+    def changed_files(self, reads: Reads) -> Iterator[str]:
+        yield from reads.unsettled
+        yield from (path for path, content in reads.files.items() if not self.has(path, content))
+        yield from (path for path, exists in reads.exists.items() if self._exists(path) != exists)
+        yield from (path for path, was in reads.listings.items() if listing(path, was.patterns) != was.digest)
+
+    def changes(self, reads: Reads) -> Iterator[str]:
+        yield from self.changed_files(reads)
+        yield from (path for path, was in reads.installed.items() if self._stamp(path) != was)
+        yield from (name for name, path in reads.programs.items() if (shutil.which(name) or "") != path)
+        yield from (name for name in reads.words if self.environment.get(name) != reads.variables.get(name))
