@@ -122,6 +122,14 @@ def test_a_machine_that_refuses_still_sees_the_files_that_are_named(project, mon
 
 
 @needs_following
+def test_a_reused_figure_of_work_that_was_handed_on_says_so(project):
+    program(project.write({"bin/ssh": "#!/bin/sh\necho 2"}), "bin/ssh node ./bench")
+    (project.folder / "bin/ssh").chmod(0o755)
+    assert project.judge().warnings == []
+    assert "it hands work to ssh" in project.judge(reuse=True).warnings[0]
+
+
+@needs_following
 def test_a_recording_is_held_against_the_projects_files_that_were_read(project, tmp_path, monkeypatch):
     (tmp_path / "elsewhere").write_text("")
     variants = {"v": {"command": f"cat local.bin k '{tmp_path}/elsewhere'"}, "other": {"command": "echo 1"}}

@@ -33,6 +33,7 @@ FUNCTIONS = {
     "linked": "K = int(open('data/link').read())",
     "optional": "import os\nK = 3 if os.path.exists('override.txt') else 2",
     "missing": "import sys\nsys.path.insert(0, 'common')\nfrom not_yet import K",
+    "to_install": "import importlib\nK = importlib.import_module('newcomer').K",
     "globbed": "import glob\nK = len(glob.glob('shards/*'))",
     "variable": "import os\nK = int(os.environ.get('SCALE_BY', 2))",
     "writes": "import os, tempfile\nprint(os.getpid(), file=open('log.txt', 'a'))\nopen('log.txt').read()\n"
@@ -87,7 +88,7 @@ def functions(tmp_path_factory):
         patch.setattr(sys, "path", [*folders, *sys.path])
         patch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         statuses = {name: each.status for name, each in project.configure(s=entry).judge().variants.items()}
-        assert statuses == dict.fromkeys(FUNCTIONS, "ok") | {"missing": "unavailable"}
+        assert statuses == dict.fromkeys(FUNCTIONS, "ok") | dict.fromkeys(["missing", "to_install"], "unavailable")
         yield project
 
 
@@ -115,6 +116,7 @@ class TestFunctions:
             ("override.txt", "", {"optional"}),
             ("common/not_yet.py", "K = 2", {"missing"}),
             ("variants/library.py", "", {"editable"}),
+            ("../target/newcomer.py", "K = 2", {"to_install"}),
             ("shards/c", "", {"globbed"}),
         ],
     )
@@ -172,7 +174,7 @@ PROGRAMS = {
     "dash_m": {"command": "{python} -m tools.bench"},
     "configured": {"command": "{python} read.py --config settings.yaml"},
     "script": {"command": "sh run.sh"},
-    "wrapped": {"command": "env A=1 bin/bench"},
+    "wrapped": {"command": "sh -c 'chmod +x bin/bench; env A=1 bin/bench'"},
     "by_param": {"command": "{python} bench_{impl}.py", "params": {"impl": "fast"}},
     "own_path": {"command": "{python} imports.py", "env": {"PYTHONPATH": "src"}},
     "in_folder": {"command": "sh -c 'echo t: $(cat ../numbers/k)'", "cwd": "bin"},
@@ -205,6 +207,9 @@ def programs(tmp_path_factory):
 
 
 class TestPrograms:
+    def test_nothing_runs_again_when_nothing_has_changed(self, programs):
+        assert (programs.judge(reuse=True).warnings, programs.ran) == ([], [])
+
     @pytest.mark.parametrize(
         ("path", "variant"),
         [

@@ -37,5 +37,6 @@ def watched_paths(folder: Path, job: VariantJob) -> list[str]:
     """
     paths = {path for variant in job.study.variants.values() for path in keys.named_files(job.study, variant)}
     for reads in present.of_variant(folder):
-        paths |= {*reads.files, *reads.listings, *(path for path in reads.exists if not os.path.isdir(path))}
+        looked_at = [*reads.listings, *(path for path in reads.exists if not os.path.isdir(path))]
+        paths |= {*reads.files, *(path for path in looked_at if not os.path.isabs(path))}
     return sorted(paths)

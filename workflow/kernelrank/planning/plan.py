@@ -113,7 +113,7 @@ class Plan:
     def _variant_job(self, study: Study, variant: Variant, machine: Machine, saved: Recording | None) -> VariantJob:
         product = self.products.get((study.name, variant.name), Product())
         key = keys.variant_key(study, variant)
-        mode, absence = _mode(variant, key, product, machine, saved)
+        mode, absence = _mode(variant, key, product, machine, saved, self.now)
         return VariantJob(
             label=f"{study.name}/{variant.name}",
             gpus=int(mode == "live" and variant.may_use_gpu and bool(machine.gpu)),
@@ -145,13 +145,13 @@ def narrowed(study: Study, variant: Variant) -> Study:
 
 
 def _mode(
-    variant: Variant, key: str, product: Product, machine: Machine, saved: Recording | None
+    variant: Variant, key: str, product: Product, machine: Machine, saved: Recording | None, now: Present
 ) -> tuple[Mode, Failure | None]:
     if saved and not variant.imported:
         same_product = product.digest in (None, saved.products.get(variant.name))
         cause = "it has changed since the recording" if variant.name in saved.keys else "the recording does not have it"
         if saved.keys.get(variant.name) == key and same_product:
-            if not (changed := recorded.changed_files(saved, variant.name)):
+            if not (changed := recorded.changed_files(saved, variant.name, now)):
                 return "recorded", None
             cause = f"{changed[0]} has changed since the recording"
         return "absent", Failure("not_measured", f"there is no GPU here, and {cause}")

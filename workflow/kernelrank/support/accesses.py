@@ -50,14 +50,18 @@ def follow(work: Callable[[], None], before_first_use: Callable[[str], None]) ->
         ours.close()
         _be_followed(work, theirs)
     theirs.close()
+    listener = None
     with ours:
         try:
-            accesses, outcome = _listen(ours, before_first_use)
+            listener = next(iter(socket.recv_fds(ours, 1, 1)[1]), None)
+            accesses, outcome = _listen(ours, listener, before_first_use)
         except BaseException:
             processes.kill_tree(child)
             raise
         finally:
             code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            if listener is not None:
+                _leave(listener)
     if not outcome:
         raise KernelrankError(f"The stage's process {processes.Finished(code, '').describe()}.")
     refusal, error = pickle.loads(outcome)
@@ -103,25 +107,23 @@ def _be_followed(work: Callable[[], None], parent: socket.socket) -> NoReturn:
         os._exit(1)
 
 
-def _listen(child: socket.socket, before_first_use: Callable[[str], None]) -> tuple[Accesses, bytes]:
+def _listen(
+    child: socket.socket, listener: int | None, before_first_use: Callable[[str], None]
+) -> tuple[Accesses, bytes]:
     accesses, outcome, waiting = Accesses(), b"", select.poll()
-    listeners = socket.recv_fds(child, 1, 1)[1]
-    for descriptor in (child.fileno(), *listeners):
-        waiting.register(descriptor, select.POLLIN)
-    try:
-        while True:
-            for descriptor, event in waiting.poll():
-                if descriptor == child.fileno():
-                    if not (received := child.recv(MESSAGE_BYTES)):
-                        return accesses, outcome
-                    outcome += received
-                elif event & select.POLLIN:
-                    _note(descriptor, accesses, before_first_use)
-                elif event & select.POLLHUP:
-                    waiting.unregister(descriptor)
-    finally:
-        for listener in listeners:
-            _leave(listener)
+    for descriptor in (child.fileno(), listener):
+        if descriptor is not None:
+            waiting.register(descriptor, select.POLLIN)
+    while True:
+        for descriptor, event in waiting.poll():
+            if descriptor != listener:
+                if not (received := child.recv(MESSAGE_BYTES)):
+                    return accesses, outcome
+                outcome += received
+            elif event & select.POLLIN:
+                _note(descriptor, accesses, before_first_use)
+            elif event & select.POLLHUP:
+                waiting.unregister(descriptor)
 
 
 def _note(listener: int, accesses: Accesses, before_first_use: Callable[[str], None]) -> None:
@@ -144,7 +146,7 @@ def _leave(listener: int) -> None:
     """With no listener every filtered call fails, so a server that was left running, such as sccache, gets one."""
     waiting = select.poll()
     waiting.register(listener, select.POLLIN)
-    if not any(event & select.POLLHUP for _, event in waiting.poll(50)):
+    if not any(event & select.POLLHUP for _, event in waiting.poll(0)):
         if go_between := _fork():
             os.waitpid(go_between, 0)
         else:

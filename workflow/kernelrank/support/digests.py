@@ -43,22 +43,31 @@ def version(path: str) -> str | None:
     return FOLDER if stat.S_ISDIR(status.st_mode) else SPECIAL
 
 
+def stamp_in(file_version: str | None) -> str:
+    """The size and date, as `files.stamp` gives them."""
+    return " ".join((file_version or "").split()[:2])
+
+
+def was_saved(path: str, earlier_version: str | None) -> bool:
+    """A script that runs `chmod +x` on a program every time has not edited it."""
+    now = version(path)
+    return stamp_in(now) != stamp_in(earlier_version) if os.access(path, os.X_OK) else now != earlier_version
+
+
 def content(path: str) -> str:
     """As a run sees the file: line ends count in data and scripts, and so does the right to execute it."""
     try:
-        if not os.path.isfile(path):
-            return ""
-        if path.endswith((".py", *C_SUFFIXES)):
-            return digest(file_digest(path), os.access(path, os.X_OK))
-        tail = files.stamp(path) if os.path.getsize(path) > MAX_HASHED_BYTES else ""
-        head = hashlib.sha256(files.read_bytes(path, MAX_HASHED_BYTES)).hexdigest()
-        return digest(head, tail, os.access(path, os.X_OK))
+        if not os.path.isfile(path) or os.path.getsize(path) > MAX_HASHED_BYTES:
+            return digest(version(path))
+        is_code = path.endswith((".py", *C_SUFFIXES))
+        hashed = file_digest(path) if is_code else hashlib.sha256(files.read_bytes(path)).hexdigest()
+        return digest(hashed, os.access(path, os.X_OK))
     except (OSError, KernelrankError):
         return ""
 
 
 def portable(path: str) -> str:
-    """The same in every checkout. Of a large file it covers the length and the start."""
-    if (size := os.path.getsize(path)) <= MAX_HASHED_BYTES:
-        return file_digest(path)
-    return digest(hashlib.sha256(files.read_bytes(path, MAX_HASHED_BYTES)).hexdigest(), size)
+    """The same in every checkout, however git ends its lines. Of a large file it covers the start and the length."""
+    data = files.read_bytes(path, MAX_HASHED_BYTES)
+    rest = os.path.getsize(path) - len(data)
+    return digest(hashlib.sha256(data if b"\0" in data else data.replace(b"\r\n", b"\n")).hexdigest(), rest)

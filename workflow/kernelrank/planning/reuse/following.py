@@ -14,7 +14,7 @@ from kernelrank.planning import layout
 from kernelrank.planning.jobs import StudyJob, VariantJob, read_job
 from kernelrank.planning.reuse import present
 from kernelrank.planning.reuse.guessing import guess
-from kernelrank.planning.reuse.learning import learn
+from kernelrank.planning.reuse.learning import delegate, learn
 from kernelrank.planning.reuse.owners import Owners
 from kernelrank.support import accesses, digests, files
 from kernelrank.support.code_text import SOURCE_SUFFIXES
@@ -43,6 +43,8 @@ def _followed(job: VariantJob, work: Callable[[], None]) -> Reads:
     if job.gpus:
         _load_cuda_module()
     seen = accesses.follow(work, before_first_use)
+    if program := delegate(seen):
+        seen.blind = f"it hands work to {program}"
     for path in guess(job, made, owners) if seen.blind else ():
         seen.add(path, "read")
     return learn(job, seen, owners)
@@ -61,7 +63,7 @@ def _undisturbed(variants: list[str] | list[Path], work: Callable[[], None]) -> 
 
     before = changed()
     work()
-    saved = {path for path, version in sources.items() if digests.version(path) != version}
+    saved = {path for path, version in sources.items() if digests.was_saved(path, version)}
     return Reads(unsettled=sorted(before | changed() | saved))
 
 

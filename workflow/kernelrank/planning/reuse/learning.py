@@ -4,12 +4,13 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 from kernelrank.formats.reads import Content, Listing, Reads
 from kernelrank.planning.jobs import VariantJob
 from kernelrank.planning.reuse import present, variables
-from kernelrank.planning.reuse.owners import Owners
+from kernelrank.planning.reuse.owners import Owner, Owners
 from kernelrank.support import digests, files
 from kernelrank.support.accesses import Access, Accesses
 from kernelrank.support.code_text import SOURCE_SUFFIXES
@@ -17,38 +18,52 @@ from kernelrank.support.code_text import SOURCE_SUFFIXES
 # How much of a file is searched for names. Longer text is data; a program's strings may lie far into it.
 MAX_TEXT_BYTES, MAX_PROGRAM_BYTES = 1 << 20, 64 << 20
 IMPORT_LINE = re.compile(rb"^.*(?:import|__all__).*$", re.MULTILINE)
+FILE_NAME = re.compile(rb"[\w.+-]{2,}+(?!/)")
+SOURCES = (*SOURCE_SUFFIXES, ".hh", ".hxx", ".cxx", ".tpp", ".pyx", ".pxd", ".rs", ".go", ".f90")
+# What these start is no child of the run, or sees other files than it does.
+DELEGATES = ("docker", "podman", "nerdctl", "kubectl", "apptainer", "singularity", "ssh", "srun", "sbatch", "bazel")
+
+
+def delegate(accesses: Accesses) -> str | None:
+    """A program to which the run handed work that cannot be followed."""
+    started = (
+        os.path.basename(path) for path, each in accesses.paths.items() if each.before and "execute" in each.uses
+    )
+    return next((name for name in started if name in DELEGATES), None)
 
 
 def learn(job: VariantJob, accesses: Accesses, owners: Owners) -> Reads:
     reads = Reads(blind=accesses.blind)
     written = {path for path, access in accesses.paths.items() if _was_written(path, access)}
-    folders: list[str] = []
+    listed: dict[str, Owner] = {}
     for path, access in accesses.paths.items():
-        owner = owners.of(path)
+        name, owner = owners.identify(path)
         if owner == "nobody" or access.uses == {"write"} or _lies_in(path, written):
             continue
         if job.on_cluster and _is_local_to_node(path):
             continue
-        if owner == "installed":
-            _add_installed(reads, path, access)
-        elif owners.of(os.path.abspath(name := owners.name(path))) != "user":
-            continue
-        elif access.before == digests.FOLDER and "read" in access.uses:
-            folders.append(name)
+        if access.before == digests.FOLDER and "read" in access.uses:
+            listed[name] = owner
+        elif not _uses_content(path, access):
+            reads.exists[name] = access.before is not None
         else:
-            _add_own(reads, name, access)
+            (_add_own if owner == "user" else _add_installed)(reads, name, access)
         if "execute" in access.uses and not job.on_cluster and path != sys.executable:
-            reads.programs |= {name: path} if shutil.which(name := os.path.basename(path)) == path else {}
-    texts = [*map(_searched_part, reads.files), *map(os.fsencode, job.variant.described().values())]
-    reads.words = sorted({word for text in texts for word in variables.words(text)})
+            reads.programs |= {program: path} if shutil.which(program := os.path.basename(path)) == path else {}
+    texts = {path: _searched_part(path) for path in reads.files}
+    texts[""] = os.fsencode("\n".join(job.variant.described().values()))
+    reads.words = sorted({word for path, text in texts.items() for word in variables.words(path, text)})
     reads.variables = {name: job.environment[name] for name in reads.words if name in job.environment}
-    reads.exists = {path: found for path, found in reads.exists.items() if _is_asked_for(path, texts)}
-    imported = {word.decode() for text in texts for line in _imports(text) for word in re.findall(rb"\w+", line)}
-    outputs = {owners.name(os.path.dirname(path)) for path in written if owners.of(path) == "user"}
-    for folder in folders:
-        if not (os.path.isabs(folder) and owners.is_common(folder)):
-            patterns = _patterns(folder, reads, sorted(imported), holds_output=folder in outputs)
-            reads.listings[folder] = Listing(patterns, present.listing(folder, patterns))
+    reads.exists = _asked_for(reads.exists, texts.values())
+    outputs = {owners.identify(os.path.dirname(path))[0] for path in written if owners.of(path) == "user"}
+    imported = _imported(texts.values())
+    for folder, owner in listed.items():
+        if owner == "installed" or (os.path.isabs(folder) and owners.is_common(folder)):
+            patterns = imported if os.path.abspath(folder) in sys.path else []
+        else:
+            patterns = _patterns(folder, reads, imported, holds_output=folder in outputs)
+        if patterns:
+            reads.listings[folder] = Listing(patterns, present.listing(present.entries(folder), patterns))
     return reads
 
 
@@ -80,23 +95,17 @@ def _device(path: str) -> int:
 def _uses_content(path: str, access: Access) -> bool:
     """Python, make and ninja only look at a source's date, and then use what they made from it before."""
     is_file = access.before not in (None, digests.FOLDER, digests.SPECIAL)
-    return is_file and (path.endswith(SOURCE_SUFFIXES) or not access.uses.isdisjoint(("read", "update", "execute")))
+    return is_file and (path.endswith(SOURCES) or not access.uses.isdisjoint(("read", "update", "execute")))
 
 
 def _add_installed(reads: Reads, path: str, access: Access) -> None:
-    if _uses_content(path, access):
-        reads.installed[path] = present.stamp(path) or ""
-        if digests.version(path) != access.before:
-            reads.unsettled.append(path)
+    reads.installed[path] = digests.stamp_in(access.before)
 
 
-def _add_own(reads: Reads, name: str, access: Access) -> None:
-    if not _uses_content(name, access):
-        reads.exists[name] = access.before is not None
-        return
-    reads.files[name] = Content(digests.content(name), access.before or "")
-    if digests.version(name) != access.before:  # after the digest, so that no edit can come between
-        reads.unsettled.append(name)
+def _add_own(reads: Reads, path: str, access: Access) -> None:
+    reads.files[path] = Content(digests.content(path), access.before or "")
+    if digests.was_saved(path, access.before):  # after the digest, so that no edit can come between
+        reads.unsettled.append(path)
 
 
 def _searched_part(path: str) -> bytes:
@@ -107,16 +116,16 @@ def _searched_part(path: str) -> bytes:
     return content if is_program or b"\0" not in content else b""
 
 
-def _imports(text: bytes) -> list[bytes]:
-    return [] if b"\0" in text else IMPORT_LINE.findall(text)
+def _imported(texts: Iterable[bytes]) -> list[str]:
+    """Words that may be the names of modules."""
+    lines = (line for text in texts if b"\0" not in text for line in IMPORT_LINE.findall(text))
+    return sorted({word.decode() for line in lines for word in re.findall(rb"\w+", line)})
 
 
-def _is_asked_for(path: str, texts: list[bytes]) -> bool:
-    """Outside the project, drivers and libraries look for much that comes and goes."""
-    if not os.path.isabs(path):
-        return True
-    name = re.compile(rb"(?<![\w.-])" + re.escape(os.fsencode(os.path.basename(path))) + rb"(?![\w./-])")
-    return any(name.search(text) for text in texts)
+def _asked_for(exists: dict[str, bool], texts: Iterable[bytes]) -> dict[str, bool]:
+    """Outside the project, drivers and libraries look for much that comes and goes. There the user must name it."""
+    named = {name.decode() for text in texts for name in set(FILE_NAME.findall(text))}
+    return {path: found for path, found in exists.items() if not os.path.isabs(path) or os.path.basename(path) in named}
 
 
 def _patterns(folder: str, reads: Reads, imported: list[str], holds_output: bool) -> list[str]:
@@ -130,5 +139,5 @@ def _patterns(folder: str, reads: Reads, imported: list[str], holds_output: bool
     imports_from = folder == "." or os.path.abspath(folder) in sys.path or any(n.endswith(".py") for n in below)
     if not (imports_from or holds_output or any(Path(folder).glob("*.py"))):
         return ["*"]
-    suffixes = {os.path.splitext(name)[1] for name in below if "/" not in name} - {"", ".so", *SOURCE_SUFFIXES}
+    suffixes = {os.path.splitext(name)[1] for name in below if "/" not in name} - {"", ".so", *SOURCES}
     return [*imported, *(f"*{suffix}" for suffix in sorted(suffixes))]

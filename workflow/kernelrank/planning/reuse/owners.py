@@ -11,6 +11,7 @@ from typing import Literal
 
 from kernelrank.measure.gpu import claims
 from kernelrank.planning import layout, release
+from kernelrank.support import tools
 
 Owner = Literal["user", "installed", "nobody"]
 
@@ -23,6 +24,7 @@ PACKAGES = re.compile(r"/(site-packages|dist-packages|node_modules)/")
 CACHE_VARIABLE = re.compile(r"\w*CACHE_?(DIR|PATH|HOME|PREFIX)|TORCH_EXTENSIONS_DIR|TRITON_DUMP_DIR")
 MACHINE_STATE = ("/dev", "/proc", "/sys", "/etc", "/run", "/var/run", "/var/lock", "/var/cache", "/var/log")
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/opt", "/nix", "/snap")
+TOOLKIT_PROGRAMS = ("nvcc", "compute-sanitizer")
 
 
 def _prefixes(folders: Iterable[str | Path]) -> tuple[str, ...]:
@@ -39,7 +41,8 @@ class Owners:
         self._own, self._caches = _prefixes([release.PACKAGE]), self._beside_project(_prefixes(caches))
         # `pip install --target` makes a folder of any name.
         targets = [entry for entry in sys.path if entry and glob.glob("*.dist-info", root_dir=entry)]
-        self._environments = self._beside_project(_prefixes([sys.prefix, sys.base_prefix, *targets]))
+        toolkits = [Path(tool).resolve().parent.parent for tool in map(tools.find, TOOLKIT_PROGRAMS) if tool]
+        self._environments = self._beside_project(_prefixes([sys.prefix, sys.base_prefix, *targets, *toolkits]))
         self._settings = os.path.join(os.path.expanduser("~"), ".")
         self._temporary = _prefixes([tempfile.gettempdir(), "/tmp", "/var/tmp"])
         self._system, self._state = _prefixes(SYSTEM), _prefixes(MACHINE_STATE)
@@ -48,13 +51,16 @@ class Owners:
     def _beside_project(self, prefixes: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(prefix for prefix in prefixes if not self._project.startswith(prefix))
 
-    def name(self, path: str) -> str:
-        """Relative if it lies in the project, even when it was reached through a link to the project."""
+    def identify(self, path: str) -> tuple[str, Owner]:
+        """Its name is relative if it is the user's and in the project, even if it was reached through a link."""
+        if (owner := self.of(path)) != "user":
+            return path, owner
+        roots = dict.fromkeys(self._results, str(layout.RESULTS)) | {self._project: ""}
         for spelling in (path, os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))):
-            for root, name in ((self._project, ""), *((results, layout.RESULTS) for results in self._results)):
+            for root, name in roots.items():
                 if (spelling + "/").startswith(root):
-                    return os.path.normpath(os.path.join(name, spelling[len(root) :]))
-        return path
+                    return os.path.normpath(os.path.join(name, spelling[len(root) :])), self.of(spelling)
+        return path, owner
 
     def of(self, path: str) -> Owner:
         within, inside = path + "/", (path + "/").startswith(self._project)

@@ -37,17 +37,21 @@ def of_study(job: StudyJob) -> list[Reads]:
     return [reads for place in places + ([("time", job.timing)] if job.timing else []) if (reads := stored(*place))]
 
 
-def listing(folder: str, patterns: list[str]) -> str:
+def entries(folder: str) -> list[str]:
     try:
-        names = [name for name in os.listdir(folder) if not LITTER.fullmatch(name)]
+        return [name for name in os.listdir(folder) if not LITTER.fullmatch(name)]
     except OSError:
-        names = []
+        return []
+
+
+def listing(names: list[str], patterns: list[str]) -> str:
+    """A pattern with no star matches a module of that name, whatever its ending."""
     plain, wild = set(patterns), [pattern for pattern in patterns if "*" in pattern]
     matching = (n for n in names if n.partition(".")[0] in plain or any(fnmatch.fnmatchcase(n, p) for p in wild))
     return digests.digest(ascii(sorted(matching)))
 
 
-def stamp(path: str) -> str | None:
+def _stamp(path: str) -> str | None:
     try:
         return files.stamp(path)
     except OSError:
@@ -60,7 +64,8 @@ class Present:
     def __init__(self) -> None:
         self.environment = variables.snapshot()
         self._version, self._digest = functools.cache(digests.version), functools.cache(digests.content)
-        self._stamp, self._exists = functools.cache(stamp), functools.cache(os.path.exists)
+        self._stamp, self._exists = functools.cache(_stamp), functools.cache(os.path.exists)
+        self._entries, self.portable = functools.cache(entries), functools.cache(digests.portable)
         self.stored = functools.cache(stored)
 
     def has(self, path: str, content: Content) -> bool:
@@ -70,7 +75,9 @@ class Present:
         yield from reads.unsettled
         yield from (path for path, content in reads.files.items() if not self.has(path, content))
         yield from (path for path, exists in reads.exists.items() if self._exists(path) != exists)
-        yield from (path for path, was in reads.listings.items() if listing(path, was.patterns) != was.digest)
+        for path, was in reads.listings.items():
+            if listing(self._entries(path), was.patterns) != was.digest:
+                yield path
 
     def changes(self, reads: Reads) -> Iterator[str]:
         yield from self.changed_files(reads)

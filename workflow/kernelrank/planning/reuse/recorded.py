@@ -28,9 +28,9 @@ def not_in_checkouts(paths: Iterable[str]) -> list[str]:
     return sorted(local)
 
 
-def changed_files(saved: Recording, variant: str) -> list[str]:
+def changed_files(saved: Recording, variant: str, now: present.Present) -> list[str]:
     return [
         path
         for path, digest in saved.reads.get(variant, {}).items()
-        if (digests.portable(path) != digest if os.path.isfile(path) else path not in saved.optional)
+        if (now.portable(path) != digest if os.path.isfile(path) else path not in saved.optional)
     ]

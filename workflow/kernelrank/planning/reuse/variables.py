@@ -4,6 +4,7 @@ import os
 import re
 
 from kernelrank.support import digests
+from kernelrank.support.code_text import C_SUFFIXES
 
 # Read by compilers, loaders and libraries, whether or not the user's code names them.
 OF_LIBRARIES = re.compile(
@@ -19,8 +20,10 @@ NOISE = re.compile(
     r"|(TERM|TMUX|SSH_|XDG_|DBUS_|VSCODE_|SLURM|PBS_|LSB_|GITHUB_|RUNNER_|CI_|PYTEST_|SNAKEMAKE|CUDA_MPS_PIPE)\w*"
     r"|\w*(VISIBLE_DEVICES|CACHE_(DIR|PATH|HOME)|TOKEN|SECRET\w*|PASSWORD|CREDENTIALS?|(API|ACCESS|PRIVATE)_KEY\w*)"
 )
-# In text, a word in capitals, in quotes or after a dollar. In a compiled program, a string in capitals.
-IN_TEXT = re.compile(rb"""\b[A-Z][A-Z0-9_]{0,80}\b|(?<=["'${])[A-Za-z_]\w{0,80}\b""")
+# A word in quotes, after a dollar, or in capitals. In Python and C, one such as N or OUT is a constant.
+QUOTED = rb"""(?:(?<=["'$])|(?<=\$\{))[A-Za-z_]\w{0,80}\b"""
+IN_TEXT = re.compile(QUOTED + rb"|\b[A-Z][A-Z0-9_]{0,80}\b")
+IN_CODE = re.compile(QUOTED + rb"|\b[A-Z][A-Z0-9]{0,40}_[A-Z0-9_]{1,80}\b")
 IN_PROGRAM = re.compile(rb"(?<![A-Z0-9_])[A-Z][A-Z0-9_]{0,80}(?=\0)")
 
 
@@ -38,7 +41,7 @@ def of_libraries(environment: dict[str, str]) -> dict[str, str]:
     return {name: digest for name, digest in environment.items() if OF_LIBRARIES.fullmatch(name)}
 
 
-def words(content: bytes) -> set[str]:
-    """The names by which this file might ask for a variable."""
-    pattern = IN_PROGRAM if content.startswith(b"\x7fELF") else None if b"\0" in content else IN_TEXT
-    return {word.decode() for word in set(pattern.findall(content))} if pattern else set()
+def words(path: str, content: bytes) -> set[str]:
+    """The names by which this text or compiled program might ask for a variable."""
+    pattern = IN_PROGRAM if b"\0" in content else IN_CODE if path.endswith((".py", *C_SUFFIXES)) else IN_TEXT
+    return {word.decode() for word in set(pattern.findall(content))}
