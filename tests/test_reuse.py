@@ -34,6 +34,7 @@ FUNCTIONS = {
     "optional": "import os\nK = 3 if os.path.exists('override.txt') else 2",
     "missing": "import sys\nsys.path.insert(0, 'common')\nfrom not_yet import K",
     "to_install": "import importlib\nK = importlib.import_module('newcomer').K",
+    "updates": "try: K = int(open('state', 'r+').read())\nexcept FileNotFoundError: K = 2",
     "globbed": "import glob\nK = len(glob.glob('shards/*'))",
     "variable": "import os\nK = int(os.environ.get('SCALE_BY', 2))",
     "writes": "import os, tempfile\nprint(os.getpid(), file=open('log.txt', 'a'))\nopen('log.txt').read()\n"
@@ -117,6 +118,7 @@ class TestFunctions:
             ("common/not_yet.py", "K = 2", {"missing"}),
             ("variants/library.py", "", {"editable"}),
             ("../target/newcomer.py", "K = 2", {"to_install"}),
+            ("state", "3", {"updates"}),
             ("shards/c", "", {"globbed"}),
         ],
     )

@@ -71,7 +71,7 @@ def _was_written(path: str, access: Access) -> bool:
     """Databases and memory maps are opened for writing and only read. An empty file that is opened so is a lock."""
     if access.uses.isdisjoint(("write", "update")):
         return False
-    if access.before is None or digests.version(path) != access.before:
+    if digests.version(path) != access.before or (access.before is None and "write" in access.uses):
         return True
     return os.path.isfile(path) and ("write" in access.uses or not os.path.getsize(path))
 
