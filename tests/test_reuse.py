@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import py_compile
 import shutil
 import subprocess
 import sys
@@ -162,7 +163,7 @@ class TestFunctions:
         assert files == {"variants/sys_path.py", "common/shared.py", "problem/problem.py", "data/scale.txt"}
 
     def test_the_edited_code_is_what_runs_and_a_recent_edit_is_undone_for_free(self, functions):
-        assert list(functions.folder.glob("common/__pycache__/shared.*.pyc"))
+        py_compile.compile(functions.folder / "common/shared.py", doraise=True)  # it will match the edited file too
         with edited(functions, "common/shared.py"):
             assert functions.judge(reuse=True).variants["sys_path"].status == "wrong"
             assert [label for stage, label in functions.ran if stage == "check"] == ["s/sys_path"]

@@ -18,8 +18,7 @@ from kernelrank.formats.summary import load_summary
 from kernelrank.kinds import load_studies
 from kernelrank.planning import keys, layout
 from kernelrank.planning.jobs import StudyJob, VariantJob, read_job
-from kernelrank.planning.reuse import present
-from kernelrank.planning.reuse import recorded as recorded_reads
+from kernelrank.planning.reuse import portable, present
 from kernelrank.profilers.nsys.extract import extract
 from kernelrank.stages.judge import gather
 from kernelrank.support import files, serial, units
@@ -83,7 +82,7 @@ def record(study: Study) -> int:
     contents[recording.MEASUREMENTS] = lzma.compress(serial.dumps(_scrubbed(serial.plain(recorded), scrub)).encode())
     for path, data in contents.items():
         files.write(folder / path, data)
-    reads = {name: recorded_reads.project_files(job.variants[name]) for name in variants}
+    reads = {name: portable.project_files(job.variants[name]) for name in variants}
     manifest = Recording(
         format=recording.FORMAT,
         date=measured.timing.date,
@@ -92,7 +91,7 @@ def record(study: Study) -> int:
         products={name: variant.product for name, variant in variants.items() if variant.product},
         digest=hashlib.sha256(b"".join(contents.values())).hexdigest()[:16],
         reads=reads,
-        optional=recorded_reads.not_in_checkouts({path for paths in reads.values() for path in paths}),
+        optional=portable.not_in_checkouts({path for paths in reads.values() for path in paths}),
     )
     serial.save(folder / recording.MANIFEST, manifest, indent=2)
     for stale in (folder / recording.TRACES).glob("*.sqlite.xz"):

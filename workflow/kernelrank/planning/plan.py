@@ -14,7 +14,7 @@ from kernelrank.measure.gpu.machine import cupy_problem
 from kernelrank.planning import keys, layout, release
 from kernelrank.planning.again import Again
 from kernelrank.planning.jobs import Job, Mode, PagesJob, StudyJob, VariantJob
-from kernelrank.planning.reuse import doubts, folders, recorded, variables
+from kernelrank.planning.reuse import caveats, folders, portable, variables
 from kernelrank.planning.reuse.present import Present
 from kernelrank.support import digests, tools
 
@@ -71,7 +71,7 @@ class Plan:
 
     def _unverified(self, folder: str, job: VariantJob) -> str:
         reused = job.mode == "live" and not self.again.covers(folder, job)
-        return doubts.why_unverified(folder, self.now) if reused else ""
+        return caveats.why_unverified(folder, self.now) if reused else ""
 
     def _add_study(self, study: Study) -> str:
         machine, saved = self._source(study)
@@ -151,7 +151,7 @@ def _mode(
         same_product = product.digest in (None, saved.products.get(variant.name))
         cause = "it has changed since the recording" if variant.name in saved.keys else "the recording does not have it"
         if saved.keys.get(variant.name) == key and same_product:
-            if not (changed := recorded.changed_files(saved, variant.name, now)):
+            if not (changed := portable.changed_files(saved, variant.name, now)):
                 return "recorded", None
             cause = f"{changed[0]} has changed since the recording"
         return "absent", Failure("not_measured", f"there is no GPU here, and {cause}")

@@ -10,7 +10,7 @@ from kernelrank.formats.measurements import Check, Timing
 from kernelrank.formats.profile import Measurements, Profiles
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import StudyJob, read_job
-from kernelrank.planning.reuse import doubts
+from kernelrank.planning.reuse import caveats
 from kernelrank.support import code_text, files, serial
 
 # Enough for any kernel that a person wrote; generated ones would swell the page.
@@ -33,7 +33,7 @@ def judge(folder: Path) -> None:
     study = job.study
     about = {name: describe(variant, job.keys[name], _texts(variant)) for name, variant in study.variants.items()}
     result = judging.judge(study, gather(job), job.origin, about)
-    result.warnings = doubts.warnings(job) + result.warnings
+    result.warnings = caveats.warnings(job) + result.warnings
     for attempt in history.read(layout.history(study.name)):
         variant = result.variants.get(attempt.variant)
         if (
