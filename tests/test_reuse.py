@@ -156,7 +156,7 @@ class TestFunctions:
     def test_a_watcher_is_told_the_folder_and_the_files(self, functions, monkeypatch):
         monkeypatch.chdir(functions.folder)
         study, here = load_studies()["s"], machine.describe(with_gpu=False)
-        folder, job = current.variant_job(study, study.variants["sys_path"], here)
+        folder, job = Plan(here).add_variant(study, study.variants["sys_path"])
         paths = current.watched_paths(folder, job)
         assert (folder / "check.json").exists()
         files = {path for path in paths if os.path.isfile(path)}

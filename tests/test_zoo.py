@@ -1,10 +1,13 @@
 """Wrong, broken and honest variants that run on the CPU."""
 
+import json
+import shutil
+
 import pytest
 
 from kernelrank.support.errors import KernelrankError
 from studies import statuses, study
-from support import DOUBLING, Project
+from support import DOUBLING, NO_GPU, Project, kernelrank
 
 RIGHT = "out[:] = 2 * x + y"
 # name -> the body of run(x, y, out, n), its status, and words of its message
@@ -40,7 +43,7 @@ HONEST = {"fills": RIGHT, "returns": "return x + y + x", "returns_a_dict": "retu
 
 
 @pytest.fixture(scope="module")
-def zoo(tmp_path_factory):
+def zoo_project(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("zoo")).copy("tests/zoo")
     bodies = {name: body for name, (body, _, _) in BAD.items()} | HONEST
     scripts = {
@@ -48,7 +51,12 @@ def zoo(tmp_path_factory):
         for name, body in bodies.items()
     }
     problem = project.read("tests/zoo/problem.py")
-    return study(project, problem, scripts, {"n": 2**20}, check_sizes=[{"n": 1009}], hangs={"timeout": 1}).judge()
+    return study(project, problem, scripts, {"n": 2**20}, check_sizes=[{"n": 1009}], hangs={"timeout": 1})
+
+
+@pytest.fixture(scope="module")
+def zoo(zoo_project):
+    return zoo_project.judge()
 
 
 @pytest.mark.parametrize("name", BAD)
@@ -56,6 +64,12 @@ def test_a_bad_variant_is_a_row_that_says_why(zoo, name):
     variant = zoo.variants[name]
     assert (variant.status, variant.rank, variant.final_ms, variant.sizes) == (BAD[name][1], None, None, {})
     assert BAD[name][2] in variant.message
+
+
+def test_try_gives_every_variant_the_same_status(zoo_project, zoo):
+    shutil.rmtree(zoo_project.folder / "results")
+    variants = json.loads(kernelrank("try", "s", "--json", cwd=zoo_project.folder, env=NO_GPU).stdout)["variants"]
+    assert {name: variant["status"] for name, variant in variants.items()} == statuses(zoo)
 
 
 def test_the_others_are_ranked_although_the_baseline_is_wrong(zoo):

@@ -14,6 +14,7 @@ ERROR_STATUS, INTERRUPTED_STATUS = 2, 130
 # Each is a module of `kernelrank.commands`. One with no help is not listed.
 COMMANDS = {
     "init": "create a small working project",
+    "try": "build, check and time some variants beside the baseline, once or at every save",
     "inspect": "print the tables and findings of an nsys trace",
     "compare": "exit with 1 if a variant has become slower or has broken",
     "verdict": "print the verdict tables; exit with 1 unless all are a success",

@@ -32,11 +32,15 @@ class ContextLostError(BaseException):
     """The GPU refuses all further work from this process."""
 
 
-def import_libraries(variants: Sequence[Variant]) -> None:
-    """The slow part of a start. It needs neither the card's lock nor a context, and makes none."""
+def libraries_of(variants: Sequence[Variant]) -> list[str]:
     wanted = {name for variant in variants if variant.uses_buffers for name in variant.packages()}
     wanted |= {"cupy" for variant in variants if variant.uses_cupy}
-    for library in (name for name in ("cupy", "torch", "triton") if name in wanted):
+    return [name for name in ("cupy", "torch", "triton") if name in wanted]
+
+
+def import_libraries(names: Sequence[str]) -> None:
+    """The slow part of a start. It needs neither the card's lock nor a context, and makes none."""
+    for library in names:
         with contextlib.suppress(Exception):  # missing or broken: what needs it will say so
             importlib.import_module(library)
 

@@ -45,13 +45,13 @@ class Session:
         free, total = device().runtime.memGetInfo() if self._gpu else (host.available, host.total)
         return bool(free < MIN_FREE_SHARE * total)
 
-    def prepare(self, task: Task, size: str) -> None:
-        """Draw the check's cases ahead."""
+    def prepare(self, task: Task, size: str, checked: bool) -> bool:
+        """Draw a size's cases ahead. Returns whether variants can still have their own processes."""
         bench = self._bench(task, size)
-        if not bench.drawn:
-            bench.turn_to(size)
-            for seed in CHECK_SEEDS:
-                bench.draw(seed)
+        bench.turn_to(size)
+        for seed in (*(CHECK_SEEDS if checked else ()), *([TIMING_SEED] if size in task.study.sizes else ())):
+            bench.draw(seed)
+        return bench.quarters is not None
 
     def check(self, task: Task, variant: Variant, check: Check) -> Check:
         """`check` has the points that were built, and gets their outcomes."""

@@ -1,4 +1,4 @@
-"""One variant's current job and the files behind it, for commands that run stages without Snakemake."""
+"""A variant's last product and the files behind its result, for runs that do not go through every rule."""
 
 import os
 from pathlib import Path
@@ -6,22 +6,10 @@ from pathlib import Path
 from kernelrank.config.model import Study
 from kernelrank.config.variant import Variant
 from kernelrank.formats.builds import Product
-from kernelrank.formats.measurements import Machine
 from kernelrank.planning import keys, layout
 from kernelrank.planning.jobs import VariantJob
-from kernelrank.planning.plan import Plan
 from kernelrank.planning.reuse import present
 from kernelrank.support import serial
-
-
-def variant_job(study: Study, variant: Variant, machine: Machine) -> tuple[Path, VariantJob]:
-    """The folder that the workflow would use now. A stage whose output is in it is current. Nothing is written.
-
-    A variant that is `always_made` goes by its last `make`, so run that first.
-    """
-    plan = Plan(machine, products={(study.name, variant.name): last_product(study, variant)})
-    folder, job = plan.add_variant(study, variant)
-    return Path(folder), job
 
 
 def last_product(study: Study, variant: Variant) -> Product:

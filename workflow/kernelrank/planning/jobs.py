@@ -13,7 +13,7 @@ from kernelrank.formats.builds import Failure
 from kernelrank.formats.measurements import Machine
 from kernelrank.formats.summary import Origin
 from kernelrank.planning import layout
-from kernelrank.support import serial
+from kernelrank.support import files, serial
 
 # A variant is run here, taken from the recording, or only compiled.
 Mode = Literal["live", "recorded", "absent"]
@@ -73,3 +73,9 @@ AnyJob = TypeVar("AnyJob", bound=Job)
 
 def read_job(folder: Path, kind: type[AnyJob]) -> AnyJob:
     return serial.load(folder / layout.JOB, kind)
+
+
+def write_job(folder: str | Path, job: Job) -> None:
+    path, text = Path(folder, layout.JOB), serial.dumps(job)
+    if not path.exists() or path.read_text(encoding="utf-8", errors="replace") != text:
+        files.write(path, text)

@@ -55,6 +55,13 @@ def toolchain(study: Study, variant: Variant) -> list[Any]:
     return [*(_tool(tool) for tool, used in wanted.items() if used), *map(_installed, packages), *variant.toolchain()]
 
 
+def forget() -> None:
+    """For a process that plans more than once: something may have been installed since."""
+    importlib.invalidate_caches()
+    _tool.cache_clear()
+    _installed.cache_clear()
+
+
 _tool = functools.cache(tools.identity)
 
 

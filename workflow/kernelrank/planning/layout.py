@@ -29,7 +29,7 @@ PAGES_FOLDER = f"{PAGES}/{{key}}"
 PRODUCT_FOLDER = f"{RESULTS}/{{study}}/products/{{variant}}/{{key}}"
 MACHINE_FOLDER = f"{RESULTS}/.machine/{{key}}"
 # Matches a path below RESULTS, with a slash at its end, unless the user put it there.
-OWN_PARTS = re.compile(r"$|\.|[^/]+/(variants|timing|verdict|products|builds)/")
+OWN_PARTS = re.compile(r"$|\.|[^/]+/(variants|timing|verdict|products|builds|trials)/")
 
 # The stages whose reads are followed, and those that run the same code while a clock runs.
 FOLLOWED, UNDISTURBED = ("build", "check"), ("profile", "time")
@@ -99,3 +99,8 @@ def chart(study: str, name: str) -> Path:
 def log(stage: str, job_folder: str | Path) -> Path:
     """The rule's log, to which a stage adds the output of what it starts."""
     return Path(job_folder, f"{stage}.log")
+
+
+def trials(study: str) -> Path:
+    """Where `kernelrank try` keeps its log, and what each variant came to last."""
+    return RESULTS / slug(study) / "trials"

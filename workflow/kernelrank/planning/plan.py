@@ -28,6 +28,7 @@ Products = dict[tuple[str, str], Product]  # by study and variant
 class Plan:
     machine: Machine
     on_cluster: bool = False
+    replays: bool = True  # whether a recording may stand in for a GPU
     seats: int = 1
     products: Products = field(default_factory=dict)
     jobs: dict[str, Job] = field(default_factory=dict)  # by folder
@@ -67,7 +68,8 @@ class Plan:
         """As much of this machine as the study uses, and the recording that stands in for its GPU."""
         if not any(variant.may_use_gpu for variant in study.variants.values()):
             return Machine(cpu=self.machine.cpu, software=self.machine.software), None
-        return self.machine, None if self.machine.gpu or self.on_cluster else recording.manifest(study.recording)
+        replayed = self.replays and not (self.machine.gpu or self.on_cluster)
+        return self.machine, recording.manifest(study.recording) if replayed else None
 
     def _unverified(self, folder: str, job: VariantJob) -> str:
         reused = job.mode == "live" and not self.again.covers(folder, job)

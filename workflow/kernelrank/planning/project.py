@@ -19,7 +19,7 @@ from kernelrank.kinds import load_studies
 from kernelrank.measure.gpu import claims, machine
 from kernelrank.planning import current, layout, progress
 from kernelrank.planning.again import Again
-from kernelrank.planning.jobs import Job, VariantJob, read_job
+from kernelrank.planning.jobs import Job, VariantJob, read_job, write_job
 from kernelrank.planning.plan import Plan, narrowed
 from kernelrank.support import files, serial
 from kernelrank.support.errors import KernelrankError, suggestion
@@ -135,7 +135,7 @@ class Project:
         if not dry:
             self._again.clear(plan.jobs)
             for folder, planned in plan.jobs.items():
-                _write_job(folder, planned)
+                write_job(folder, planned)
         self._outputs, self._machine = plan.outputs, here
 
     def _product(self, study: Study, variant: Variant) -> Product:
@@ -153,7 +153,7 @@ class Project:
         """The output of a checkpoint. Until it has run, this raises, and Snakemake asks again afterwards."""
         folder = layout.folder(os.path.dirname(layout.OUTPUTS[stage]), self._token, study, variant)
         self._jobs[folder] = job
-        _write_job(folder, job)
+        write_job(folder, job)
         wildcards = {"study": files.slug(study), "variant": files.slug(variant)} if study else {}
         getattr(self._checkpoints, stage).get(key=self._token, **wildcards)
         return layout.output(stage, folder)
@@ -197,12 +197,6 @@ def _default_to_report(workflow: Any) -> None:
         check()
 
     workflow.check = check_with_default
-
-
-def _write_job(folder: str, job: Job) -> None:
-    path, text = Path(folder, layout.JOB), serial.dumps(job)
-    if not path.exists() or path.read_text(encoding="utf-8", errors="replace") != text:
-        files.write(path, text)
 
 
 @functools.cache

@@ -34,13 +34,13 @@ def table(content: Table) -> str:
     return "\n".join(filter(None, (content.title, *padded, content.note)))
 
 
-def _page(blocks: list[str]) -> str:
+def page(blocks: list[str]) -> str:
     return printable("\n\n".join(filter(None, blocks))) + "\n"
 
 
 def verdict(name: str, study: StudyResult) -> str:
     alarm = words.headline(study) if study.doubt else ""
-    return _page([f"{name}: {words.origin(study)}", alarm, table(study_tables.verdict(study))])
+    return page([f"{name}: {words.origin(study)}", alarm, table(study_tables.verdict(study))])
 
 
 def results(name: str, study: StudyResult) -> str:
@@ -54,7 +54,7 @@ def results(name: str, study: StudyResult) -> str:
         filter(None, (words.headline(study), words.why(study), *(g.sentence for g in words.missed(study))))
     )
     ranking, verdicts = table(study_tables.ranking(name, study, brief=True)), table(study_tables.verdict(study))
-    return _page([f"{name}: {words.origin(study)}", ranking, "\n".join(remarks), answer, verdicts])
+    return page([f"{name}: {words.origin(study)}", ranking, "\n".join(remarks), answer, verdicts])
 
 
 def comparison(result: Comparison) -> str:
@@ -73,11 +73,11 @@ def comparison(result: Comparison) -> str:
         f"{change.kind:<13}{change.study}/{change.variant}  {' '.join(change.message.split())}".rstrip()
         for change in sorted(result.changes, key=lambda change: order.index(change.kind))
     ]
-    return _page(["\n".join(lines), "The gate fails." if result.failed else "The gate passes."])
+    return page(["\n".join(lines), "The gate fails." if result.failed else "The gate passes."])
 
 
 def gap(found: Gap) -> str:
-    return _page([found.sentence, table(study_tables.gap(found))])
+    return page([found.sentence, table(study_tables.gap(found))])
 
 
 def profile(content: Profile) -> str:
@@ -89,6 +89,6 @@ def profile(content: Profile) -> str:
     ]
     remarks = [*profile_tables.time_split(content), *content.notes, *(f"Warning: {text}" for text in content.warnings)]
     tables = [table(each) for each in profile_tables.profile_tables(content)]
-    return _page(
+    return page(
         [heading, *tables, "\n".join(remarks), "\n".join(["Findings", *findings]) if findings else "No findings."]
     )

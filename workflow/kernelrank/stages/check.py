@@ -11,6 +11,7 @@ from kernelrank.formats.measurements import Check, PointCheck
 from kernelrank.measure.worker.supervisor import supervise
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import VariantJob, read_job
+from kernelrank.planning.plan import narrowed
 from kernelrank.planning.tasks import running
 from kernelrank.profilers.sanitizer import sanitize
 from kernelrank.support import files, serial
@@ -29,15 +30,32 @@ def check(folder: Path) -> None:
         if failure := next(filter(None, failures), None):
             result.notes.append(f"Not built on this machine: {failure.message}")
     else:
-        result = Check(
-            {label: PointCheck(point.failure, resources=point.resources) for label, point in build.points.items()}
-        )
-        result.warnings = list(dict.fromkeys(text for point in build.points.values() for text in point.warnings))
-        if job.mode == "absent":
-            _mark_absent(job, result)
-        elif result.passing:
+        result = before_running(job, build)
+        if result.passing:
             result = _run_fairly(job, build, result, folder)
     serial.save(layout.output("check", folder), result)
+
+
+def before_running(job: VariantJob, build: Build) -> Check:
+    """Points that still pass are those that must be run."""
+    result = Check(
+        {label: PointCheck(point.failure, resources=point.resources) for label, point in build.points.items()}
+    )
+    result.warnings = list(dict.fromkeys(text for point in build.points.values() for text in point.warnings))
+    if job.mode == "absent":
+        _mark_absent(job, result)
+    return result
+
+
+def yardstick_builds(job: VariantJob, folder: Path) -> dict[str, Build]:
+    """Of the variants whose errors set its tolerance, which run beside it."""
+    builds = {}
+    for name in job.variant.yardsticks:
+        beside = dataclasses.replace(
+            job, study=narrowed(job.study, dataclasses.replace(job.study.variants[name], tolerance=None))
+        )
+        builds[name] = job.study.variants[name].build(beside.site(folder / files.slug(name)))
+    return builds
 
 
 def _mark_absent(job: VariantJob, result: Check) -> None:
@@ -70,14 +88,7 @@ def _may_be_crowding(point: PointCheck) -> bool:
 
 def _run(job: VariantJob, build: Build, start: Check, folder: Path) -> Check:
     name = job.variant.name
-    builds = {name: build.only(start.passing)}
-    for other in (job.study.variants[each] for each in job.variant.yardsticks):
-        site = dataclasses.replace(
-            job.site(folder),
-            folder=folder / files.slug(other.name),
-            lasting=layout.build_dir(job.study.name, other.name),
-        )
-        builds[other.name] = other.build(site)
+    builds = {name: build.only(start.passing)} | yardstick_builds(job, folder)
     with running("check", job, builds, folder) as task:
         serial.save(task.state, start)
         supervise(task, layout.log("check", folder))

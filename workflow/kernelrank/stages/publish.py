@@ -1,18 +1,13 @@
 """The report rule: put the current pages in place, extend the histories, and clear away old keys."""
 
-import contextlib
 import os
-import shutil
 from pathlib import Path
 
 from kernelrank.formats import history, measurements
 from kernelrank.formats.summary import StudyResult
-from kernelrank.planning import layout
+from kernelrank.planning import layout, pruning
 from kernelrank.planning.jobs import PagesJob, read_job
 from kernelrank.support import files, serial
-
-# Besides the current one, so that undoing the last few edits costs nothing.
-KEPT_KEYS = 3
 
 
 def publish(folder: Path) -> None:
@@ -36,29 +31,12 @@ def publish(folder: Path) -> None:
                 layout.history(name), serial.load(layout.output("judge", verdict), StudyResult), measurements.now()
             )
     for current in map(Path, job.folders):
-        _mark_current(current)
+        pruning.mark_current(current)
     for pattern in (layout.PRODUCT_FOLDER, layout.MACHINE_FOLDER):
         for slot in Path().glob(os.path.dirname(pattern).format(study="*", variant="*")):
-            _prune(slot, keep=1)
+            pruning.prune(slot, keep=1)
 
 
 def _is_newer_than_history(study: str, verdict: str) -> bool:
     path = layout.history(study)
     return not path.exists() or path.stat().st_mtime_ns <= layout.output("judge", verdict).stat().st_mtime_ns
-
-
-def _mark_current(folder: Path) -> None:
-    link = folder.with_name(layout.CURRENT)
-    if not link.is_symlink() or os.readlink(link) != folder.name:
-        link.unlink(missing_ok=True)
-        with contextlib.suppress(OSError):  # some file systems have no links
-            link.symlink_to(folder.name)
-        os.utime(folder)
-        _prune(folder.parent, keep=1 + KEPT_KEYS)
-
-
-def _prune(slot: Path, keep: int) -> None:
-    """Keep the folders that were current last."""
-    folders = [path for path in slot.iterdir() if path.is_dir() and not path.is_symlink()]
-    for old in sorted(folders, key=lambda path: path.stat().st_mtime_ns)[:-keep]:
-        shutil.rmtree(old, ignore_errors=True)

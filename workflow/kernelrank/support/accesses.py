@@ -18,6 +18,11 @@ from kernelrank.support.errors import KernelrankError
 SWITCH = "KERNELRANK_FOLLOW_READS"
 NOT_FILES = ("/proc/", "/sys/")
 MESSAGE_BYTES = 1 << 16
+# What a followed process sends to get its accesses so far. No pickle begins with it.
+QUESTION = b"?"
+
+# In a followed process: the way to its listener, and why that sees nothing.
+_asking: list[tuple[socket.socket, str]] = []
 
 
 @dataclass
@@ -71,6 +76,18 @@ def follow(work: Callable[[], None], before_first_use: Callable[[str], None]) ->
     return accesses
 
 
+def so_far() -> Accesses:
+    """Inside `follow`: all that was named since the last such call."""
+    if not _asking:
+        return Accesses(blind=f"{SWITCH} is 0")
+    listener, refusal = _asking[-1]
+    listener.sendall(QUESTION)
+    with listener.makefile("rb") as answer:
+        accesses: Accesses = pickle.load(answer)
+    accesses.blind = refusal or accesses.blind
+    return accesses
+
+
 def _fork() -> int:
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # of libraries' idle threads
         return os.fork()
@@ -94,6 +111,7 @@ def _be_followed(work: Callable[[], None], parent: socket.socket) -> NoReturn:
         else:
             socket.send_fds(parent, [b"."], [listener])
             os.close(listener)
+        _asking.append((parent, refusal))
         try:
             work()
         except (KernelrankError, OSError) as error:
@@ -119,7 +137,11 @@ def _listen(
             if descriptor != listener:
                 if not (received := child.recv(MESSAGE_BYTES)):
                     return accesses, outcome
-                outcome += received
+                if received == QUESTION and not outcome:
+                    child.sendall(pickle.dumps(accesses))
+                    accesses = Accesses()
+                else:
+                    outcome += received
             elif event & select.POLLIN:
                 _note(descriptor, accesses, before_first_use)
             elif event & select.POLLHUP:

@@ -38,7 +38,7 @@ def _references(path: str) -> Iterable[str]:
     return _python_references(files.read_text(path)) if path.endswith(".py") else ()
 
 
-@functools.cache
+@functools.lru_cache(maxsize=256)
 def _python_references(text: str) -> tuple[str, ...]:
     """Cached by text, since a study's variants share their problem and helpers, and every run looks at them all."""
     names: list[str] = []
@@ -60,7 +60,7 @@ def imported_packages(paths: Iterable[str]) -> list[str]:
     return sorted({name for text in texts for name in _packages(text)})
 
 
-@functools.cache
+@functools.lru_cache(maxsize=256)
 def _packages(text: str) -> frozenset[str]:
     nodes = list(ast.walk(python_tree(text) or ast.Pass()))
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]

@@ -1,7 +1,5 @@
 """The process in which variants run: `python -m kernelrank.measure.worker TASK`."""
 
-import contextlib
-import importlib
 import os
 import pickle
 import sys
@@ -9,7 +7,7 @@ import traceback
 from pathlib import Path
 
 from kernelrank.measure import usercode
-from kernelrank.measure.bench import Bench, ContextLostError, import_libraries
+from kernelrank.measure.bench import Bench, ContextLostError, import_libraries, libraries_of
 from kernelrank.measure.checking import memory, points
 from kernelrank.measure.checking.workspace import GUARD_BYTES
 from kernelrank.measure.gpu import claims
@@ -38,11 +36,9 @@ def _carry_out(task: Task, journal: Journal) -> None:
     bench.own_step("starting CUDA")
     # Under a profiler there is one variant and nothing to check, so it runs here.
     apart = [variant for variant in bench.variants if runs_apart(variant) and task.purpose in ("check", "time")]
-    if bench.gpu:
-        with contextlib.suppress(Exception):  # starting CUDA will say what is wrong with it
-            importlib.import_module("cupy")
-    nursery = Nursery(lambda: import_libraries(apart), remote.serve) if apart else None
-    import_libraries([variant for variant in bench.variants if variant not in apart])
+    import_libraries(["cupy"] * bench.gpu)
+    nursery = Nursery(lambda: import_libraries(libraries_of(apart)), remote.serve) if apart else None
+    import_libraries(libraries_of([variant for variant in bench.variants if variant not in apart]))
     if task.has_gpu:  # never given back: only when this process ends is its memory on the card free
         claims.Turn(claims.claimed_card(), alone=task.purpose not in ("check", "exercise"))
     if bench.gpu:

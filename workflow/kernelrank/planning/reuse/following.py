@@ -29,20 +29,30 @@ def run(stage: str, folder: Path, work: Callable[[], None]) -> None:
         reads = _followed(read_job(folder, VariantJob), work)
     else:
         reads = _undisturbed(list(read_job(folder, StudyJob).variants.values()) if stage == "time" else [folder], work)
+    save(stage, folder, reads)
+
+
+def save(stage: str, folder: Path, reads: Reads) -> None:
     files.write(layout.reads(stage, folder), json.dumps(reads, default=vars))  # a file's name need not be UTF-8
+
+
+def follow(work: Callable[[], None], owners: Owners, gpu: bool) -> accesses.Accesses:
+    def before_first_use(path: str) -> None:
+        if path.endswith(".py") and owners.of(path) == "user":
+            _drop_old_bytecode(path)
+
+    if gpu:
+        _load_cuda_module()
+    return accesses.follow(work, before_first_use)
 
 
 def _followed(job: VariantJob, work: Callable[[], None]) -> Reads:
     made = layout.build_dir(job.study.name, job.variant.name) if job.variant.always_made else None
     owners = Owners(made)
+    return record(job, follow(work, owners, bool(job.gpus)), owners, made)
 
-    def before_first_use(path: str) -> None:
-        if path.endswith(".py") and owners.of(path) == "user":
-            _drop_old_bytecode(path)
 
-    if job.gpus:
-        _load_cuda_module()
-    seen = accesses.follow(work, before_first_use)
+def record(job: VariantJob, seen: accesses.Accesses, owners: Owners, made: Path | None = None) -> Reads:
     if program := delegate(seen):
         seen.blind = f"it hands work to {program}"
     for path in guess(job, made, owners) if seen.blind else ():
