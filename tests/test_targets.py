@@ -34,7 +34,7 @@ def test_what_only_looks_works_in_a_fresh_project_and_writes_no_results(demo):
 
 def test_the_report_is_the_default_and_its_page_is_a_target(demo):
     output = snakemake(demo, "--cores", "1")
-    assert [line for line in output.splitlines() if line.startswith("[")] == ["[6/8] demo is ranked"]
+    assert [line for line in output.splitlines() if line.startswith("[")] == ["[6/8] demo is done"]
     assert demo.read("results/demo/variants/one/current/check.log").startswith("check demo/one")
     snakemake(demo, "--report", "own.html")
     assert "report.html" in demo.read("own.html")
@@ -59,5 +59,5 @@ def test_a_terminal_gets_one_bar(demo):
             while True:
                 shown += os.read(reader, 4096)
     text = shown.decode()
-    assert (run.returncode, "━" in text, "is ranked" in text) == (0, True, False)
+    assert (run.returncode, "━" in text, "is done" in text) == (0, True, False)
     assert text.rstrip().endswith("Report: results/report.html")

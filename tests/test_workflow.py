@@ -114,7 +114,7 @@ def test_a_full_disk_is_not_blamed_on_a_variant_and_spares_the_last_report(demo,
 
 
 def test_nothing_else_runs_while_a_study_is_timed(project):
-    noting = "import os, time\ndef run(x):\n    print(time.time(), file=open(f'pid{os.getpid()}', 'a'))\n    time.sleep(0.01)\n    return 2 * x"
+    noting = "import os, time\ndef run(x):\n    print(time.time(), file=open(f'pid{os.getppid()}', 'a'))\n    time.sleep(0.01)\n    return 2 * x"
     entry = {
         "problem": "problem.py",
         "sizes": {"only": {"n": 9}},

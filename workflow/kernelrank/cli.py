@@ -25,6 +25,7 @@ COMMANDS = {
     "doctor": "say what this machine can do, and how to mend the rest",
     "schema": "print the JSON Schema of variants.yaml",
     "stage": None,
+    "serve": None,
 }
 
 

@@ -3,12 +3,14 @@ import sys
 from kernelrank.planning import layout
 from kernelrank.planning import progress
 from kernelrank.planning.project import Project
+from kernelrank.support import knock
 from kernelrank.support.files import SLUG
 
 project = Project(workflow, checkpoints)
 
 # The interpreter that runs Snakemake, whether or not its environment is activated.
-COMMAND = "exec {sys.executable:q} -P -m kernelrank stage --log {log:q}"
+KNOCK = "exec {sys.executable:q} -I -S {knock.__file__:q}"
+COMMAND = KNOCK + " {sys.executable:q} -P -m kernelrank stage --log {log:q}"
 STAGE = COMMAND + " {rule} {output:q}"
 PUBLISH = COMMAND + " publish {params.pages:q}/job.json"
 

@@ -133,6 +133,14 @@ class SizeTiming:
     empty_ms: float | None = None  # the GPU time of a kernel that does nothing
 
 
+@dataclass
+class Known:
+    """What timing has found out about a variant by itself, which holds whatever it is next timed beside."""
+
+    sweeps: dict[str, dict[str, Screened]] = field(default_factory=dict)  # by size
+    energy: dict[str, tuple[Real, Real]] = field(default_factory=dict)  # by point: joules for a run, and watts
+
+
 def now() -> str:
     return datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
 

@@ -30,7 +30,7 @@ class Progress(logging.Handler):
         self._label, self._is_dry = label, is_dry
         self._done = self._total = 0
         self._running: dict[str, tuple[str, str]] = {}  # output -> stage and label
-        self._console = Console(stderr=True, markup=False, highlight=False)
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._bar = Bar(
             *(BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)),
             console=self._console,
@@ -58,7 +58,7 @@ class Progress(logging.Handler):
     def _started(self, stage: str, wildcards: dict[str, str]) -> None:
         """A quiet Snakemake does not log that a job has ended, so its output tells."""
         for output in [path for path in self._running if Path(path).exists()]:
-            self._finished(*self._running.pop(output))
+            self._finished(Path(output).parent, *self._running.pop(output))
         label = self._label(stage, wildcards)
         if self._is_dry():
             print(f"{stage} {label}".strip(), file=sys.stderr)
@@ -68,10 +68,12 @@ class Progress(logging.Handler):
         if self._console.is_interactive:
             self._bar.start()
 
-    def _finished(self, stage: str, label: str) -> None:
+    def _finished(self, folder: Path, stage: str, label: str) -> None:
         self._done += 1
+        if stage == "time" and (folder / layout.TERMINAL).exists():
+            self._console.print(files.read_text(folder / layout.TERMINAL), soft_wrap=True)
         if stage == "judge" and not self._console.is_interactive:
-            print(f"[{self._done}/{max(self._total, self._done)}] {label} is ranked", file=sys.stderr)
+            print(f"[{self._done}/{max(self._total, self._done)}] {label} is done", file=sys.stderr)
 
     def close(self) -> None:
         self._bar.live.stop()

@@ -17,7 +17,7 @@ from kernelrank.formats.builds import Product
 from kernelrank.formats.measurements import Machine
 from kernelrank.kinds import load_studies
 from kernelrank.measure.gpu import claims, machine
-from kernelrank.planning import current, layout, progress
+from kernelrank.planning import current, layout, progress, servers
 from kernelrank.planning.again import Again
 from kernelrank.planning.jobs import Job, VariantJob, read_job, write_job
 from kernelrank.planning.plan import Plan, narrowed
@@ -136,6 +136,8 @@ class Project:
             self._again.clear(plan.jobs)
             for folder, planned in plan.jobs.items():
                 write_job(folder, planned)
+            if not on_cluster:
+                servers.start(plan.jobs)
         self._outputs, self._machine = plan.outputs, here
 
     def _product(self, study: Study, variant: Variant) -> Product:

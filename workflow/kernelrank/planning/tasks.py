@@ -9,6 +9,7 @@ from pathlib import Path
 from kernelrank.formats.builds import Build
 from kernelrank.formats.measurements import Check
 from kernelrank.measure.gpu import claims
+from kernelrank.measure.worker import supervisor
 from kernelrank.measure.worker.task import Purpose, Task
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import StudyJob, VariantJob
@@ -21,6 +22,7 @@ SCRATCH_PREFIX = ".task-"
 def running(purpose: Purpose, job: VariantJob | StudyJob, builds: dict[str, Build], folder: Path) -> Iterator[Task]:
     """A task with a scratch folder, and a card or a seat on one if the job needs it."""
     with contextlib.ExitStack() as stack:
+        stack.enter_context(supervisor.forking())  # before there is a lock or a thread to inherit
         card = stack.enter_context(claims.claim_gpu(job.seats)) if job.gpus else None
         for abandoned in folder.glob(f"{SCRATCH_PREFIX}*"):  # by a run that was killed
             shutil.rmtree(abandoned, ignore_errors=True)

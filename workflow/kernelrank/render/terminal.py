@@ -43,6 +43,10 @@ def verdict(name: str, study: StudyResult) -> str:
     return page([f"{name}: {words.origin(study)}", alarm, table(study_tables.verdict(study))])
 
 
+def ranking(name: str, study: StudyResult) -> str:
+    return page([f"{name}: {words.headline(study)}", table(study_tables.ranking(name, study, brief=True))])
+
+
 def results(name: str, study: StudyResult) -> str:
     failures = [
         f"{each}: {variant.status}: {' '.join(variant.message.split())[:MAX_MESSAGE_CHARACTERS]}"

@@ -1,31 +1,22 @@
 """The time stage: all of a study's correct variants on one card, and then the sanitizer over the one that wins."""
 
 import contextlib
-import dataclasses
-import math
-from collections import Counter
 from pathlib import Path
 
-from kernelrank.analysis.standings import Standings
-from kernelrank.config.variant import Variant
 from kernelrank.formats import recording
-from kernelrank.formats.measurements import Check, Timing
+from kernelrank.formats.measurements import Check, Known, Timing
 from kernelrank.formats.profile import Measurements
+from kernelrank.formats.summary import Description
 from kernelrank.measure.gpu import claims, machine, monitor
 from kernelrank.measure.worker.supervisor import supervise
-from kernelrank.measure.worker.task import Task
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import StudyJob, read_job
 from kernelrank.planning.tasks import passing_build, running
-from kernelrank.profilers.sanitizer import Outcome, sanitize
-from kernelrank.support import serial, tools, units
+from kernelrank.stages.sanitizing import sanitized, timed
+from kernelrank.support import files, serial, tools, units
 from kernelrank.support.errors import KernelrankError
 
-# The sanitizer slows a kernel a thousandfold, so it runs at a timed size only if that is this quick, or the only one.
-MAX_SANITIZED_MS = 0.2
-# A sweep in which so many points have a fault has it in its source, and the others are not tried.
-MAX_FAULTY_POINTS = 2
-OUTCOMES = "sanitized.json"
+KNOWN = "known.json"
 
 
 def time(folder: Path) -> None:
@@ -54,6 +45,8 @@ def _live(job: StudyJob, folder: Path) -> Timing:
             job.ceilings_cache,
             {name: check.prepares for name, check in checks.items()},
         )
+        stored = {name: Path(job.variants[name], KNOWN) for name in builds}
+        task.known = {name: serial.load(path, Known) for name, path in stored.items() if path.exists()}
         card = claims.claimed_card() if job.gpus else None
         if card and card.name != job.machine.gpu:
             raise KernelrankError(
@@ -67,65 +60,32 @@ def _live(job: StudyJob, folder: Path) -> Timing:
         watcher = monitor.Monitor(card) if card else None
         with watcher or contextlib.nullcontext():
             supervise(task, log)
-        timing = _sanitized(job, task, checks, log) if card and tools.find("compute-sanitizer") else _state(task)
+        timing = sanitized(job, task, checks, log) if card and tools.find("compute-sanitizer") else timed(task)
     timing.conditions = watcher.conditions() if watcher else None
     only_own = not any(job.study.variants[name].standalone for name in builds) and not task.failures
     if timing.conditions and timing.conditions.added_processes > timing.own_processes and only_own:
         timing.warnings.append("Another process began to use the GPU during the timing.")
+    if not timing.warnings:  # what was measured beside other work is not worth keeping
+        for name, path in stored.items():
+            serial.save(path, _known(timing, name))
+    if job.gpus and job.label:
+        _show_early(job, Measurements(timing, checks), folder)
     return timing
 
 
-def _state(task: Task) -> Timing:
-    return dataclasses.replace(serial.load(task.state, Timing), failures=task.failures)
+def _known(timing: Timing, name: str) -> Known:
+    sweeps = {size: each.sweeps[name] for size, each in timing.sizes.items() if name in each.sweeps}
+    samples = (each.variants[name] for each in timing.sizes.values() if name in each.variants)
+    return Known(
+        sweeps, {each.point: (each.energy_j, each.power_w) for each in samples if each.energy_j and each.power_w}
+    )
 
 
-def _sanitized(job: StudyJob, task: Task, checks: dict[str, Check], log: Path) -> Timing:
-    """Sanitize whichever variant would be selected, until one stands."""
-    variants = {name: job.study.variants[name] for name in checks}  # without those that are imported
-    baseline = job.study.baseline if job.study.baseline in variants else next(iter(variants))
-    study, faults = dataclasses.replace(job.study, variants=variants, baseline=baseline), Counter[str]()
-    while True:
-        timing = _state(task)
-        name = Standings(study, Measurements(timing, checks)).selected()
-        if name is None or not study.problem or not _wants_sanitizer(study.variants[name]):
-            return timing
-        outcomes = _outcomes(job, task, timing, name)
-        faulty = {label: outcome.fault for label, outcome in outcomes.items() if outcome.fault}
-        if not faulty:
-            timing.sanitized[name] = next((outcome.doubt for outcome in outcomes.values() if outcome.doubt), "")
-            return timing
-        faults[name] += len(faulty)
-        for label in task.alive(name) if faults[name] >= MAX_FAULTY_POINTS else faulty:
-            fault = faulty.get(label) or next(iter(faulty.values()))
-            task.fail(
-                name,
-                label,
-                dataclasses.replace(fault, message=f"{fault.message}\n`sanitize: false` turns this check off."),
-            )
-        if task.alive(name):  # another of its points takes the place
-            supervise(task, log)
+def _show_early(job: StudyJob, measured: Measurements, folder: Path) -> None:
+    """For the terminal, while the profilers are yet to run."""
+    from kernelrank.analysis.judge import judge
+    from kernelrank.render import terminal
 
-
-def _wants_sanitizer(variant: Variant) -> bool:
-    """With `sanitize: true`, its check has done it."""
-    return variant.may_use_gpu and not (variant.sanitize or variant.never_sanitize)
-
-
-def _outcomes(job: StudyJob, task: Task, timing: Timing, name: str) -> dict[str, Outcome]:
-    """Of the points that won at some size. What is certain is kept with the variant, for later timings."""
-    study, folder = job.study, Path(job.variants[name])
-    won = {size: each.variants[name] for size, each in timing.sizes.items() if name in each.variants}
-    labels = list(dict.fromkeys(samples.point for samples in won.values()))
-    known = serial.load(folder / OUTCOMES, dict[str, Outcome]) if (folder / OUTCOMES).exists() else {}
-    if wanted := [label for label in labels if label not in known]:
-        sizes = list(study.check_sizes)
-        for size in study.by_size(list(won)):
-            covered = {
-                label for each in sizes for label in task.alive_at(name, (study.sizes | study.check_sizes)[each])
-            }
-            is_first = size == study.by_size(list(won))[0]
-            quick = is_first and min(map(min, won[size].on("cold")), default=math.inf) <= MAX_SANITIZED_MS
-            sizes += [size] if quick or set(wanted) & set(task.alive_at(name, study.sizes[size])) - covered else []
-        known |= sanitize(task, name, wanted, sizes, folder)
-        serial.save(folder / OUTCOMES, {label: outcome for label, outcome in known.items() if not outcome.doubt})
-    return {label: known[label] for label in labels}
+    if job.study.variants.keys() == measured.checks.keys():  # an imported variant has no time until it is parsed
+        result = judge(job.study, measured, "measured", {name: Description() for name in measured.checks})
+        files.write(folder / layout.TERMINAL, terminal.ranking(job.study.name, result))

@@ -78,6 +78,11 @@ def run(
     return Finished(code, logged_after(log, earlier))
 
 
+def adopt_environment(environment: Mapping[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(environment)
+
+
 def log_length(log: Path) -> int:
     return log.stat().st_size if log.exists() else 0
 

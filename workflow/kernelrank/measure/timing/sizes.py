@@ -6,7 +6,7 @@ import statistics
 import time
 
 from kernelrank.config.variant import Variant
-from kernelrank.formats.measurements import Screened, SizeTiming, Timing
+from kernelrank.formats.measurements import Known, Screened, SizeTiming, Timing
 from kernelrank.measure.bench import Bench
 from kernelrank.measure.gpu import ceilings
 from kernelrank.measure.gpu.device import device
@@ -78,7 +78,10 @@ def time_size(bench: Bench, baseline: str, pace: Pace = THOROUGH, ready: Ready |
     for variant in bench.variants:
         labels = [] if (variant.name, False) in ready else bench.points(variant)
         if labels and len(variant.points) > 1:
-            screened = result.sweeps[variant.name] = _screen(bench, variant, labels)
+            screened = bench.task.known.get(variant.name, Known()).sweeps.get(bench.size_name, {})
+            if screened.keys() != set(labels):
+                screened = _screen(bench, variant, labels)
+            result.sweeps[variant.name] = screened
             labels = sorted(screened, key=lambda label: (screened[label].dropped, screened[label].median_ms))
         # The winner starts from nothing: the samples that chose it were partly luck.
         if labels and (entrant := Entrant.enter(bench, variant, labels[0], pace.all_clocks)):

@@ -4,6 +4,7 @@ import os
 import pickle
 import sys
 import traceback
+from multiprocessing.connection import Connection
 from pathlib import Path
 
 from kernelrank.measure import usercode
@@ -76,8 +77,20 @@ def work(task: Task) -> int:
     return 0
 
 
-def main() -> None:
-    task = pickle.loads(files.read_bytes(sys.argv[1]))
+def be_forked(connection: Connection) -> None:
+    """Become what `python -m` would have started."""
+    path, log, environment = connection.recv()
+    os.setsid()
+    output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+    for number, descriptor in enumerate((os.open(os.devnull, os.O_RDONLY), output, output)):
+        os.dup2(descriptor, number)
+    processes.adopt_environment(environment)
+    connection.send(os.getpid())
+    main(path)
+
+
+def main(path: str) -> None:
+    task = pickle.loads(files.read_bytes(path))
     processes.end_with_parent(at_once=not any(task.study.variants[name].standalone for name in task.builds))
     status = work(task)
     if task.purpose in ("check", "time"):  # unloading torch takes a second; a profiler, though, needs an orderly exit
@@ -86,4 +99,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1])

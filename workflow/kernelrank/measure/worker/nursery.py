@@ -32,6 +32,10 @@ class Nursery:
             reduction.send_handle(self._connection, theirs.fileno(), self._pid)
         return Connection(ours.detach())
 
+    def close(self) -> None:
+        self._connection.close()
+        os.waitpid(self._pid, 0)
+
     def wait(self, pid: int) -> int:
         """A child's exit status, once it has ended; negative for a signal."""
         self._connection.send(pid)

@@ -1,22 +1,74 @@
 """Runs a worker, and turns its hang or death into the failure of the variant that it was running."""
 
 import contextlib
+import functools
 import json
 import os
 import pickle
+import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+
+import psutil
 
 from kernelrank.formats.builds import Failure
 from kernelrank.measure.gpu import claims
+from kernelrank.measure.worker.nursery import Nursery
 from kernelrank.measure.worker.task import RESTART, Entry, Task
 from kernelrank.support import files, processes, serial
 from kernelrank.support.errors import KernelrankError
 
 POLL_S = 0.05
+WORKER = "kernelrank.measure.worker"
+
+_nurseries: list[Nursery] = []
+
+
+@contextlib.contextmanager
+def forking() -> Iterator[None]:
+    """In a process that has imported the worker already, workers of this block are forked from it as it is now."""
+    worker = sys.modules.get(f"{WORKER}.__main__")
+    with contextlib.ExitStack() as stack:
+        if worker:
+            _nurseries.append(stack.enter_context(contextlib.closing(Nursery(lambda: None, worker.be_forked))))
+            stack.callback(_nurseries.pop)
+        yield
+
+
+@contextlib.contextmanager
+def _started(
+    task: Task, log: Path, wrapper: Sequence[str], env: Mapping[str, str]
+) -> Iterator[Callable[[], int | None]]:
+    """Gives a function that waits a moment for the worker's exit status. Leaving the block ends it and its children."""
+    if wrapper or not _nurseries:
+        with processes.started([*wrapper, sys.executable, "-P", "-m", WORKER, str(task.path)], log, env) as process:
+
+            def wait() -> int | None:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(POLL_S)
+                return process.returncode
+
+            yield wait
+        return
+    with _nurseries[-1].start() as connection:
+        connection.send((str(task.path), str(log), dict(env)))
+        child, ended = psutil.Process(connection.recv()), functools.cache(_nurseries[-1].wait)
+
+        def wait_for_fork() -> int | None:
+            connection.poll(POLL_S)
+            return ended(child.pid) if child.status() == psutil.STATUS_ZOMBIE else None
+
+        try:
+            yield wait_for_fork
+        finally:
+            if child.is_running():
+                processes.kill_tree(child.pid)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(child.pid, signal.SIGKILL)
+            ended(child.pid)
 
 
 def supervise(task: Task, log: Path) -> None:
@@ -43,16 +95,13 @@ def run_worker(
     task.log = str(log)
     files.write(task.path, pickle.dumps(task))
     files.write(task.journal, "")
-    command = [*wrapper, sys.executable, "-P", "-m", "kernelrank.measure.worker", str(task.path)]
     env = {**(env or os.environ), "KERNELRANK_CACHE": task.cache, "PYTHONUNBUFFERED": "1"}
     env[claims.LOCK_VARIABLE] = str(claims.LOCK_FOLDER)  # a profiler's environment has lost it
     earlier = processes.log_length(log)
     step, pending, done = Entry("starting"), b"", False
-    with processes.started(command, log, env) as process, task.journal.open("rb") as journal:
+    with _started(task, log, wrapper, env) as wait, task.journal.open("rb") as journal:
         while True:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(POLL_S)
-            code = process.returncode
+            code = wait()
             *lines, pending = (pending + journal.read()).split(b"\n")
             for entry in (serial.restore(json.loads(line), Entry) for line in lines):
                 if entry.fatal:

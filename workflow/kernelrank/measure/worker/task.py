@@ -11,7 +11,7 @@ from typing import Literal
 from kernelrank.config.model import Study
 from kernelrank.config.variant import Variant
 from kernelrank.formats.builds import Build, Failure
-from kernelrank.formats.measurements import Values
+from kernelrank.formats.measurements import Known, Values
 
 # The exit status of a worker whose CUDA context is lost, and that wants to go on in a new process.
 RESTART = 75
@@ -35,6 +35,7 @@ class Task:
     ceilings_cache: str = ""
     has_gpu: bool = False
     prepares: dict[str, list[str]] = field(default_factory=dict)  # by variant, as its check found
+    known: dict[str, Known] = field(default_factory=dict)  # by variant
     sizes: list[str] = field(default_factory=list)  # to be timed or sanitized, if not all
     problem: ModuleType | None = None  # in place of the study's file, for a caller in this process
     log: str = os.devnull
