@@ -177,7 +177,7 @@ class Bench:
                 traceback.print_exc(file=sys.stdout)
             status, message = usercode.explain(error)
             if self.case and status in ("wrong", "build_failed"):
-                message = " ".join([message, *self.case.hints(message)])
+                message = "\n".join([message, *self.case.hints(message)])
             failure = Failure(status, message if status == "unavailable" else f"{self._step.doing}: {message}")
             self.task.fail(variant.name, label, failure)
             self._journal.write(Entry(variant=variant.name, point=label, failure=failure))

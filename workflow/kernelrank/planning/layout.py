@@ -1,4 +1,4 @@
-"""Where results go. Each job's files lie in a folder named by its key, so a path that exists is current."""
+"""Where results go. Each job's files lie in a folder named by its key."""
 
 import re
 from pathlib import Path

@@ -9,7 +9,7 @@ from kernelrank.render import profile_tables, study_tables, words
 from kernelrank.render.table import Cell, Table
 from kernelrank.support import units
 
-MAX_MESSAGE_CHARACTERS = 200
+MAX_MESSAGE_CHARACTERS = 600
 
 
 def printable(text: str) -> str:

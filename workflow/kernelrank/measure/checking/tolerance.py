@@ -170,6 +170,8 @@ class Comparison:
             have, want = (f"{tensor.numbers(at)[0].item():.8g}" for tensor in (got, expected.values))
         else:
             have, want = (str(tensor.data.reshape(-1)[at][0].item()) for tensor in (got, expected.values))
+        if got.dtype.kind == "b" and int(got.bytes()[scan.first]) == self._poison:
+            have = "nothing"
         unwritten = f" ({scan.unwritten:,} never written)" if scan.unwritten else ""
         seen = f"largest relative error {scan.error:.2g}; " if scan.error else ""
         return (

@@ -66,6 +66,7 @@ class _Hearing:
             return False
         with bench.attempt(entrant.variant, entrant.label, "on new inputs while being timed,"):
             times_ms: list[float] = []
+            self._sample(usual)  # so that the allocator and the caches are as warm as they are for a repeat
             reshaped = {spec.name for spec in case.outputs if spec not in usual.outputs}
             if reshaped & entrant.player.asked_for()[1]:  # its set-up holds an output that no longer fits
                 entrant.samples.unaudited = True

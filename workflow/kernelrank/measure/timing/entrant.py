@@ -84,7 +84,7 @@ class Entrant:
         count = max(1, min(MAX_SAMPLES_PER_TURN, int(TURN_S / max(self.run_s, 1e-9))))
         # `hot` must follow a run of the same variant, and the run that is checked is one that ranks.
         others = [clock for clock in self._others for _ in range(min(count, MAX_SAMPLES_OF_OTHER_CLOCKS))]
-        lead = others or [self.clock] * self.variant.uses_cupy
+        lead = others or [self.clock] * (self.variant.uses_cupy or count > 1)  # its process has only just woken
         sampled = self.player.sample(
             lead + [self.clock] * count, len(lead) + random.randrange(count) if checked else None
         )
