@@ -6,6 +6,7 @@
 Scalars are converted to the types that the kernel declares, and an array of the wrong dtype is refused.
 """
 
-from kernelrank.measure.gpu.kernels import CACHE_VARIABLE, Dimensions, Kernel, Module, converter, launched, load
+from kernelrank.compilers.arguments import converter
+from kernelrank.measure.gpu.kernels import CACHE_VARIABLE, Dimensions, Kernel, Module, launched, load
 
 __all__ = ["CACHE_VARIABLE", "Dimensions", "Kernel", "Module", "converter", "launched", "load"]

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kernelrank.commands.options import add_config
-from kernelrank.compilers import nvrtc
+from kernelrank.compilers import libraries, nvcc, nvrtc
 from kernelrank.formats import recording
 from kernelrank.formats.measurements import Machine
 from kernelrank.kinds import load_studies
@@ -24,9 +24,10 @@ from kernelrank.support.errors import KernelrankError, VariantError
 USES = {
     "nsys": "Without it, variants are ranked but not explained.",
     "ncu": "It is needed for `counters: true`.",
-    "nvcc": "It is needed for programs with a .cu `source:`.",
+    "nvcc": "It is needed for launchers, torch extensions, and .cu files with host code.",
     "compute-sanitizer": "It is needed for `sanitize: true`.",
 }
+COMMON_LIBRARIES = ("CUB and Thrust", "cuBLAS", "cuRAND")
 LAUNCH_TIMEOUT_S = 120
 
 
@@ -54,7 +55,7 @@ def examine(config: str) -> list[Diagnosis]:
         found = [_gpu(here)]
     except KernelrankError as error:
         here, found = machine.describe(with_gpu=False), [Diagnosis("broken", "GPU", str(error))]
-    return [*found, *_cupy(here), *_packages(), *_tools(), *_project(config)]
+    return [*found, *_cupy(here), *_packages(), *_tools(here), *_project(config)]
 
 
 def _gpu(here: Machine) -> Diagnosis:
@@ -107,7 +108,7 @@ def _packages() -> Iterator[Diagnosis]:
             yield Diagnosis("absent", name, f"not installed. For what needs it: pip install {name}")
 
 
-def _tools() -> Iterator[Diagnosis]:
+def _tools(here: Machine) -> Iterator[Diagnosis]:
     for tool, use in USES.items():
         path = tools.find(tool)
         if not path:
@@ -121,8 +122,23 @@ def _tools() -> Iterator[Diagnosis]:
                 yield Diagnosis(
                     "absent", "libdw", "nsys may need it to write a report (Debian: libdw1; RHEL: elfutils-libs)."
                 )
+        elif tool == "nvcc":
+            yield from _nvcc(path, here)
         else:
             yield Diagnosis("ok", tool, path)
+
+
+def _nvcc(path: str, here: Machine) -> Iterator[Diagnosis]:
+    toolkit = nvcc.toolkit()
+    if toolkit.major is None:
+        yield Diagnosis("absent", "nvcc", f"{path} does not run, or has no host compiler. Install g++.")
+    elif here.cuda and toolkit.major > int(here.cuda.partition(".")[0]):
+        yield Diagnosis("absent", "nvcc", f"{path} is for CUDA {toolkit.major}, and the driver only for {here.cuda}.")
+    else:
+        yield Diagnosis("ok", "nvcc", f"CUDA {toolkit.major} at {path}")
+    for library in (each for each in libraries.LIBRARIES if each.title in COMMON_LIBRARIES):
+        folder = libraries.header_folder(library, toolkit)
+        yield Diagnosis("ok" if folder else "absent", library.title, folder or library.remedy(toolkit.major))
 
 
 def _project(config: str) -> Iterator[Diagnosis]:

@@ -2,20 +2,21 @@
 
 import argparse
 import ast
+import itertools
 import os
 import pprint
+import re
 from pathlib import Path
 
 from kernelrank.commands.options import add_config, add_summary
-from kernelrank.compilers.declarations import read_declarations
-from kernelrank.compilers.nvrtc import macros
+from kernelrank.compilers.unit import Unit
 from kernelrank.config.variant import Variant
 from kernelrank.formats.measurements import Values
 from kernelrank.formats.summary import load_summary
 from kernelrank.kinds import load_studies
 from kernelrank.planning import keys, layout
 from kernelrank.support import files, serial
-from kernelrank.support.code_text import C_SUFFIXES
+from kernelrank.support.code_text import C_SUFFIXES, without_c_comments
 from kernelrank.support.errors import KernelrankError
 
 
@@ -87,9 +88,13 @@ def _with_params(path: str, text: str, variant: Variant, best: dict[str, Values]
         return f"{_with_defaults(text, defaults).rstrip()}\n\n\n{comment}\nBEST_PARAMS = {table}\n"
     if not path.endswith(C_SUFFIXES):
         return text
-    declared = read_declarations(path, variant.include_folders()).declared_names
+    unit = Unit(path, defaults, [f"-I{folder}" for folder in variant.include_folders()], arch="")
     lines = [f"// {heading}", *(f"//   {each}: {values}" for each, values in best.items())]
-    for name, value in macros(defaults, declared).items():
+    # A param such as T would break the system headers, so those that the file opens with come before it.
+    opening = re.match(r"(?:\s*#\s*(?:include\s*<.*>|pragma once))*", without_c_comments(text))
+    headers = re.findall(r"<(.*)>", opening[0]) if opening and unit.macros else []
+    lines += [f"#include <{header}>" for header in itertools.takewhile(unit.system_headers.__contains__, headers)]
+    for name, value in unit.macros.items():
         lines += [f"#ifndef {name}", f"#define {name} {value}", "#endif"]
     return "\n".join([*lines, "", text])
 

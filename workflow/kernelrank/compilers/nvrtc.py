@@ -1,62 +1,36 @@
-"""One .cu file to a cubin, through CuPy's NVRTC binding."""
+"""NVRTC, through CuPy's binding. It is quick and needs no toolkit, but takes only device code."""
 
 import functools
+import importlib.util
 import os
 import re
-from dataclasses import dataclass
+import tempfile
 from pathlib import Path
 from typing import Any
 
-from kernelrank.compilers.declarations import Declarations, read_declarations
-from kernelrank.compilers.ptxas import read_resources
-from kernelrank.formats.builds import CompiledKernel, Parameter, Resources
-from kernelrank.formats.measurements import Values
-from kernelrank.support import dependencies, digests, files
-from kernelrank.support.cpp_names import demangle
+from kernelrank.compilers import libraries
+from kernelrank.compilers.diagnostics import Refusal
+from kernelrank.compilers.recipes import Recipe, define_params
+from kernelrank.compilers.unit import Unit as Unit
+from kernelrank.support import files
 from kernelrank.support.errors import VariantError
 
-# Instantiated with each kernel's type, so that its mangled name spells out the parameters with typedefs resolved.
-PROBE = "kernelrank_signature"
-PROBE_SOURCE = f"\ntemplate <class Kernelrank_Type> __global__ void {PROBE}() {{}}\n"
+HEADERS = Path(__file__).parent / "headers"
 STAND_IN_HEADERS = [
-    spelling.encode()
+    spelling
     for name in ("assert", "float", "limits", "math", "stddef", "stdint", "stdio", "stdlib")
     for spelling in (f"{name}.h", f"c{name}")
 ]
+# Under NVRTC alone, these make int64_t `long long`. They are read with the type that it has under nvcc.
+OWN_INT64_HEADERS = ("cuda/std/cstdint", "cuda_awbarrier_helpers.h", "cuda_pipeline_helpers.h")
+LONG_LONG_INT64 = re.compile(r"(using u?int64_t += \w+ long) long|(typedef \w+ long) long(?= u?int64_t;)")
 # From this version on NVRTC keeps a cache, and a hit prints no ptxas report.
 FIRST_CACHING_VERSION = (12, 9)
-MAX_MESSAGE_LINES = 24
-
-
-@dataclass(frozen=True)
-class Unit:
-    """One compilation."""
-
-    source: str
-    params: Values
-    flags: list[str]
-    arch: str
-
-    @functools.cached_property
-    def include_folders(self) -> list[str]:
-        return [os.path.dirname(self.source) or ".", ".", *dependencies.include_folders(self.flags)]
-
-    @functools.cached_property
-    def declarations(self) -> Declarations:
-        return read_declarations(self.source, self.include_folders)
-
-    def only_kernel(self) -> str:
-        names = list(self.declarations.kernels)
-        if len(names) != 1:
-            found = f"has {len(names)} kernels ({', '.join(names)})" if names else "shows no __global__ function"
-            raise VariantError("build_failed", f"{self.source} {found}. Name the one to launch with `kernel:`.")
-        return names[0]
-
-    def digest(self, kernels: list[str]) -> str:
-        contents = [
-            digests.file_digest(path) for path in dependencies.with_dependencies([self.source], self.include_folders)
-        ]
-        return digests.digest(contents, self.params, self.flags, self.arch, kernels, binding().getVersion())
+# What NVRTC says of code that is right, but not for it.
+BEYOND_IT = re.compile(
+    r"open source file|host (?:functions|variables) are not allowed|considered a host|unrecognized option|NVRTC"
+    r'|namespace "std" has no member|separate compilation|identifier "cuda\w+" is undefined'
+)
 
 
 def binding() -> Any:
@@ -74,93 +48,57 @@ def binding() -> Any:
     return nvrtc
 
 
-def macros(params: Values, declared_names: set[str]) -> Values:
-    """The params that the preprocessor gets, as it gets them."""
-    usable = {name: value for name, value in params.items() if name not in declared_names}
-    return {name: int(value) if isinstance(value, bool) else value for name, value in usable.items()}
+def toolkit() -> libraries.Toolkit:
+    return libraries.Toolkit(major=binding().getVersion()[0])
 
 
-def defines(params: Values, declared_names: set[str]) -> list[str]:
-    return [f"-D{name}={value}" for name, value in macros(params, declared_names).items()]
-
-
-def compile_kernels(unit: Unit, kernels: list[str], cubin: Path) -> dict[str, CompiledKernel]:
-    """Write the cubin. `kernels` are C++ names such as "gemm<64, 64>", and the keys of the result."""
+def compile_cubin(
+    unit: Unit, recipe: Recipe, trailer: str, addresses: list[str], cubin: Path, debug: bool = False
+) -> tuple[str, list[str]]:
+    """Compile the source followed by `trailer`. Returns the log, and the symbol of each of `addresses`."""
     nvrtc = binding()
-    stand_in = (Path(__file__).parent / "libc.h").read_bytes()
-    text = files.read_text(unit.source) + PROBE_SOURCE
-    program = nvrtc.createProgram(text, unit.source, [stand_in] * len(STAND_IN_HEADERS), STAND_IN_HEADERS)
-    try:
-        for kernel in kernels:
-            nvrtc.addNameExpression(program, kernel)
-            nvrtc.addNameExpression(program, _probe(kernel))
+    if recipe.relocatable:
+        raise Refusal("error: NVRTC cannot link relocatable device code")
+    with tempfile.TemporaryDirectory(prefix="kernelrank-") as shields:
+        options, defines = define_params(unit, recipe, Path(shields))
+        options += _options(unit, recipe, nvrtc.getVersion()) + (["-G"] if debug else [])
+        text = f'#include "kernelrank_always.h"\n{defines}#line 1\n{files.read_text(unit.source)}\n{trailer}'
+        headers = _headers()
+        program = nvrtc.createProgram(text, unit.source, list(headers.values()), [name.encode() for name in headers])
         try:
-            nvrtc.compileProgram(program, _options(unit, nvrtc.getVersion()))
-        except nvrtc.NVRTCError as error:
-            raise VariantError("build_failed", _errors(nvrtc.getProgramLog(program), unit) or str(error)) from None
-        files.write(cubin, nvrtc.getCUBIN(program))
-        resources = read_resources(nvrtc.getProgramLog(program))
-        compiled = {}
-        for kernel in kernels:
-            symbol = nvrtc.getLoweredName(program, kernel)
-            types = _parameter_types(demangle(nvrtc.getLoweredName(program, _probe(kernel))))
-            names = unit.declarations.kernels.get(kernel.partition("<")[0].rpartition("::")[2].strip(), [])
-            names = names if len(names) == len(types) else [None] * len(types)
-            parameters = [Parameter(name, c_type) for name, c_type in zip(names, types, strict=True)]
-            compiled[kernel] = CompiledKernel(
-                symbol, str(cubin), parameters, resources.get(symbol, Resources(kernel, 0))
-            )
-        return compiled
-    finally:
-        nvrtc.destroyProgram(program)
+            for address in addresses:
+                nvrtc.addNameExpression(program, address)
+            try:
+                nvrtc.compileProgram(program, options)
+            except nvrtc.NVRTCError as error:
+                raise Refusal(nvrtc.getProgramLog(program) or str(error)) from None
+            files.write(cubin, nvrtc.getCUBIN(program))
+            return nvrtc.getProgramLog(program), [nvrtc.getLoweredName(program, address) for address in addresses]
+        finally:
+            nvrtc.destroyProgram(program)
 
 
-def _probe(kernel: str) -> str:
-    return f"{PROBE}<decltype(&{kernel})>"
-
-
-def _options(unit: Unit, version: tuple[int, int]) -> list[str]:
-    options = [f"-I{folder}" for folder in (*unit.include_folders, *_toolkit_headers())]
-    options += ["--ptxas-options=-v", *defines(unit.params, unit.declarations.declared_names)]
-    options += ["--no-cache"] if version >= FIRST_CACHING_VERSION else []
-    if not any(flag.lstrip("-").startswith(("arch", "gpu-architecture")) for flag in unit.flags):
-        options.append(f"-arch={unit.arch}")
-    # NVRTC always optimises and rejects the -O3 that people bring along from nvcc.
-    return options + [flag for flag in unit.flags if not re.fullmatch(r"-O[123]", flag)]
+def _options(unit: Unit, recipe: Recipe, version: tuple[int, int]) -> list[str]:
+    folders = [*unit.include_folders, *_toolkit_folders(), *libraries.header_folders(unit.system_headers, toolkit())]
+    options = [*(f"-I{folder}" for folder in folders), "--ptxas-options=-v", f"-arch={recipe.arch}"]
+    return options + (["--no-cache"] if version >= FIRST_CACHING_VERSION else []) + unit.options.for_nvrtc()
 
 
 @functools.cache
-def _toolkit_headers() -> list[str]:
-    import cupy
+def _headers() -> dict[str, bytes]:
+    headers = dict.fromkeys(STAND_IN_HEADERS, (HEADERS / "libc.h").read_bytes())
+    for name in OWN_INT64_HEADERS:
+        if path := next(filter(Path.is_file, (Path(folder, name) for folder in _toolkit_folders())), None):
+            headers[name] = LONG_LONG_INT64.sub(r"\1\2", path.read_text(errors="replace")).encode()
+    return headers | {"kernelrank_always.h": (HEADERS / "always.h").read_bytes()}
+
+
+@functools.cache
+def _toolkit_folders() -> list[str]:
     from cuda.pathfinder import find_nvidia_header_directory
 
-    bundled = Path(cupy.__file__).parent / "_core/include/cupy/_cccl"
     folders = [find_nvidia_header_directory(component) for component in ("cudart", "nvcc")]
-    folders += [str(bundled / part) for part in ("libcudacxx", "cub", "thrust")]
+    if (cupy := importlib.util.find_spec("cupy")) and cupy.origin:  # importing it would take longer than compiling
+        bundled = Path(cupy.origin).parent / "_core/include/cupy/_cccl"
+        folders += [str(bundled / part) for part in ("libcudacxx", "cub", "thrust")]
     return [folder for folder in dict.fromkeys(folders) if folder and os.path.isdir(folder)]
-
-
-def _parameter_types(probe_name: str) -> list[str]:
-    """From "void probe<void (*)(float const*, int)>()"."""
-    inside = probe_name[probe_name.index("(*)(") + 4 : probe_name.rindex(")>")]
-    types, depth = [""], 0
-    for character in inside:
-        depth += (character in "<(") - (character in ">)")
-        if character == "," and depth == 0:
-            types.append("")
-        else:
-            types[-1] += character
-    return [c_type.strip() for c_type in types if c_type]
-
-
-def _errors(log: str, unit: Unit) -> str:
-    """The compiler's errors, without its warnings and without the echoes that the probe adds."""
-    messages = [part.strip() for part in re.split(r"\n(?=\S)", log) if re.search(r"error|fatal", part.split("\n")[0])]
-    own = [text for text in messages if "__nv_name_map" not in text and "detected in the compilation" not in text]
-    if messages and not own:
-        names = ", ".join(unit.declarations.kernels)
-        return (
-            f"{unit.source}: `kernel:` does not name one kernel of this file, which has: {names}. "
-            f'A template needs its arguments, as in "gemm<{{BM}}, {{BN}}>".\n{messages[0]}'
-        )
-    return "\n".join("\n".join(own or [log.strip()]).splitlines()[:MAX_MESSAGE_LINES])

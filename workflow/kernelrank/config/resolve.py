@@ -26,6 +26,8 @@ def resolve_variant(
         raise place.error("a variant needs `source:` (a .cu or .py file), `command:` or `trace:`")
     for key in sorted(entry.model_fields_set - kind.Keys.model_fields.keys()):
         raise (place / key).error(f"a {kind.kind} variant has no {key!r}. Remove it.")
+    if "flags" in kind.Keys.model_fields.keys() - entry.model_fields_set and (entry.source or entry.launches):
+        entry = entry.model_copy(update={"flags": study.flags})
     for pattern in entry.depends:
         require_matches(pattern, place / "depends")
     sanitize = study.sanitize if entry.sanitize is None else entry.sanitize

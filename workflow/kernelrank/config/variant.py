@@ -50,6 +50,9 @@ class Site:
     arch: str
     folder: Path  # for this key alone
     lasting: Path  # outlives keys, so that make and CMake can build incrementally
+    problem: str | None = None
+    sizes: dict[str, Values] = field(default_factory=dict)  # all at which it is checked, the smallest first
+    cache: Path | None = None  # shared by the project's variants
 
     def lasting_for(self, label: str) -> Path:
         return (self.lasting / (slug(label) if label else "")).resolve()
@@ -85,7 +88,10 @@ class Variant:
 
     def points_at(self, size: Values) -> dict[str, Values]:
         points = self.labelled_points.items()
-        return {label: point for label, point in points if not self.where or evaluate(self.where, size | point)}
+        return {label: point for label, point in points if self.runs_at(point, size)}
+
+    def runs_at(self, point: Values, size: Values) -> bool:
+        return not self.where or bool(evaluate(self.where, size | point))
 
     @property
     def yardsticks(self) -> list[str]:

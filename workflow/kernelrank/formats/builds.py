@@ -26,6 +26,26 @@ class Resources:
 class Parameter:
     name: str | None
     type: str  # as C++ spells it, typedefs resolved
+    default: str | None = None  # the symbol of the code that gives its default argument
+    layout: "Layout | None" = None  # of what is neither a number nor a pointer
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How the compiler lays out a struct, an array or an enum."""
+
+    size_bytes: int
+    members: list[tuple[int, Parameter]] = field(default_factory=list)  # with their offsets; of an array, the first
+    length: int | None = None  # of an array
+    enumerators: dict[str, int] | None = None
+
+
+@dataclass(frozen=True)
+class Constant:
+    """A `__constant__` variable. In a cubin the symbol is its own, and in a library that of a function to find it."""
+
+    symbol: str
+    declared: Parameter
 
 
 @dataclass(frozen=True)
@@ -34,12 +54,29 @@ class CompiledKernel:
     cubin: str
     parameters: list[Parameter]
     resources: Resources
+    constants: list[Constant] = field(default_factory=list)  # those of its cubin that are to be filled
+
+
+@dataclass(frozen=True)
+class HostFunction:
+    symbol: str
+    parameters: list[Parameter]
+
+
+@dataclass(frozen=True)
+class CompiledLauncher:
+    library: str
+    function: HostFunction
+    init: HostFunction | None
+    constants: list[Constant]
+    resources: list[Resources]
 
 
 @dataclass
 class PointBuild:
     failure: Failure | None = None
     kernels: list[CompiledKernel] = field(default_factory=list)  # one for each launch
+    launcher: CompiledLauncher | None = None
     resources: list[Resources] = field(default_factory=list)
     program: str | None = None
     folder: str = ""  # where a `build:` command worked

@@ -7,6 +7,7 @@ from kernelrank.config import schema
 from kernelrank.config.model import Study
 from kernelrank.config.variant import Variant
 from kernelrank.kinds.cuda import CudaVariant
+from kernelrank.kinds.launcher import LauncherVariant
 from kernelrank.kinds.program import ProgramVariant
 from kernelrank.kinds.python import PythonVariant
 from kernelrank.kinds.trace import TraceVariant
@@ -17,6 +18,7 @@ KINDS: tuple[type[Variant], ...] = (
     TraceVariant,
     ProgramVariant,
     PythonVariant,
+    LauncherVariant,
     CudaVariant,
 )
 

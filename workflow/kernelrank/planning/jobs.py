@@ -1,6 +1,6 @@
 """What the plan tells each job. With this file in its folder, a job needs neither the configuration nor the plan."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -46,7 +46,10 @@ class VariantJob(Job):
         return next(iter(self.study.variants.values()))
 
     def site(self, folder: Path) -> Site:
-        return Site(self.arch, folder, layout.build_dir(self.study.name, self.variant.name))
+        study = replace(self.study, sizes=self.study.sizes | self.study.check_sizes)
+        sizes = {name: study.sizes[name] for name in study.by_size([*self.variant.sizes, *study.check_sizes])}
+        lasting = layout.build_dir(study.name, self.variant.name)
+        return Site(self.arch, folder, lasting, study.problem, sizes, layout.CACHE)
 
 
 @dataclass(kw_only=True)

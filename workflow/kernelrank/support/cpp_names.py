@@ -1,7 +1,12 @@
 """The names of C++ functions, as people read them."""
 
 import ctypes
+import itertools
 import re
+from collections.abc import Iterator
+
+# Operators that hold an angle bracket come first, so that they are not taken for one.
+PUNCTUATION = re.compile(r'"(?:\\.|[^"\\])*"|<<|<=|->|[<>()\[\]{},]')
 
 
 def demangle(symbol: str) -> str:
@@ -9,6 +14,39 @@ def demangle(symbol: str) -> str:
     function.restype = ctypes.c_char_p
     readable = function(symbol.encode(), None, None, None) if symbol.startswith("_Z") else None
     return readable.decode() if readable else symbol
+
+
+def outermost(text: str) -> Iterator[tuple[int, str]]:
+    """The commas and brackets that lie inside no other bracket, with their positions."""
+    open_ones: list[str] = []
+    for match in PUNCTUATION.finditer(text):
+        mark = match[0]
+        in_expression = any(each != "<" for each in open_ones)
+        if mark in ")]}" or (mark == ">" and open_ones and not in_expression):
+            del open_ones[-1:]
+        elif mark in "([{" or (mark == "<" and not in_expression):
+            open_ones.append(mark)
+            if len(open_ones) == 1:
+                yield match.start(), mark
+            continue
+        elif mark != ",":
+            continue
+        if not open_ones:
+            yield match.start(), mark
+
+
+def split_list(text: str) -> list[str]:
+    """The items of a list of C++ parameters or template arguments."""
+    cuts = [-1, *(position for position, mark in outermost(text) if mark == ","), len(text)]
+    return [item for start, end in itertools.pairwise(cuts) if (item := text[start + 1 : end].strip())]
+
+
+def bracketed(text: str, opening: str) -> Iterator[tuple[int, int]]:
+    """The positions of each outermost pair of brackets of one kind."""
+    marks = [each for each in outermost(text) if each[1] != ","]
+    for (start, mark), (end, _) in zip(marks[::2], marks[1::2], strict=False):
+        if mark == opening:
+            yield start, end
 
 
 def short_name(name: str, limit: int = 56) -> str:

@@ -62,7 +62,13 @@ def storage(dtype: DType) -> DType:
 def pointee(c_type: str) -> str | None:
     """What a pointer type points to, without qualifiers; None if it is no pointer."""
     bare = re.sub(r"\b(const|volatile|restrict)\b", "", c_type).strip()
+    bare = re.sub(r"\(\*\s*\)\s*(\[\d+\])+$", "*", bare)  # a pointer to rows takes the same arrays
     return bare[:-1].strip() if bare.endswith("*") else None
+
+
+def c_type(dtype: str) -> str | None:
+    """The C++ type that holds one element of this dtype."""
+    return next((name for name, held in SCALARS.items() if held == dtype and name != "char"), None)
 
 
 def accepted_by(element: str) -> set[str] | None:

@@ -19,7 +19,7 @@ FOLDERS = {
 REMEDIES = {
     "nsys": "Install Nsight Systems (https://developer.nvidia.com/nsight-systems)",
     "ncu": "Install Nsight Compute (https://developer.nvidia.com/nsight-compute)",
-    "nvcc": "Install the CUDA toolkit",
+    "nvcc": "Install the CUDA toolkit, conda's cuda-nvcc, or for CUDA 13 `pip install 'kernelrank[nvcc13]'`",
     "compute-sanitizer": "Install the CUDA toolkit",
 }
 
@@ -46,12 +46,17 @@ def identity(tool: str) -> str | None:
     return path and f"{os.path.realpath(path)} {os.path.getsize(path)}"
 
 
-@functools.cache
-def _installed(tool: str) -> str | None:
+def cuda_roots() -> list[str]:
+    """Globs of the folders that may hold parts of CUDA: a chosen toolkit, conda, the system's, and NVIDIA's wheels."""
     roots = [glob.escape(os.environ[name]) for name in ("CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX") if os.getenv(name)]
     roots += [glob.escape(sys.prefix), "/usr/local/cuda", "/usr/local/cuda-*", "/opt/cuda"]
+    return roots + [f"{glob.escape(folder)}/nvidia/*" for folder in sys.path if os.path.isabs(folder)]
+
+
+@functools.cache
+def _installed(tool: str) -> str | None:
     for folder in FOLDERS[tool]:
-        for root in roots:
+        for root in cuda_roots():
             found = [path for path in glob.glob(f"{folder.format(cuda=root)}/{tool}") if shutil.which(path)]
             if found:
                 return max(found, key=lambda path: [int(part) for part in re.findall(r"\d+", path)])

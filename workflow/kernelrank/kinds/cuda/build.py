@@ -1,24 +1,63 @@
 """The cubins of one point of a CUDA variant."""
 
-from pathlib import Path
+import re
 
-from kernelrank.compilers.nvrtc import Unit, compile_kernels
-from kernelrank.config.expressions import fill
+from kernelrank.compilers.cubins import compile_kernels
+from kernelrank.compilers.flags import capability
+from kernelrank.compilers.unit import Unit
+from kernelrank.config.variant import Site
 from kernelrank.formats.builds import CompiledKernel, PointBuild
 from kernelrank.formats.measurements import Values
 from kernelrank.kinds.cuda import CudaVariant
+from kernelrank.kinds.native.binding import names_at_build, passed_values
+from kernelrank.support.errors import VariantError
+
+FIRST_WITH_CLUSTERS = 90
 
 
-def build_kernels(variant: CudaVariant, point: Values, arch: str, stem: Path) -> PointBuild:
-    units = {launch.source: Unit(launch.source, point, variant.flags, arch) for launch in variant.launches}
-    spelled: Values = {name: str(value).lower() if isinstance(value, bool) else value for name, value in point.items()}
-    wanted = [
-        (launch.source, fill(launch.kernel, spelled) if launch.kernel else units[launch.source].only_kernel())
-        for launch in variant.launches
+def build_kernels(variant: CudaVariant, point: Values, site: Site) -> PointBuild:
+    launches, names = variant.launches, names_at_build(variant, point, site)
+    if any(launch.cluster for launch in launches) and capability(site.arch) < FIRST_WITH_CLUSTERS:
+        raise VariantError(
+            "unavailable", f"clusters need sm_{FIRST_WITH_CLUSTERS} or later, and this GPU is {site.arch}"
+        )
+    used = frozenset(variant.names_used().union(*(launch.names() for launch in launches)))
+    units = [
+        Unit(source, point, variant.flags, site.arch, variant.compiler, used)
+        for source in dict.fromkeys(launch.source for launch in launches)
     ]
-    compiled: dict[str, dict[str, CompiledKernel]] = {}
-    for index, (source, unit) in enumerate(units.items()):
-        names = list(dict.fromkeys(name for owner, name in wanted if owner == source))
-        compiled[source] = compile_kernels(unit, names, Path(f"{stem}-{index}.cubin"))
-    kernels = [compiled[source][name] for source, name in wanted]
-    return PointBuild(kernels=kernels, resources=list(dict.fromkeys(kernel.resources for kernel in kernels)))
+    compiled: dict[int, CompiledKernel] = {}
+    warnings = []
+    for unit in units:
+        steps = {index: launch for index, launch in enumerate(launches) if launch.source == unit.source}
+        wanted = [names.wanted(launch.kernel, "kernel", launch.args, point) for launch in steps.values()]
+        # A symbol that no file has goes to them all, so that the first says so.
+        constants = [name for name in variant.constants if _has(unit, name) or not any(_has(u, name) for u in units)]
+        cubin = compile_kernels(unit, wanted, site.folder, constants)
+        compiled |= zip(steps, cubin.kernels, strict=True)
+        warnings += cubin.warnings
+    kernels = [compiled[index] for index in range(len(launches))]
+    for launch, kernel in zip(launches, kernels, strict=True):
+        names.check(kernel.parameters, launch.args, f"the kernel in {launch.source}")
+        for constant in kernel.constants:
+            names.constant(constant, variant.constants[constant.declared.name or ""])
+    resources = list(dict.fromkeys(kernel.resources for kernel in kernels))
+    return PointBuild(kernels=kernels, resources=resources, warnings=warnings)
+
+
+def _has(unit: Unit, symbol: str) -> bool:
+    return bool(re.search(rf"\b{symbol.rpartition('::')[2]}\b", unit.code))
+
+
+def what_runs(variant: CudaVariant, built: PointBuild, sizes: list[Values]) -> object:
+    from kernelrank.compilers.elf import kernel_digest
+
+    return [
+        (
+            kernel_digest(kernel.cubin, kernel.symbol),
+            [launch.options(values) for values in sizes],
+            passed_values(kernel.parameters, launch.args, sizes),
+            [kernel.cubin for parameter in kernel.parameters if parameter.default],  # which may differ in those alone
+        )
+        for launch, kernel in zip(variant.launches, built.kernels, strict=True)
+    ]

@@ -1,18 +1,22 @@
 """A .py file with a `run` function, on CuPy, torch or NumPy arrays."""
 
-import warnings
+import contextlib
+import os
+import shutil
+import sys
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+from kernelrank.compilers import libraries
 from kernelrank.config.place import Place
 from kernelrank.config.schema import (
     RunKeys,
+    Seconds,
     StudyEntry,
 )
 from kernelrank.config.variant import Site, Variant
-from kernelrank.formats.builds import Build, Failure, PointBuild
-from kernelrank.support import files
-from kernelrank.support.errors import VariantError
+from kernelrank.formats.builds import Build
+from kernelrank.support import files, tools
 
 if TYPE_CHECKING:
     from kernelrank.measure.runner import Runner, Setting
@@ -20,6 +24,7 @@ if TYPE_CHECKING:
 
 class PythonKeys(RunKeys):
     arrays: Literal["cupy", "torch", "numpy"] = "cupy"
+    build_timeout: Seconds | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +33,7 @@ class PythonVariant(Variant):
 
     kind: str = "python"
     arrays: str = "cupy"
+    build_timeout_s: float | None = None
 
     @classmethod
     def recognises(cls, entry: PythonKeys) -> bool:
@@ -35,7 +41,7 @@ class PythonVariant(Variant):
 
     @classmethod
     def own_fields(cls, entry: PythonKeys, study: StudyEntry, place: Place) -> dict[str, Any]:
-        return {"arrays": entry.arrays}
+        return {"arrays": entry.arrays, "build_timeout_s": entry.build_timeout}
 
     def described(self) -> dict[str, str]:
         return {"arrays": self.arrays}
@@ -47,25 +53,27 @@ class PythonVariant(Variant):
     def packages(self) -> list[str]:
         return sorted({*super().packages(), self.arrays})
 
+    def compiles_extensions(self) -> bool:
+        paths = (path for path in self.files() if path.endswith(".py"))
+        return any("cpp_extension" in files.read_text(path) for path in paths)
+
+    def toolchain(self) -> list[str | None]:
+        """Files that `cuda.load` or an extension compiles may need these."""
+        compiles = self.compiles_extensions() or any(path.endswith((".cu", ".cuh")) for path in self.files())
+        ninja = shutil.which("ninja") or shutil.which("ninja", path=os.path.dirname(sys.executable))
+        return [tools.identity("nvcc"), ninja and "ninja", *libraries.installed()] if compiles else []
+
     def build(self, site: Site) -> Build:
-        try:
-            _check_syntax(self.files())
-        except VariantError as error:
-            return Build(dict.fromkeys(self.labelled_points, PointBuild(failure=Failure(error.status, str(error)))))
-        return Build({label: PointBuild() for label in self.labelled_points})
+        from kernelrank.kinds.python.build import build_python
+
+        return build_python(self, site)
 
     def open(self, setting: "Setting") -> "Runner":
+        from kernelrank.kinds.python import extensions
         from kernelrank.kinds.python.runner import PythonRunner
 
+        if extensions.FINISHED_VARIABLE in setting.build.environment:
+            os.environ.update(setting.build.environment)  # torch reads CUDA_HOME on import
+            with contextlib.suppress(ImportError):  # the variant's own import will say so
+                extensions.install()
         return PythonRunner(self, setting)
-
-
-def _check_syntax(paths: list[str]) -> None:
-    for path in paths:
-        if path.endswith(".py"):
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    compile(files.read_text(path), path, "exec")
-            except (SyntaxError, ValueError) as error:
-                line, reason = getattr(error, "lineno", 1), getattr(error, "msg", error)
-                raise VariantError("build_failed", f"{path}:{line}: {type(error).__name__}: {reason}") from None

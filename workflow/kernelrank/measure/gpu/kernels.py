@@ -1,6 +1,8 @@
 """Loading compiled kernels and launching them, with their arguments checked."""
 
+import ctypes
 import functools
+import math
 import os
 import sys
 import tempfile
@@ -10,11 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from kernelrank.compilers.nvrtc import Unit, compile_kernels
+from kernelrank.compilers.arguments import Addresses, converter, size_bytes
+from kernelrank.compilers.cubins import compile_kernels
+from kernelrank.compilers.targets import Wanted
+from kernelrank.compilers.unit import Unit
 from kernelrank.formats.builds import CompiledKernel, Parameter, Resources
 from kernelrank.formats.measurements import Value
-from kernelrank.measure.gpu.geometry import grid_covering
-from kernelrank.support import dtypes, serial
+from kernelrank.measure.gpu.geometry import LaunchConfig, grid_covering
 from kernelrank.support.errors import VariantError
 
 Dimensions = int | Sequence[int]
@@ -23,13 +27,21 @@ Dimensions = int | Sequence[int]
 CACHE_VARIABLE = "KERNELRANK_CACHE"
 DEFAULT_SHARED_LIMIT_BYTES = 48 * 1024
 MAX_DYNAMIC_SHARED_ATTRIBUTE = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+LARGE_CLUSTERS_ATTRIBUTE = 14  # CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+MAX_PORTABLE_CLUSTER = 8
+COOPERATIVE_LAUNCH_TOO_LARGE = 720
+# CUDA_ERROR_INVALID_IMAGE and CUDA_ERROR_NO_BINARY_FOR_GPU.
+NOT_FOR_THIS_GPU = (200, 209)
 
 # Every kernel launched since kernelrank last emptied this, for the report's register counts.
 launched: dict[Resources, None] = {}
 
 
 class Kernel:
-    """A compiled kernel. Arguments are CuPy arrays, CUDA tensors, None and numbers, by position or by name."""
+    """A compiled kernel. Arguments go by position or by name.
+
+    They are CuPy arrays, CUDA tensors, None and numbers; for a struct, a dict or a tuple of its members.
+    """
 
     def __init__(self, compiled: CompiledKernel) -> None:
         self.compiled = compiled
@@ -49,6 +61,8 @@ class Kernel:
         grid: Dimensions | None = None,
         shared_bytes: int = 0,
         stream: int | None = None,
+        cluster: Dimensions | None = None,
+        cooperative: bool = False,
         **named: Any,
     ) -> Callable[[], None]:
         """Check and convert everything once, and return a function that only launches.
@@ -58,22 +72,62 @@ class Kernel:
         import cupy
 
         parameters = self.compiled.parameters
-        values = [*arguments, *(named.pop(p.name) for p in parameters[len(arguments) :] if p.name and p.name in named)]
+        values = list(arguments)
+        for parameter in parameters[len(arguments) :]:
+            if parameter.name in named:
+                values.append(named.pop(parameter.name or ""))
+            elif parameter.default:
+                values.append(parameter)
         if named or len(values) != len(parameters):
             declared = ", ".join(f"{parameter.type} {parameter.name or ''}" for parameter in parameters)
             raise VariantError("build_failed", f"the arguments do not fit the kernel, which takes ({declared})")
         if (threads is None) == (grid is None):
             raise VariantError("build_failed", "a launch needs either threads= or grid=")
-        converted = tuple(convert(value) for convert, value in zip(self._converters, values, strict=True))
+        converted = tuple(
+            _default(self.compiled.cubin, value.default, size_bytes(value))
+            if isinstance(value, Parameter)
+            else convert(value)
+            for convert, value in zip(self._converters, values, strict=True)
+        )
         block_shape = _dimensions(block)
         grid_shape = _dimensions(grid) if grid is not None else grid_covering(_dimensions(threads), block_shape)
         if shared_bytes > self._shared_limit:
             self._allow_shared(shared_bytes)
         launched[self.compiled.resources] = None
-        on = None if stream is None else _stream(cupy, stream)
-        launch = functools.partial(self._function, tuple(grid_shape), tuple(block_shape), converted, shared_bytes, on)
+        if cluster or cooperative or np.void in map(type, converted):
+            handle = cupy.cuda.get_current_stream().ptr if stream is None else stream
+            blocks = _dimensions(cluster) if cluster else None
+            config = LaunchConfig.of(grid_shape, block_shape, shared_bytes, handle, blocks, cooperative)
+            if blocks and math.prod(blocks) > MAX_PORTABLE_CLUSTER:
+                cupy.cuda.driver.funcSetAttribute(self._function.ptr, LARGE_CLUSTERS_ATTRIBUTE, 1)
+            launch = functools.partial(self._launch_with, config, Addresses(list(converted)))
+        else:
+            on = None if stream is None else _stream(cupy, stream)
+            shape = tuple(grid_shape), tuple(block_shape)
+            launch = functools.partial(self._function, *shape, converted, shared_bytes, on)
         launch.arrays = values  # type: ignore[attr-defined]  # the launch holds only their addresses
         return launch
+
+    def address_of(self, variable: str) -> int:
+        """Of a variable in its cubin, by symbol."""
+        return int(_loaded_cubin(self.compiled.cubin).get_global_var(variable))
+
+    def _launch_with(self, config: LaunchConfig, addresses: Addresses) -> None:
+        """What CuPy's launch cannot do: attributes, and structs."""
+        function = ctypes.c_void_p(self._function.ptr)
+        if status := driver_library().cuLaunchKernelEx(ctypes.byref(config), function, addresses.array, None):
+            from cupy.cuda import device, driver
+
+            if status != COOPERATIVE_LAUNCH_TOO_LARGE:
+                raise driver.CUDADriverError(status)
+            threads = math.prod(config.block)
+            each = driver.occupancyMaxActiveBlocksPerMultiprocessor(function.value, threads, config.shared_bytes)
+            most = each * device.Device().attributes["MultiProcessorCount"]
+            raise VariantError(
+                "crashed",
+                f"a cooperative launch needs all its {math.prod(config.grid):,} blocks on the GPU at once, "
+                f"and this one holds {most:,}. Make `grid:` smaller.",
+            )
 
     def _allow_shared(self, shared_bytes: int) -> None:
         from cupy.cuda import driver
@@ -92,7 +146,7 @@ class Module:
 
     def __init__(self, source: str, params: dict[str, Value], flags: list[str]) -> None:
         self._source, self._params, self._flags = source, params, flags
-        self._compiled: dict[str, CompiledKernel] = {}
+        self._plain: dict[str, CompiledKernel] | None = None
         self._kernels: dict[str | None, Kernel] = {}
 
     def kernel(self, name: str | None = None) -> Kernel:
@@ -101,14 +155,10 @@ class Module:
             import cupy
 
             unit = Unit(self._source, self._params, self._flags, f"sm_{cupy.cuda.Device().compute_capability}")
-            wanted = name or unit.only_kernel()
-            if wanted not in self._compiled:
-                plain = [kernel for kernel in unit.declarations.kernels if kernel not in unit.declarations.templates]
-                try:
-                    self._compiled |= _compile_cached(unit, plain if wanted in plain else [wanted])
-                except VariantError:  # another kernel may be in a namespace or behind an #if
-                    self._compiled |= _compile_cached(unit, [wanted])
-            self._kernels[name] = Kernel(self._compiled[wanted])
+            if self._plain is None:
+                self._plain = _compile_together(unit)
+            compiled = self._plain.get(name or "") or _compile(unit, [name])[0]
+            self._kernels[name] = Kernel(compiled)
         return self._kernels[name]
 
 
@@ -128,54 +178,20 @@ def load(source: str | Path, flags: Sequence[str] = (), **params: Value) -> Modu
     return _modules[key]
 
 
-def converter(parameter: Parameter) -> Callable[[Any], Any]:
-    """A function that turns an argument into the bytes that `parameter` declares, or refuses it."""
-    element = dtypes.pointee(parameter.type)
-    accepted = None if element is None else dtypes.accepted_by(element)
-
-    def refuse(reason: str) -> VariantError:
-        return VariantError("build_failed", f"the kernel declares `{parameter.type} {parameter.name or ''}`, {reason}")
-
-    def pointer(value: Any) -> Any:
-        if value is None:
-            return np.uint64(0)
-        address, dtype, contiguous = _describe_array(value)
-        if address is None:
-            raise refuse(f"but is given a {type(value).__name__}, which is no array on the GPU")
-        if accepted and dtype not in accepted:
-            raise refuse(f"but the array is {dtype}. Declare a pointer to that type, or void*.")
-        if not contiguous:
-            raise refuse("but the array is not contiguous")
-        return np.uint64(address)
-
-    def scalar(value: Any) -> Any:
-        if parameter.type not in dtypes.SCALARS:
-            raise refuse("and only pointers and numbers can be passed")
-        if not np.isscalar(value) or isinstance(value, str):
-            raise refuse(f"but is given a {type(value).__name__}, which is no number")
-        dtype = dtypes.resolve(dtypes.SCALARS[parameter.type])
-        number: Any = value
-        if dtype.kind in "iu":
-            if number != int(number) or not np.iinfo(dtype).min <= int(number) <= np.iinfo(dtype).max:
-                raise refuse(f"which cannot hold {number}")
-            return dtype.type(int(number))
-        return np.array(number, dtype).view(dtypes.storage(dtype))[()]
-
-    return scalar if element is None else pointer
-
-
-def _describe_array(value: Any) -> tuple[int | None, str, bool]:
-    if getattr(value, "is_cuda", False):
-        return value.data_ptr(), str(value.dtype).removeprefix("torch."), value.is_contiguous()
-    if hasattr(getattr(value, "data", None), "ptr"):
-        return value.data.ptr, _dtype_name(value.dtype), value.flags.c_contiguous
-    return None, "", False
+@functools.cache
+def driver_library() -> ctypes.CDLL:
+    """Loaded so that a launcher's library finds the driver's functions."""
+    return ctypes.CDLL("libcuda.so.1", ctypes.RTLD_GLOBAL)
 
 
 @functools.cache
-def _dtype_name(dtype: dtypes.DType) -> str:
-    """NumPy works the name out anew each time, which would cost more than the launch."""
-    return dtype.name
+def _default(cubin: str, writer: str, count: int) -> Any:
+    """A default argument, from the kernel that writes it."""
+    import cupy
+
+    out = cupy.empty(count, np.uint8)
+    _loaded_cubin(cubin).get_function(writer)((1,), (1,), (out,))
+    return np.void(out.get().tobytes())
 
 
 def _dimensions(value: Any) -> list[int]:
@@ -196,7 +212,13 @@ def _loaded_cubin(path: str) -> Any:
 
     cupy.cuda.runtime.free(0)  # the driver needs a context, and this makes the runtime create one
     module = cupy.cuda.Module()
-    module.load(Path(path).read_bytes())
+    try:
+        module.load(Path(path).read_bytes())
+    except cupy.cuda.driver.CUDADriverError as error:
+        if error.status not in NOT_FOR_THIS_GPU:
+            raise
+        causes = "`flags:` names another architecture, or the compiler is for a newer CUDA than the driver"
+        raise VariantError("unavailable", f"this GPU cannot load the kernel ({error}). Either {causes}.") from None
     return module
 
 
@@ -205,13 +227,17 @@ def _private_cache() -> "tempfile.TemporaryDirectory[str]":
     return tempfile.TemporaryDirectory(prefix="kernelrank-")
 
 
-def _compile_cached(unit: Unit, names: list[str]) -> dict[str, CompiledKernel]:
-    stem = Path(os.environ.get(CACHE_VARIABLE) or _private_cache().name, unit.digest(names))
-    index = stem.with_suffix(".json")
-    if index.exists():
-        kernels = serial.load(index, dict[str, CompiledKernel])
-        if all(os.path.exists(kernel.cubin) for kernel in kernels.values()):
-            return kernels
-    kernels = compile_kernels(unit, names, stem.with_suffix(".cubin"))
-    serial.save(index, kernels)
-    return kernels
+def _compile(unit: Unit, names: Sequence[str | None]) -> list[CompiledKernel]:
+    folder = Path(os.environ.get(CACHE_VARIABLE) or _private_cache().name)
+    return compile_kernels(unit, [Wanted(name) for name in names], folder).kernels
+
+
+def _compile_together(unit: Unit) -> dict[str, CompiledKernel]:
+    """All kernels that are no templates, in one cubin. The only kernel of a file also has the name ""."""
+    kernels = unit.declarations.kernels
+    names = [name for name, kernel in kernels.items() if kernel.template is None]
+    try:
+        compiled = dict(zip(names, _compile(unit, names), strict=True)) if names else {}
+    except VariantError:  # one may be overloaded, or behind an #if
+        return {}
+    return compiled | ({"": compiled[names[0]]} if names and len(kernels) == 1 else {})

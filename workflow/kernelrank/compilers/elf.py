@@ -1,0 +1,130 @@
+"""What only the compiled file can say: symbols, the layouts of types, and whether two files hold the same code."""
+
+import hashlib
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from elftools.elf.elffile import ELFFile
+
+from kernelrank.formats.builds import Layout, Parameter
+from kernelrank.support import dtypes, files
+from kernelrank.support.cpp_names import demangle
+
+POINTER_BYTES = 8
+TRANSPARENT = ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type")
+# What a base class is called, as a member of the derived one.
+BASE_PREFIX = "__b_"
+
+
+def _open(path: str | Path) -> Any:
+    reader: Any = ELFFile
+    return reader(io.BytesIO(files.read_bytes(path)))
+
+
+def entry_symbols(cubin: Path, count: int) -> list[str]:
+    """What the pointers kernelrank_entry_0, kernelrank_entry_1 and so on point to."""
+    elf = _open(cubin)
+    symbols = list(elf.get_section_by_name(".symtab").iter_symbols())
+    pointees = {
+        (section["sh_info"], relocation["r_offset"]): symbols[relocation["r_info_sym"]].name
+        for section in elf.iter_sections()
+        if section["sh_type"] in ("SHT_REL", "SHT_RELA")
+        for relocation in section.iter_relocations()
+    }
+    places = {symbol.name: (symbol["st_shndx"], symbol["st_value"]) for symbol in symbols}
+    return [pointees[places[f"kernelrank_entry_{index}"]] for index in range(count)]
+
+
+def kernel_digest(cubin: str, symbol: str) -> str:
+    """Of one kernel's code and attributes, and of the file's data. Names and line numbers do not count."""
+    own = rf"\.(?:text|nv\.info|nv\.shared|nv\.constant\d+)\.{re.escape(symbol)}"
+    return _digest(cubin, rf"{own}|\.nv\.(?:constant\d+|global(?:\.init)?)")
+
+
+def library_digest(library: str) -> str:
+    """Of its host code, its data and its kernels."""
+    return _digest(library, r"\.text|\.rodata|\.data|\.nv_fatbin")
+
+
+def _digest(path: str, names: str) -> str:
+    hashed = hashlib.sha256()
+    for section in _open(path).iter_sections():
+        if re.fullmatch(names, section.name):
+            hashed.update(b"%d " % section["sh_size"] + section.data())
+    return hashed.hexdigest()
+
+
+def read_layouts(cubin: Path) -> dict[tuple[int, int], Layout | None]:
+    """From the debugging information of each KERNELRANK_LAYOUT(index, position)."""
+    layouts = {}
+    for unit in _open(cubin).get_dwarf_info(relocate_dwarf_sections=False).iter_CUs():
+        for entry in unit.iter_DIEs():
+            if entry.tag == "DW_TAG_structure_type" and (
+                match := re.fullmatch(r"kernelrank_layout_(\d+)_(\d+)", _name(entry))
+            ):
+                for _, held in _members(entry):
+                    layouts[int(match[1]), int(match[2])] = held.layout
+    return layouts
+
+
+def _attribute(entry: Any, name: str, otherwise: Any = None) -> Any:
+    found = entry.attributes.get(f"DW_AT_{name}")
+    return found.value if found else otherwise
+
+
+def _name(entry: Any) -> str:
+    return demangle(_attribute(entry, "name", b"").decode())
+
+
+def _type_of(entry: Any) -> Any:
+    while "DW_AT_type" in entry.attributes:
+        entry = entry.get_DIE_from_attribute("DW_AT_type")
+        if entry.tag not in TRANSPARENT:
+            return entry
+    return None
+
+
+def _described(entry: Any) -> tuple[Parameter, int]:
+    """A type, and its size."""
+    name, size = _name(entry), _attribute(entry, "byte_size", 0)
+    if entry.tag in ("DW_TAG_pointer_type", "DW_TAG_reference_type"):
+        pointee = _type_of(entry)
+        return Parameter(None, f"{(pointee and _name(pointee)) or 'void'}*"), POINTER_BYTES
+    if name in dtypes.SCALARS:
+        return Parameter(None, name), size
+    if entry.tag == "DW_TAG_array_type":
+        element, size = _described(_type_of(entry))
+        for dimension in reversed(list(entry.iter_children())):
+            length = _attribute(dimension, "count", _attribute(dimension, "upper_bound", -1) + 1)
+            size *= length
+            element = Parameter(None, f"{element.type} [{length}]", layout=Layout(size, [(0, element)], length))
+        return element, size
+    if entry.tag == "DW_TAG_enumeration_type":
+        values = {_name(each).rpartition("::")[2]: _attribute(each, "const_value") for each in entry.iter_children()}
+        return Parameter(None, name, layout=Layout(size, enumerators=values)), size
+    members = list(_members(entry))[: 1 if entry.tag == "DW_TAG_union_type" else None]
+    has_bit_fields = any(_attribute(each, "bit_size") for each in entry.iter_children())
+    return Parameter(None, name, layout=Layout(size, [] if has_bit_fields else members)), size
+
+
+def _members(entry: Any) -> Iterator[tuple[int, Parameter]]:
+    """Those of base classes and of nameless unions count as its own."""
+    for member in entry.iter_children():
+        if member.tag in ("DW_TAG_member", "DW_TAG_inheritance") and not _attribute(member, "declaration"):
+            name, offset, (described, _) = _name(member), _offset(member), _described(_type_of(member))
+            if name and not name.startswith(BASE_PREFIX):
+                yield offset, replace(described, name=name)
+            elif described.layout:
+                yield from ((offset + inner, each) for inner, each in described.layout.members)
+
+
+def _offset(member: Any) -> int:
+    location = _attribute(member, "data_member_location", 0)
+    if isinstance(location, int):
+        return location
+    # An operation that adds the number after it, which is written seven bits at a time.
+    return sum((byte & 0x7F) << (7 * index) for index, byte in enumerate(location[1:]))

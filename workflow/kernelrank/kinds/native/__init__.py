@@ -1,0 +1,76 @@
+"""What the two kinds of CUDA C++ variant, kernels and host launchers, have in common."""
+
+import shlex
+from collections import defaultdict
+from typing import Any
+
+from kernelrank.compilers import libraries
+from kernelrank.config.expressions import ExpressionError
+from kernelrank.config.place import Place, located
+from kernelrank.config.variant import Site, Variant
+from kernelrank.formats.builds import Build, PointBuild
+from kernelrank.formats.measurements import Values
+from kernelrank.kinds.native.keys import Scratch, names_in
+from kernelrank.support import dependencies, tools
+
+# A sweep of hundreds may have as many twins, and a few show the pattern.
+MAX_TWINS_SHOWN = 3
+
+
+class NativeVariant(Variant):
+    """No dataclass: each kind declares these fields itself, since their order is part of its key."""
+
+    scratch: dict[str, Scratch]
+    constants: dict[str, Any]
+    flags: list[str]
+
+    def validate(self, entry: Any, size: str, values: Values, place: Place) -> None:
+        for name, scratch in self.scratch.items():
+            with located(place / "scratch" / name):
+                if min(scratch.shape_at(values), default=0) < 0:
+                    raise ExpressionError(f"the shape is negative at size {size!r}")
+
+    def described(self) -> dict[str, str]:
+        constants = ", ".join(f"{symbol} from {argument}" for symbol, argument in self.constants.items())
+        return {"flags": shlex.join(self.flags)} | ({"constants": constants} if constants else {})
+
+    def remarks(self) -> list[str]:
+        zeroed = any(scratch.start == "zero" for scratch in self.scratch.values())
+        done = ["scratch is zeroed"] * zeroed + ["constant memory is filled"] * bool(self.constants)
+        return [f"Its {what} before each run, and that is not timed." for what in done]
+
+    def include_folders(self) -> list[str]:
+        return dependencies.include_folders(self.flags)
+
+    def toolchain(self) -> list[str | None]:
+        return [tools.identity("nvcc"), *libraries.installed()]
+
+    def names_used(self) -> set[str]:
+        """Those that `scratch` and `constants` use."""
+        return names_in([self.constants, [scratch.shape for scratch in self.scratch.values()]])
+
+    def what_runs(self, built: PointBuild, sizes: list[Values]) -> object:
+        """Equal for two points that run the same code in the same way. `sizes` include the point's params."""
+        raise NotImplementedError
+
+    def build(self, site: Site) -> Build:
+        build = super().build(site)
+        built = {label: point for label, point in build.points.items() if not point.failure}
+        alike: dict[str, list[str]] = defaultdict(list)
+        for label, point in built.items() if len(built) > 1 else ():
+            params = self.labelled_points[label]
+            sizes = {name: size | params for name, size in site.sizes.items() if self.runs_at(params, size)}
+            shapes = [scratch.shape_at(values) for scratch in self.scratch.values() for values in sizes.values()]
+            constants = [params.get(name) for name in sorted(names_in(self.constants))]
+            alike[repr((list(sizes), shapes, constants, self.what_runs(point, list(sizes.values()))))].append(label)
+        if twins := [labels for labels in alike.values() if len(labels) > 1]:
+            built[twins[0][0]].warnings.append(_twins_warning(twins))
+        return build
+
+
+def _twins_warning(twins: list[list[str]]) -> str:
+    def listed(items: list[str], separator: str) -> str:
+        return separator.join(items[:MAX_TWINS_SHOWN] + ["…"] * (len(items) > MAX_TWINS_SHOWN))
+
+    groups = listed([listed(labels, " and ") for labels in twins], "; ")
+    return f"Some points compile to the same code and launch, so only noise tells them apart: {groups}."

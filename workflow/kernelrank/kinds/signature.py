@@ -1,0 +1,111 @@
+"""The names that problem.py gives a variant, and their dtypes, found at build with no GPU."""
+
+import ast
+import contextlib
+import fcntl
+import json
+import math
+import os
+import resource
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kernelrank.config.variant import Site
+from kernelrank.formats.measurements import ArraySpec, Values
+from kernelrank.support import code_text, dependencies, digests, files, processes, serial
+
+# A problem that needs more on the CPU was written for a GPU. The build goes on without its dtypes.
+TIME_LIMIT_S = 15
+MEMORY_LIMIT_BYTES = 4 << 30
+
+
+@dataclass(frozen=True)
+class Signature:
+    names: list[str]  # of all inputs and outputs
+    arrays: list[ArraySpec] = field(default_factory=list)
+    numbers: dict[str, bool | int | float | None] = field(default_factory=dict)
+
+
+def of_text(problem: str) -> Signature | None:
+    """Only the names, where `inputs` and `reference` return dicts that spell them out."""
+    tree = code_text.python_tree(files.read_text(problem))
+    defined = plain_functions(tree) if tree else {}
+    names: list[str] = []
+    for function in map(defined.get, ("inputs", "reference")):
+        for value in list(_returned(function)) or [None] if function else [None]:
+            keys = value.keys if isinstance(value, ast.Dict) else [None]
+            if not all(isinstance(key, ast.Constant) for key in keys):
+                return None
+            names += [str(key.value) for key in keys if isinstance(key, ast.Constant)]
+    return Signature(list(dict.fromkeys(names)))
+
+
+def plain_functions(tree: ast.Module) -> dict[str, ast.FunctionDef]:
+    """Those of a file that are what they seem: not decorated, and with a name that nothing else in it takes."""
+    bound = list(bound_names(tree))
+    defined = (node for node in tree.body if isinstance(node, ast.FunctionDef) and not node.decorator_list)
+    return {node.name: node for node in defined if bound.count(node.name) == 1 and "*" not in bound}
+
+
+def bound_names(node: ast.AST) -> Iterator[str]:
+    """What a module's statements define, assign and import; "*" for an import of everything."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            yield child.name
+        elif isinstance(child, ast.alias):
+            yield child.asname or child.name
+        elif isinstance(child, ast.Name) and isinstance(child.ctx, ast.Store):
+            yield child.id
+        else:
+            yield from bound_names(child)
+
+
+def _returned(node: ast.AST) -> Iterator[ast.expr | None]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Return):
+            yield child.value
+        elif not isinstance(child, ast.FunctionDef | ast.ClassDef):
+            yield from _returned(child)
+
+
+def of_run(site: Site, size: Values, depends: list[str]) -> Signature | None:
+    """From a run on NumPy in a process of its own, once for all variants. If that fails, what the text says."""
+    if not site.problem:
+        return None
+    paths = dependencies.with_dependencies([site.problem])
+    paths += [path for pattern in depends for path in dependencies.matches(pattern)]
+    kept = (site.cache or site.folder) / f"signature-{digests.digest(list(map(digests.file_digest, paths)), size)}.json"
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    with kept.with_suffix(".log").open("ab") as log:
+        with contextlib.suppress(OSError):  # with no locks on this file system, two jobs merely do the same work
+            fcntl.flock(log, fcntl.LOCK_EX)
+        if not kept.exists():
+            command = [sys.executable, "-P", "-m", __name__, site.problem, json.dumps(size), str(kept)]
+            hidden = {"CUDA_VISIBLE_DEVICES": "", "OPENBLAS_NUM_THREADS": "4"}  # each thread takes memory
+            processes.run(command, Path(log.name), TIME_LIMIT_S, os.environ | hidden)
+        if not kept.exists():
+            serial.save(kept, Signature([]))
+    found = serial.load(kept, Signature)
+    return found if found.names else of_text(site.problem)
+
+
+def _write(problem: str, size: Values, path: str) -> None:
+    import numpy as np
+
+    from kernelrank.measure.checking.problem import Case
+
+    processes.end_with_parent(at_once=True)
+    with contextlib.suppress(ValueError):  # the limit is lower already
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT_BYTES, MEMORY_LIMIT_BYTES))
+    case = Case(problem, size, 0, gpu=False)
+    arrays = [ArraySpec(name, list(tensor.data.shape), tensor.dtype.name) for name, tensor in case.inputs.items()]
+    arrays += case.outputs
+    plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in case.scalars.items()}
+    numbers = {n: v for n, v in plain.items() if v is None or (isinstance(v, int | float) and math.isfinite(v))}
+    serial.save(path, Signature(list(dict.fromkeys([*case.scalars, *(spec.name for spec in arrays)])), arrays, numbers))
+
+
+if __name__ == "__main__":
+    _write(sys.argv[1], json.loads(sys.argv[2]), sys.argv[3])
