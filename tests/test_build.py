@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from kernelrank import cuda
-from kernelrank.compilers.nvrtc import Unit, compile_kernels
+from kernelrank.compilers.cubins import compile_kernels
+from kernelrank.compilers.targets import Wanted
+from kernelrank.compilers.unit import Unit
 from kernelrank.formats.builds import Parameter
 from kernelrank.support.errors import VariantError
 from support import ROOT
@@ -12,8 +14,7 @@ from support import ROOT
 
 def compiled(tmp_path, source, kernel=None, flags=(), **params):
     unit = Unit(str(source), params, list(flags), "sm_90")
-    name = kernel or unit.only_kernel()
-    return compile_kernels(unit, [name], tmp_path / "out.cubin")[name]
+    return compile_kernels(unit, [Wanted(kernel)], tmp_path).kernels[0]
 
 
 def test_a_template_gives_its_parameters_names_and_types(tmp_path):
@@ -63,8 +64,8 @@ def test_a_compile_error_says_what_is_wrong(tmp_path, text, kernel, words):
 )
 def test_the_kernels_that_python_variants_load_compile(tmp_path, source):
     unit = Unit(str(source), {}, [], "sm_90")
-    kernels = compile_kernels(unit, list(unit.declarations.kernels), tmp_path / "out.cubin")
-    assert kernels and all(kernel.resources.registers for kernel in kernels.values())
+    kernels = compile_kernels(unit, list(map(Wanted, unit.declarations.kernels)), tmp_path).kernels
+    assert kernels and all(kernel.resources.registers for kernel in kernels)
 
 
 def test_scalars_take_the_declared_type_or_are_refused():

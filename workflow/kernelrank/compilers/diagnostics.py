@@ -7,7 +7,7 @@ from kernelrank.compilers.unit import Unit
 from kernelrank.support import files
 from kernelrank.support.errors import VariantError
 
-ERROR = re.compile(r"\b(?:error|fatal)(?: #[\w-]+)?\s*:|undefined reference|cannot find -l|multiple definition")
+ERROR = re.compile(r"\b(?:error|fatal)(?: #[\w-]+)?\s*:|undefined reference|ld: cannot |multiple definition")
 LOCATION = re.compile(r"(.+?)(?:\((\d+)\)|:(\d+)(?::\d+)?): ")
 MISSING_HEADER = re.compile(r'open source file "([^"]+)"|fatal error: (\S+): No such file')
 MISSING_LIBRARY = re.compile(r"cannot find -l(\w+)")

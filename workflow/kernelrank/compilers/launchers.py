@@ -53,7 +53,7 @@ def compile_launcher(unit: Unit, wanted: Sequence[Wanted], folder: Path, constan
 
 def _compile(probe: Probe, library: Path) -> Library:
     unit, trailer = probe.unit, probe.trailer("launcher.h")
-    options = [*OPTIONS, nvcc.passed_on("linker", f"--version-script={HEADERS / 'exports.map'}")]
+    options = [*OPTIONS, nvcc.for_host(f"-Wl,--version-script={HEADERS / 'exports.map'}")]
     options += [option for option in nvcc.link_options(unit) if option != "-lcuda"]
     recipe, log = until_built(unit, lambda each: (each, nvcc.run(unit, each, trailer, options, library)))
     _require_defined(log, unit)

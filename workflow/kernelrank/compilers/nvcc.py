@@ -78,12 +78,12 @@ def _search_options(unit: Unit) -> list[str]:
     last = [*beside, *libraries.header_folders(unit.system_headers, toolkit())]
     own = f"{toolkit().root}/"
     words = ["-iquote.", *(f"-idirafter{folder}" for folder in last if not folder.startswith(f"{own}include"))]
-    return [passed_on("compiler", word) for word in words]
+    return list(map(for_host, words))
 
 
-def passed_on(tool: str, word: str) -> str:
-    """An option for the host's compiler or linker. nvcc splits it at commas, and hands it to a shell."""
-    return f"-X{tool}=" + shlex.quote(word).replace(",", r"\,")
+def for_host(word: str) -> str:
+    """An option for the host's compiler, which also links. nvcc splits it at commas, and hands it to a shell."""
+    return "-Xcompiler=" + shlex.quote(word).replace(",", r"\,")
 
 
 def link_options(unit: Unit) -> list[str]:
@@ -102,7 +102,7 @@ def link_options(unit: Unit) -> list[str]:
     if root := toolkit().root:  # nvcc looks in lib64, and its wheel has only lib
         folders.append(f"{root}/lib")
     for folder in dict.fromkeys(folders):
-        options += [f"-L{folder}", passed_on("linker", f"-rpath={folder}")]
+        options += [f"-L{folder}", for_host(f"-Wl,-rpath={folder}")]
     return options
 
 

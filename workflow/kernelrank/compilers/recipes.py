@@ -54,9 +54,11 @@ def define_params(unit: Unit, recipe: Recipe, folder: Path) -> tuple[list[str], 
     """
     if not recipe.shielded:
         return [f"-D{name}={value}" for name, value in unit.macros.items()], ""
-    hide = "".join(f'#pragma push_macro("{name}")\n#undef {name}\n' for name in unit.macros)
-    show = "".join(f'#pragma pop_macro("{name}")\n' for name in unit.macros)
+    names = [*unit.macros, "KERNELRANK_PARAMS"]
+    show = "".join(f"#define {name} {unit.macros.get(name, '')}\n" for name in names)
+    hide = "".join(f"#undef {name}\n" for name in names)
     for header in unit.system_headers:
         if not header.startswith("/") and ".." not in header:
-            files.write(folder / header, f"{hide}#include_next <{header}>\n{show}")
-    return [f"-I{folder}"], "".join(f"#define {name} {value}\n" for name, value in unit.macros.items())
+            real = f"#include_next <{header}>\n"
+            files.write(folder / header, f"#ifdef KERNELRANK_PARAMS\n{hide}{real}{show}#else\n{real}#endif\n")
+    return [f"-I{folder}"], show

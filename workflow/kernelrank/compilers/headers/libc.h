@@ -23,7 +23,9 @@ using ::sqrt; using ::cbrt; using ::hypot; using ::erf; using ::erfc;
 using ::exp; using ::exp2; using ::expm1; using ::log; using ::log2; using ::log10; using ::log1p;
 using ::sin; using ::cos; using ::tan; using ::asin; using ::acos; using ::atan; using ::atan2;
 using ::sinh; using ::cosh; using ::tanh;
-using ::isfinite; using ::isinf; using ::isnan;
+template <class kernelrank_T> __device__ bool isfinite(kernelrank_T kernelrank_x) { return ::isfinite(kernelrank_x); }
+template <class kernelrank_T> __device__ bool isinf(kernelrank_T kernelrank_x) { return ::isinf(kernelrank_x); }
+template <class kernelrank_T> __device__ bool isnan(kernelrank_T kernelrank_x) { return ::isnan(kernelrank_x); }
 }
 
 #ifndef FLT_MAX

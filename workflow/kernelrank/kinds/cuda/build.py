@@ -40,7 +40,7 @@ def build_kernels(variant: CudaVariant, point: Values, site: Site) -> PointBuild
     for launch, kernel in zip(launches, kernels, strict=True):
         names.check(kernel.parameters, launch.args, f"the kernel in {launch.source}")
         for constant in kernel.constants:
-            names.constant(constant, variant.constants[constant.declared.name or ""])
+            names.constant(constant, variant.constants)
     resources = list(dict.fromkeys(kernel.resources for kernel in kernels))
     return PointBuild(kernels=kernels, resources=resources, warnings=warnings)
 

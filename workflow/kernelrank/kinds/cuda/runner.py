@@ -9,9 +9,10 @@ from kernelrank.measure.runner import Setting
 
 
 class KernelRunner(NativeRunner):
-    def __init__(self, variant: CudaVariant, setting: Setting) -> None:
-        super().__init__(variant, setting)
-        self._steps = list(zip(variant.launches, map(Kernel, setting.build.kernels), strict=True))
+    variant: CudaVariant
+
+    def bind(self, setting: Setting) -> None:
+        self._steps = list(zip(self.variant.launches, map(Kernel, setting.build.kernels), strict=True))
         for kernel in {kernel.compiled.cubin: kernel for _, kernel in self._steps}.values():
             self.fill_constants(kernel.compiled.constants, kernel.address_of)
         self._launches = self.launches_on(stream=0)

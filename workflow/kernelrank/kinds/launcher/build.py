@@ -27,7 +27,7 @@ def build_launcher(variant: LauncherVariant, point: Values, site: Site) -> Point
     if launcher.init:
         names.check(launcher.init.parameters, None, f"{variant.init}()")
     for constant in launcher.constants:
-        names.constant(constant, variant.constants[constant.declared.name or ""])
+        names.constant(constant, variant.constants)
     return PointBuild(launcher=launcher, resources=launcher.resources, warnings=library.warnings)
 
 

@@ -1,120 +1,64 @@
 """Calling the host function of one point of a launcher."""
 
-import ctypes
-import os
-import shutil
-import tempfile
-from collections.abc import Callable
-from typing import Any
-
-from kernelrank.compilers.arguments import Addresses, DeviceArray, converter
-from kernelrank.formats.builds import HostFunction, Parameter
+from kernelrank.formats.builds import CompiledLauncher
 from kernelrank.kinds.launcher import LauncherVariant
-from kernelrank.kinds.native.binding import HANDLES, STREAM
+from kernelrank.kinds.launcher.library import Library
+from kernelrank.kinds.native.binding import parameter_names
 from kernelrank.kinds.native.runner import NativeRunner
-from kernelrank.measure.gpu.kernels import driver_library
 from kernelrank.measure.runner import Setting
 from kernelrank.support.errors import VariantError
 
-
-class Library:
-    """A copy of a launcher's shared library, with static variables and handles of its own."""
-
-    def __init__(self, path: str) -> None:
-        driver_library()
-        with tempfile.NamedTemporaryFile(suffix=".so", dir=os.path.dirname(os.path.abspath(path))) as copy:
-            shutil.copyfile(path, copy.name)
-            try:
-                self._loaded = ctypes.CDLL(copy.name)
-            except OSError as error:
-                reason = str(error).removeprefix(f"{copy.name}: ")
-                raise VariantError("unavailable", f"the launcher cannot be loaded on this machine: {reason}") from None
-        self._handles: dict[str, ctypes.c_void_p] = {STREAM: ctypes.c_void_p()}
-        if failure := self._call("kernelrank_start"):
-            raise VariantError("unavailable", f"the CUDA runtime that nvcc linked cannot start here: {failure}")
-
-    def _function(self, symbol: str, returns: Any = ctypes.c_char_p) -> Any:
-        function = self._loaded[symbol]
-        function.restype = returns
-        return function
-
-    def _call(self, symbol: str, *arguments: Any) -> str | None:
-        failure = self._function(symbol)(*arguments)
-        return failure.decode(errors="replace") if failure else None
-
-    def bind(self, function: HostFunction, values: list[Any], name: str) -> Callable[[], None]:
-        pairs = zip(function.parameters, values, strict=True)
-        addresses = Addresses([self._own(v) if isinstance(v, Parameter) else converter(p, name)(v) for p, v in pairs])
-        entry = self._function(function.symbol)
-
-        def call() -> None:
-            if failure := entry(addresses.array):
-                raise VariantError("crashed", f"{name} ended with {failure.decode(errors='replace')}")
-
-        return call
-
-    def _own(self, parameter: Parameter) -> int:
-        """The address of a handle, or of a default argument."""
-        if parameter.type in HANDLES and parameter.type not in self._handles:
-            handle = self._handles[parameter.type] = ctypes.c_void_p()
-            # A library that the function never calls is not linked, and then its handle is not used either.
-            create = getattr(self._loaded, HANDLES[parameter.type], None)
-            if create and (status := create(ctypes.byref(handle))):
-                raise VariantError("crashed", f"{HANDLES[parameter.type]} failed with status {status}")
-        if parameter.type in self._handles:
-            return ctypes.addressof(self._handles[parameter.type])
-        return int(self._function(parameter.default or "", ctypes.c_void_p)())
-
-    def address_of(self, variable: str) -> int:
-        address = ctypes.c_void_p()
-        if failure := self._call(variable, ctypes.byref(address)):
-            raise VariantError("crashed", f"`constants:` {failure}")
-        return address.value or 0
-
-    def last_error(self) -> str | None:
-        """Of the runtime, which then forgets it."""
-        return self._call("kernelrank_last_error")
-
-
 # Launchers keep workspaces and tensor maps in static variables, made for the first size and buffers that they see. So
-# each size and set of buffers gets a copy of the library, as if it had a program to itself.
+# each size and set of buffers has a library of its own, as if it had a program to itself. A sweep shares it.
 _libraries: dict[str, Library] = {}
 
 
 class LauncherRunner(NativeRunner):
-    def __init__(self, variant: LauncherVariant, setting: Setting) -> None:
-        super().__init__(variant, setting)
-        launcher, names = setting.build.launcher, self.names
+    variant: LauncherVariant
+    _library: Library
+
+    def bind(self, setting: Setting) -> None:
+        variant, launcher = self.variant, setting.build.launcher
         assert launcher is not None
-        for_init = names.arguments(launcher.init.parameters, None, f"{variant.init}()") if launcher.init else []
-        size = {name: value for name, value in setting.values.items() if name not in variant.points[0]}
-        arrays = [value for value in names.values.values() if isinstance(value, DeviceArray)]
-        key = repr((launcher.library, size, arrays, for_init))
-        # An init that is given arrays may read them, and they may hold other values by now.
-        is_new = key not in _libraries or DeviceArray.__name__ in repr(for_init)
-        self._library = Library(launcher.library) if is_new else _libraries[key]
+        self._untimed = set(parameter_names(launcher.init.parameters if launcher.init else []))
+        # What init made of the problem's values is neither shared with another runner, nor made again for new inputs.
+        prepares = bool(self._untimed & {*self.arrays, *self.workspace.case.scalars})
+        settled = {n: v for n, v in setting.values.items() if n not in variant.points[0] or n in self._untimed}
+        key = repr((launcher.library, settled, self.arrays))
+        known = getattr(self, "_library", None) if prepares else _libraries.get(key)
+        self._library = known or Library(launcher.library)
         self.fill_constants(launcher.constants, self._library.address_of)
-        if is_new and launcher.init:
-            self.restore()
-            self._library.bind(launcher.init, for_init, f"{variant.init}()")()
-            self.wait()
-        _libraries[key] = self._library
+        if not known:
+            self._initialise(launcher)
+            _libraries[key] = self._library
         self._library.last_error()
         name = f"{variant.function}()"
-        self._call = self._library.bind(
-            launcher.function, names.arguments(launcher.function.parameters, variant.args, name), name
-        )
+        values = self.names.arguments(launcher.function.parameters, variant.args, name)
+        self._call = self._library.bind(launcher.function, values, name)
+
+    def _initialise(self, launcher: CompiledLauncher) -> None:
+        if launcher.init:
+            name = f"{self.variant.init}()"
+            self.restore()
+            self._library.bind(launcher.init, self.names.arguments(launcher.init.parameters, None, name), name)()
+            self.wait()
+
+    def asked_for_untimed(self) -> set[str]:
+        return self._untimed
 
     def run(self) -> None:
         self._call()
 
-    def verify(self) -> float:
-        """An error that the launcher ignored does no harm if the result is right, and is the cause if it is not."""
-        try:
-            return super().verify()
-        except VariantError as error:
-            if ignored := self._library.last_error():
-                raise VariantError(
-                    "crashed", f'a CUDA call or launch failed with "{ignored}", and then {error}'
-                ) from None
-            raise
+    def check_own(self) -> None:
+        """A CUDA error that the launcher ignored may be harmless. If an output was left as it started, it was not."""
+        super().check_own()
+        if ignored := self._library.last_error():
+            outputs = {spec.name: self.workspace.buffers[spec.name] for spec in self.workspace.case.outputs}
+            results = {name: buffer.raw.copy() for name, buffer in outputs.items()}
+            self.workspace.restore()
+            for name, buffer in outputs.items():
+                if buffer.nbytes and buffer.raw.same_bytes(results[name]):
+                    raise VariantError(
+                        "crashed", f'a launch or a CUDA call failed with "{ignored}", and {name} is unwritten'
+                    )
+                buffer.set(results[name])

@@ -129,9 +129,10 @@ class Names:
             if value is not UNKNOWN and not isinstance(value, Parameter):
                 converter(parameter, asker)(value)
 
-    def constant(self, constant: Constant, argument: Any) -> Any:
+    def constant(self, constant: Constant, written: dict[str, Any]) -> Any:
         """The array that is copied into it, or else its bytes as a NumPy scalar."""
         declared = constant.declared
+        argument = written[declared.name or ""]
         value = self.written(argument, declared, "the file", "constants")
         if not isinstance(value, DeviceArray):
             return value if value is UNKNOWN else converter(declared, "the file")(value)
@@ -176,13 +177,14 @@ def names_at_build(variant: NativeVariant, point: Values, site: Site) -> Names:
     return Names(values, complete=problem is not None)
 
 
-def passed_values(parameters: list[Parameter], args: Args, sizes: list[Values]) -> list[Any]:
-    """What the sizes and params come to in a call, at each size."""
+def parameter_names(parameters: list[Parameter]) -> Iterator[str]:
+    """With those of their members."""
+    for parameter in parameters:
+        yield parameter.name or ""
+        yield from parameter_names([member for _, member in parameter.layout.members] if parameter.layout else [])
 
-    def names(parameters: list[Parameter]) -> Iterator[str | None]:
-        for parameter in parameters:
-            yield parameter.name
-            yield from names([member for _, member in parameter.layout.members] if parameter.layout else [])
 
-    used = names_in(args) | set(names(parameters))
+def passed_values(parameters: list[Parameter], args: Args, sizes: list[Values]) -> list[Values]:
+    """The sizes and params that go into a call, at each size."""
+    used = {*names_in(args), *parameter_names(parameters)}
     return [{name: value for name, value in values.items() if name in used} for values in sizes]
