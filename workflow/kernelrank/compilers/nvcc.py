@@ -73,12 +73,15 @@ def _included(source: str) -> str:
 
 
 def _search_options(unit: Unit) -> list[str]:
-    """These folders come after nvcc's own, so that no file in them takes the place of a system header."""
-    beside = unit.include_folders[:2]
-    last = [*beside, *libraries.header_folders(unit.system_headers, toolkit())]
-    own = f"{toolkit().root}/"
-    words = ["-iquote.", *(f"-idirafter{folder}" for folder in last if not folder.startswith(f"{own}include"))]
-    return list(map(for_host, words))
+    """A folder is searched for <headers> only if it has one, since its other files could hide those of the system."""
+    beside, angled = list(dict.fromkeys([".", unit.include_folders[0]])), re.findall(r"include\s*<(.+?)>", unit.code)
+    options = [f"-I{folder}" for folder in beside if any(os.path.isfile(f"{folder}/{name}") for name in angled)]
+    options += [for_host(f"-iquote{folder}") for folder in beside]
+    # A wheel may hold a whole toolkit of another version, so these come after nvcc's own.
+    elsewhere = libraries.header_folders(unit.system_headers, toolkit())
+    return options + [
+        for_host(f"-idirafter{each}") for each in elsewhere if not each.startswith(f"{toolkit().root}/include")
+    ]
 
 
 def for_host(word: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 from kernelrank.compilers.arguments import Addresses, converter
 from kernelrank.formats.builds import HostFunction, Parameter
-from kernelrank.kinds.native.binding import HANDLES, STREAM
+from kernelrank.kinds.native.binding import HANDLES
 from kernelrank.measure.gpu.kernels import driver_library
 from kernelrank.support.errors import VariantError
 
@@ -26,7 +26,7 @@ class Library:
             except OSError as error:
                 reason = str(error).removeprefix(f"{copy.name}: ")
                 raise VariantError("unavailable", f"the launcher cannot be loaded on this machine: {reason}") from None
-        self._handles: dict[str, ctypes.c_void_p] = {STREAM: ctypes.c_void_p()}
+        self._handles: dict[str, ctypes.c_void_p] = {}
         if failure := self._call("kernelrank_start"):
             raise VariantError("unavailable", f"the CUDA runtime that nvcc linked cannot start here: {failure}")
 

@@ -44,13 +44,11 @@ class Names:
     complete: bool = True
 
     def arguments(self, parameters: list[Parameter], args: Args, asker: str) -> list[Any]:
-        """A value for each parameter; or the parameter itself, if it gets its default, the stream or a handle."""
+        """A value for each parameter; or the parameter itself, if it gets its default argument or a handle."""
         written = _by_position(parameters, args, asker)
         return [
-            parameter
-            if is_supplied(parameter)
-            else self.written(written[position], parameter, asker)
-            if position in written
+            self.written(written[position], parameter, asker)
+            if position in written and not is_supplied(parameter)
             else self._by_name(parameter, asker)
             for position, parameter in enumerate(parameters)
         ]
@@ -82,6 +80,8 @@ class Names:
             raise _mistake(f"`{key}:` {error}") from None
 
     def _by_name(self, parameter: Parameter, asker: str) -> Any:
+        if is_supplied(parameter):  # the timed stream is the default one, whose handle is null
+            return None if parameter.type == STREAM else parameter
         if parameter.name in self.values:
             return self.values[parameter.name or ""]
         if parameter.default or not self.complete:
@@ -97,7 +97,7 @@ class Names:
         if {member.name for member in members} <= set("xyzw"):  # a vector's x is not the input x
             raise self._unknown(asker, parameter.name, f"args: {{{parameter.name}: VALUE}}")
         for member in members:
-            if member.name not in self.values and not member.layout:
+            if member.name not in self.values and not member.layout and member.type != STREAM:
                 owner = f"`{parameter.type} {parameter.name}` of {asker}"
                 raise self._unknown(owner, str(member.name), f"args: {{{parameter.name}: {{{member.name}: VALUE}}}}")
         return [self._by_name(member, asker) for member in members]
