@@ -85,6 +85,7 @@ class Probe:
             return None
         index, detail = int(refusal.key), refusal.errors[0].partition("error: ")[2].partition("\n")[0]
         if index < len(self.targets):
+            detail = "its template arguments or types fit no single function" if "kernelrank_" in detail else detail
             return not_found(self.targets[index].wanted, self.unit, self.declarations, detail)
         reason = unknown("variable", self.variables[index - len(self.targets)], self.declarations.constants)
         return UnclearError(f"{self.unit.source}: `constants:` {reason}")
