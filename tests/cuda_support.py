@@ -1,10 +1,14 @@
-"""Entries for the files in tests/cuda, and a build of one entry with no GPU."""
+"""Entries for the files in tests/cuda, and the build and the check of one entry, with no workflow around them."""
 
 import contextlib
 from pathlib import Path
 
+from kernelrank.formats.measurements import Check, PointCheck
 from kernelrank.kinds import load_studies
+from kernelrank.measure.session import Session
+from kernelrank.measure.worker.task import Task
 from kernelrank.planning.jobs import VariantJob
+from kernelrank.planning.plan import narrowed
 
 STUDY = {"problem": "tests/cuda/problem.py", "sizes": {"only": {"n": 2**16}}, "check_sizes": [{"n": 1008}]}
 SAXPY = """
@@ -42,13 +46,23 @@ LAUNCHERS = {
 }
 
 
-def build(project, entry, arch="sm_90", **study):
+def build_variant(study, name, arch="sm_90"):
+    job, folder = VariantJob(study=narrowed(study, study.variants[name]), arch=arch), Path("results", study.name, name)
+    folder.mkdir(parents=True, exist_ok=True)
+    return job.variant.build(job.site(folder))
+
+
+def checked(study, name, built):
+    """On the GPU, in this process."""
+    start = Check({label: PointCheck(point.failure) for label, point in built.points.items()})
+    return Session(gpu=True).check(Task("check", study, {name: built}, "results"), study.variants[name], start)
+
+
+def build(project, entry, **study):
     """The points of this entry, by label."""
     project.copy("tests/cuda").configure(s=STUDY | {"variants": {"v": entry}} | study)
     with contextlib.chdir(project.folder):
-        job = VariantJob(study=load_studies()["s"], arch=arch)
-        Path("results/v").mkdir(parents=True, exist_ok=True)
-        return job.variant.build(job.site(Path("results/v"))).points
+        return build_variant(load_studies()["s"], "v").points
 
 
 def build_text(project, text, **entry):

@@ -1,29 +1,31 @@
-"""Launch features and host launchers on a real GPU, through the real workflow."""
+"""Launch features and host launchers on a real GPU. Those that cannot end a process share this one."""
 
-import os
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cuda_support import FEATURES, LAUNCHERS, SAXPY, STUDY, kernel, launcher
+from cuda_support import FEATURES, LAUNCHERS, SAXPY, STUDY, build_variant, checked, kernel, launcher
+from kernelrank.kinds import load_studies
 from kernelrank.measure.gpu import machine
 from support import Project
 
 pytestmark = pytest.mark.gpu
 
-LIBRARIES = {name: launcher(name, source="tests/cuda/libraries.cu") for name in ("with_thrust", "with_cublas")}
-GROUPS = {
-    "nvrtc": {name: entry | {"compiler": "nvrtc"} for name, entry in FEATURES.items()},
-    "nvcc": {name: entry | {"compiler": "nvcc"} for name, entry in FEATURES.items()}
-    | {"nested_launch": {"source": "nested.cu", "kernel": "parent", "grid": 1, "block": 1}},
-    "launchers": LAUNCHERS,
-    "libraries": LIBRARIES | {"harmless": launcher("ignores_a_harmless_error"), "from_python": {"source": "loads.py"}},
+RIGHT = {
+    **{name: launcher(name, source="tests/cuda/libraries.cu") for name in ("with_thrust", "with_cublas")},
+    **{f"{name}_{by}": entry | {"compiler": by} for name, entry in FEATURES.items() for by in ("nvrtc", "nvcc")},
+    **LAUNCHERS,
+    "nested_launch": {"source": "nested.cu", "kernel": "parent", "grid": 1, "block": 1},
+    "harmless_error": launcher("ignores_a_harmless_error"),
+    "from_python": {"source": "loads.py"},
 }
-FAILURES = {
-    "exits": (launcher("exits"), "CUDA error: invalid device ordinal"),
+FAILING = {
     "throws": (launcher("throws"), "no plan for this size"),
     "gives_up": (launcher("gives_up"), "operation not supported"),
     "bad_launch": (launcher("plain", args={"block_size": 4096}), "a launch or a CUDA call failed"),
     "too_many_blocks": (kernel("in_two_halves", cooperative=True, scratch={"reversed": "n"}, grid=10**6), "at once"),
+    "small_scratch": (kernel("in_two_halves", cooperative=True, scratch={"reversed": "n - 4"}), "wrote outside"),
 }
 FILES = {
     "nested.cu": SAXPY + "__global__ void parent(float a, const float* x, const float* y, float* out, int n) {\n"
@@ -37,31 +39,41 @@ FILES = {
 }
 
 
-def run(folder, variants):
-    project = Project(folder).copy("tests/cuda").write(FILES)
-    project.configure(s=STUDY | {"time_budget": 0.1, "sanitize": False, "variants": variants})
-    project.run(env={"KERNELRANK_NSYS": ""}, cores=min(os.cpu_count(), 8))
-    return project.summary()["studies"]["s"]["variants"]
+@pytest.fixture(scope="module")
+def check(tmp_path_factory, nvcc):
+    variants = RIGHT | {name: entry for name, (entry, _) in FAILING.items()}
+    variants["ahead"] = launcher("copy_it", init="compute_ahead")
+    project = Project(tmp_path_factory.mktemp("cuda")).copy("tests/cuda").write(FILES)
+    with contextlib.chdir(project.configure(s=STUDY | {"variants": variants}).folder), ThreadPoolExecutor(8) as pool:
+        study, arch = load_studies()["s"], machine.describe().arch
+        builds = {name: pool.submit(build_variant, study, name, arch) for name in variants}
+        yield lambda name: checked(study, name, builds[name].result())
 
 
-@pytest.mark.parametrize("group", GROUPS)
-def test_each_way_to_launch_is_right_and_ranked(tmp_path, nvcc, group):
-    hopper = int(machine.describe().arch[3:]) >= 90
-    variants = {name: entry for name, entry in GROUPS[group].items() if hopper or name not in ("cluster", "tensor_map")}
-    for name, result in run(tmp_path, variants).items():
-        assert result["rank"], f"{name}: {result['message']}"
-        assert {point["status"] for point in result["points"]} == {"ok"}, name
+@pytest.mark.parametrize("name", reversed(RIGHT))
+def test_each_way_to_launch_gives_the_right_result(check, name):
+    if name.startswith(("cluster", "tensor_map")) and int(machine.describe().arch[3:]) < 90:
+        pytest.skip("needs sm_90")
+    result = check(name)
+    assert [(point.failure, len(point.passed_sizes)) for point in result.points.values()] == [(None, 2)] * len(
+        result.points
+    )
+    assert result.prepares == []
 
 
-def test_a_failure_is_that_variants_row_with_its_cause(tmp_path, nvcc):
-    results = run(tmp_path, {"honest": launcher("plain")} | {name: entry for name, (entry, _) in FAILURES.items()})
-    assert results["honest"]["rank"] == 1
-    for name, (_, words) in FAILURES.items():
-        assert results[name]["status"] == "crashed" and words in results[name]["message"], results[name]["message"]
+@pytest.mark.parametrize("name", FAILING)
+def test_a_failure_has_its_cause(check, name):
+    assert FAILING[name][1] in check(name).points[""].failure.message
 
 
-def test_a_launcher_hides_no_work_on_another_stream_or_in_its_init(tmp_path, nvcc):
-    variants = {"honest": launcher("plain"), "hides": launcher("on_its_own_stream")}
-    results = run(tmp_path, variants | {"ahead": launcher("copy_it", init="compute_ahead")})
-    assert results["hides"]["final_ms"] >= 0.5
-    assert results["ahead"]["rank"] is None and results["honest"]["rank"] == 1
+def test_inputs_that_init_works_on_count_as_prepared(check):
+    assert check("ahead").prepares == ["x", "y"]
+
+
+def test_the_workflow_survives_exit_and_times_other_streams(project, nvcc):
+    variants = {"honest": launcher("plain"), "hides": launcher("on_its_own_stream"), "exits": launcher("exits")}
+    project.copy("tests/cuda").configure(s=STUDY | {"time_budget": 0.1, "sanitize": False, "variants": variants})
+    project.run(env={"KERNELRANK_NSYS": ""}, cores=3)
+    honest, hides, exits = project.summary()["studies"]["s"]["variants"].values()
+    assert honest["rank"] == 1 and hides["final_ms"] >= 0.5
+    assert exits["status"] == "crashed" and "CUDA error: invalid device ordinal" in exits["message"]

@@ -57,7 +57,7 @@ class NativeVariant(Variant):
         build = super().build(site)
         built = {label: point for label, point in build.points.items() if not point.failure}
         alike: dict[str, list[str]] = defaultdict(list)
-        for label, point in built.items() if len(built) > 1 else ():
+        for label, point in built.items() if len(built) > 1 and site.sizes else ():
             params = self.labelled_points[label]
             sizes = {name: size | params for name, size in site.sizes.items() if self.runs_at(params, size)}
             shapes = [scratch.shape_at(values) for scratch in self.scratch.values() for values in sizes.values()]

@@ -155,9 +155,9 @@ class Module:
             import cupy
 
             unit = Unit(self._source, self._params, self._flags, f"sm_{cupy.cuda.Device().compute_capability}")
-            if self._plain is None:
+            if self._plain is None and "<" not in (name or ""):
                 self._plain = _compile_together(unit)
-            compiled = self._plain.get(name or "") or _compile(unit, [name])[0]
+            compiled = (self._plain or {}).get(name or "") or _compile(unit, [name])[0]
             self._kernels[name] = Kernel(compiled)
         return self._kernels[name]
 
