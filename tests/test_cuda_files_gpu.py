@@ -50,7 +50,7 @@ def check(tmp_path_factory, nvcc):
         yield lambda name: checked(study, name, builds[name].result())
 
 
-@pytest.mark.parametrize("name", reversed(RIGHT))
+@pytest.mark.parametrize("name", list(RIGHT)[::-1])  # the slowest to compile come last
 def test_each_way_to_launch_gives_the_right_result(check, name):
     if name.startswith(("cluster", "tensor_map")) and int(machine.describe().arch[3:]) < 90:
         pytest.skip("needs sm_90")
