@@ -55,6 +55,8 @@ def names(point):
         ),
         ("#include <random>\n#include <numeric>\n#if T != 4\n#error\n#endif" + SAXPY, {"params": {"T": 4, "_Tp": 1}}),
         ("__global__ void child() {}" + SAXPY.replace("}", "child<<<1, 1>>>(); }"), {"kernel": "saxpy"}),
+        (SAXPY + "void saxpy(int block) {}", {}),
+        (SAXPY.replace("saxpy", "norm"), {}),
     ],
     ids=[
         "main",
@@ -66,6 +68,8 @@ def names(point):
         "macro",
         "param_in_header",
         "nested_launch",
+        "launcher_of_same_name",
+        "builtin_of_same_name",
     ],
 )
 def test_what_nvcc_builds_is_built(project, nvcc, text, entry):
@@ -111,6 +115,25 @@ def test_launch_features_build(project, nvcc, feature, compiler):
     for point in build(project, FEATURES[feature] | {"compiler": compiler}).values():
         assert (point.failure, point.warnings) == (None, [])
         assert FEATURES[feature]["kernel"] in point.resources[0].kernel
+
+
+@pytest.mark.parametrize(
+    "how",
+    [{"kernel": "k<float, int>", "grid": 1, "block": 1, "compiler": by} for by in ("nvrtc", "nvcc")]
+    + [{"function": "go<float, int>"}],
+)
+def test_a_variadic_template_takes_its_arguments_by_position(project, nvcc, how):
+    host = "template <class... A> void go(float* out, A... rest) { k<<<1, 1>>>(out, rest...); }"
+    text = "template <class... A> __global__ void k(float* out, A... rest) { *out = (rest + ...); }\n"
+    project.write({"k.cu": text + host * ("function" in how)})
+    assert build(project, {"source": "k.cu", "args": ["out", "a", "n"]} | how)[""].failure is None
+
+
+def test_a_param_that_breaks_headers_works_in_a_launcher_and_in_a_program(project, nvcc):
+    text = "#include <cuda/std/complex>\nstatic_assert(_Tp + T == 5);\nvoid go() {}\nint main() {}"
+    for how in ({"function": "go"}, {"command": "{program}"}):
+        point = build(project.write({"k.cu": text}), {"source": "k.cu", "params": {"T": 4, "_Tp": 1}} | how)[""]
+        assert point.failure is None
 
 
 def test_a_struct_has_the_compilers_layout(project):

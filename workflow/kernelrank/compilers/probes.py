@@ -1,5 +1,6 @@
 """The lines that follow a user's file to ask the compiler about its functions, and the reading of the answers."""
 
+import contextlib
 import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -107,14 +108,22 @@ class Probe:
 def with_probe(unit: Unit, wanted: Sequence[Wanted], variables: Sequence[str], build: Callable[[Probe], T]) -> T:
     """Build by the file's text. Where macros or #if leave that unclear, build by what the preprocessor makes of it."""
 
-    def attempt(declarations: Declarations, certain: bool) -> T:
+    def probe(declarations: Declarations, certain: bool) -> Probe:
         targets = [find_target(each, unit, declarations, certain) for each in wanted]
-        return build(Probe(unit, declarations, certain, targets, list(variables)))
+        return Probe(unit, declarations, certain, targets, list(variables))
 
     try:
-        return attempt(unit.declarations, certain=False)
+        return build(probe(unit.declarations, certain=False))
     except UnclearError:
-        return attempt(nvcc.preprocessed_declarations(unit) or unit.declarations, certain=True)
+        best = probe(nvcc.preprocessed_declarations(unit) or unit.declarations, certain=True)
+    try:
+        return build(best)
+    except UnclearError:
+        # A system header may have a function of the same name, such as `norm` or `select`.
+        if (pinned := [target.pinned() for target in best.targets]) != best.targets:
+            with contextlib.suppress(UnclearError):
+                return build(replace(best, targets=pinned))
+        raise
 
 
 @functools.cache

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from kernelrank.compilers.declarations import Declarations, Declared, Function, bare_type
 from kernelrank.compilers.unit import Unit
@@ -41,14 +41,21 @@ class Target:
     template_arguments: tuple[str, ...] = ()
     overload: tuple[str, ...] | None = None  # the types that tell it from others of its name
 
+    def pinned(self) -> "Target":
+        """Told from others of its name by the types that it is declared with."""
+        if self.overload is not None or not (function := self.function):
+            return self
+        arguments = list(self.template_arguments)
+        return replace(self, overload=tuple(_instantiated(each.type, function, arguments) for each in function.parameters))
+
 
 def find_target(wanted: Wanted, unit: Unit, declarations: Declarations, certain: bool) -> Target:
     """With `certain`, two definitions are overloads, and not perhaps the two sides of an #if."""
     name, arguments, types = _parts(wanted.name or _only_kernel(unit, declarations))
-    candidates = declarations.named(re.sub(r"<.*>", "", name))
-    if not candidates:
+    namesakes = declarations.named(re.sub(r"<.*>", "", name))
+    if not namesakes:
         return Target(wanted, name + (f"<{', '.join(arguments)}>" if arguments is not None else ""), overload=types)
-    candidates = _of_right_kind(candidates, wanted, unit)
+    candidates = _of_right_kind(namesakes, wanted, unit)
     if len({each.qualified for each in candidates}) > 1:
         raise UnclearError(f"{unit.source}: `{wanted.key}:` may mean {_listed([c.qualified for c in candidates])}.")
     if len(candidates) > 1 and not certain:
@@ -57,9 +64,8 @@ def find_target(wanted: Wanted, unit: Unit, declarations: Declarations, certain:
     filled = _template_arguments(function, arguments or [], wanted, unit)
     name = name if "<" in name else function.qualified
     name += f"<{', '.join(filled)}>" if function.template is not None else ""
-    if len(candidates) > 1 and types is None:
-        types = tuple(_instantiated(parameter.type, function, filled) for parameter in function.parameters)
-    return Target(wanted, name, function, tuple(filled), types)
+    target = Target(wanted, name, function, tuple(filled), types)
+    return target.pinned() if len(namesakes) > 1 else target
 
 
 def not_found(wanted: Wanted, unit: Unit, declarations: Declarations, detail: str) -> UnclearError:

@@ -60,7 +60,7 @@ KERNELRANK_API const char* kernelrank_last_error() { return kernelrank_failure(c
 
 #define KERNELRANK_EXPORT(index, ...)                                           \
   KERNELRANK_API const char* kernelrank_entry_##index(void** kernelrank_at) {   \
-    return kernelrank_call(__VA_ARGS__, kernelrank_at);                         \
+    return kernelrank_call(KERNELRANK_SETTLED(__VA_ARGS__), kernelrank_at);     \
   }
 
 #define KERNELRANK_EXPORT_VARIABLE(index, ...)                                  \

@@ -30,7 +30,9 @@ struct kernelrank_nth<kernelrank_index, kernelrank_list<kernelrank_T, kernelrank
 #define KERNELRANK_TYPES(index, ...)              \
   using kernelrank_types_##index = __VA_ARGS__;   \
   template __global__ void kernelrank_signature<index, kernelrank_types_##index>();
-#define KERNELRANK_FUNCTION(index, ...) KERNELRANK_TYPES(index, decltype(kernelrank_takes(__VA_ARGS__)))
+// Without the cast, a call would try to deduce more arguments for a variadic template.
+#define KERNELRANK_SETTLED(...) static_cast<decltype(__VA_ARGS__)>(__VA_ARGS__)
+#define KERNELRANK_FUNCTION(index, ...) KERNELRANK_TYPES(index, decltype(kernelrank_takes(KERNELRANK_SETTLED(__VA_ARGS__))))
 #define KERNELRANK_VARIABLE(index, ...) KERNELRANK_TYPES(index, kernelrank_list<decltype(__VA_ARGS__)>)
 
 // Compiled with -G, this puts the type's members and their offsets into the debugging information.
