@@ -171,6 +171,7 @@ def test_a_struct_has_the_compilers_layout(project):
             {},
             r"asks for 'pad'.*args: \{s: \{pad: VALUE\}\}",
         ),
+        ("#include <cuda.h>\n__global__ void k(const __grid_constant__ CUtensorMap map) {}", {}, "takes a tensor map"),
         ("template <int N> __global__ void k() {}", {}, "needs a value for N"),
         ("__global__ void k(int n) {}\n__global__ void k(float a) {}", {}, r'overloaded.*"k\(int\)" or "k\(float\)"'),
         (MAIN, {"kernel": "main"}, "main is a host function.*`function:`"),
@@ -242,6 +243,17 @@ def test_a_launchers_mistake_is_found_at_build(project, nvcc, entry, words):
 def test_a_launcher_links_the_other_files_in_its_flags(project, nvcc):
     project.write({"more code/other.cpp": "void defined_elsewhere() {}"})
     assert build(project, launcher("needs_another_file", flags=["more code/other.cpp"]))[""].failure is None
+
+
+def test_a_file_that_only_the_flags_name_is_followed(project):
+    variant = {"source": "k.cu", "threads": "n", "block": 32, "flags": "-include first.h"}
+    seen = []
+    for value in (1, 2):
+        project.write({"k.cu": "static_assert(VALUE == 1);" + SAXPY, "first.h": f"#define VALUE {value}"})
+        seen.append(
+            project.copy("tests/cuda").configure(s=STUDY | {"variants": {"v": variant}}).judge().variants["v"].status
+        )
+    assert seen == ["not_measured", "build_failed"]
 
 
 def test_a_library_is_found_in_a_wheel_or_else_named(project, nvcc, tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kernelrank.compilers import diagnostics, nvcc, nvrtc
 from kernelrank.compilers.diagnostics import Refusal
+from kernelrank.compilers.flags import DEBUGGING
 from kernelrank.compilers.probes import Probe, with_probe
 from kernelrank.compilers.ptxas import read_resources
 from kernelrank.compilers.recipes import Recipe, until_built
@@ -99,7 +100,7 @@ def _through_nvcc(
     from kernelrank.compilers.elf import entry_symbols
 
     linked = ["-dlink", f"-L{nvcc.toolkit().root}/lib"] if recipe.relocatable and not debug else []
-    log = nvcc.run(unit, recipe, trailer, ["-cubin", *linked, *(["-G"] if debug else [])], cubin)
+    log = nvcc.run(unit, recipe, trailer, ["-cubin", *linked, *(DEBUGGING if debug else ())], cubin)
     return log, entry_symbols(cubin, len(addresses))
 
 

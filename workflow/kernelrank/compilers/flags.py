@@ -18,6 +18,8 @@ LINKING = re.compile(
 IDLE_IN_NVRTC = re.compile(r"-O[123]$|--?(?:expt-relaxed-constexpr|(?:expt-)?extended-lambda)$")
 NVRTC_ONLY = re.compile(r"--?(?:default-device|device-as-default-execution-space|builtin-|device-int128|minimal|pch)")
 RELOCATABLE = re.compile(r"--?(?:rdc|relocatable-device-code)=true")
+# For the layouts of types. Only an empty kernel is assembled, since the others may not fit without optimisation.
+DEBUGGING = ("-G", "--ptxas-options=--entry=kernelrank_empty")
 # From here on, each GPU has instructions of its own, which only sm_90a and its kin may use.
 FIRST_SPECIFIC = 90
 
@@ -34,6 +36,12 @@ class Flags:
     def sources(self) -> list[str]:
         """Other files to compile and link."""
         return [flag for flag in self.linking if SOURCE.match(flag)]
+
+    @property
+    def files(self) -> list[str]:
+        """Every file that they name: headers to include first, sources, objects and libraries."""
+        forced = [match[1] for flag in self.compiling if (match := re.fullmatch(r"--?(?:pre-)?include=(.+)", flag))]
+        return forced + [flag for flag in self.linking if not flag.startswith("-")]
 
     @property
     def relocatable(self) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kernelrank.compilers import diagnostics, libraries, nvcc
 from kernelrank.compilers.diagnostics import Refusal
+from kernelrank.compilers.flags import DEBUGGING
 from kernelrank.compilers.nvrtc import HEADERS
 from kernelrank.compilers.probes import Probe, with_probe
 from kernelrank.compilers.ptxas import read_resources
@@ -59,7 +60,7 @@ def _compile(probe: Probe, library: Path) -> Library:
     _require_defined(log, unit)
 
     def with_debugging(lines: str) -> Path:
-        nvcc.run(unit, recipe, trailer + lines, ["-cubin", "-G"], library.with_suffix(".debug"))
+        nvcc.run(unit, recipe, trailer + lines, ["-cubin", *DEBUGGING], library.with_suffix(".debug"))
         return library.with_suffix(".debug")
 
     count = len(probe.targets)

@@ -10,6 +10,7 @@ from typing import Any
 
 from kernelrank.compilers import libraries
 from kernelrank.compilers.diagnostics import Refusal
+from kernelrank.compilers.flags import DEBUGGING
 from kernelrank.compilers.recipes import Recipe, define_params
 from kernelrank.compilers.unit import Unit as Unit
 from kernelrank.support import files
@@ -61,7 +62,7 @@ def compile_cubin(
         raise Refusal("error: NVRTC cannot link relocatable device code")
     with tempfile.TemporaryDirectory(prefix="kernelrank-") as shields:
         options, defines = define_params(unit, recipe, Path(shields))
-        options += _options(unit, recipe, nvrtc.getVersion()) + (["-G"] if debug else [])
+        options += _options(unit, recipe, nvrtc.getVersion()) + list(DEBUGGING if debug else ())
         text = f'#include "kernelrank_always.h"\n{defines}#line 1\n{files.read_text(unit.source)}\n{trailer}'
         headers = _headers()
         program = nvrtc.createProgram(text, unit.source, list(headers.values()), [name.encode() for name in headers])

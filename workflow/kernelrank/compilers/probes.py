@@ -76,6 +76,7 @@ class Probe:
             from kernelrank.compilers.elf import read_layouts
 
             lines = "".join(f"KERNELRANK_LAYOUT({index}, {position})\n" for index, position in compound)
+            lines += "KERNELRANK_EMPTY_KERNEL\n"
             for (index, position), layout in read_layouts(compile_with_debugging(lines)).items():
                 found[index][position] = replace(found[index][position], layout=layout)
         return found

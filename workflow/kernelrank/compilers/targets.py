@@ -46,7 +46,9 @@ class Target:
         if self.overload is not None or not (function := self.function):
             return self
         arguments = list(self.template_arguments)
-        return replace(self, overload=tuple(_instantiated(each.type, function, arguments) for each in function.parameters))
+        return replace(
+            self, overload=tuple(_instantiated(each.type, function, arguments) for each in function.parameters)
+        )
 
 
 def find_target(wanted: Wanted, unit: Unit, declarations: Declarations, certain: bool) -> Target:

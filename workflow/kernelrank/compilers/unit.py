@@ -10,7 +10,6 @@ from kernelrank.compilers.flags import Flags, read_flags, specific
 from kernelrank.formats.measurements import Values
 from kernelrank.support import code_text, dependencies, digests, files
 
-INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 # Code behind these compiles for plain sm_90 too, but to a fallback or to nothing.
 ASKS_FOR_SPECIFIC = re.compile(r"__CUDA_ARCH_(?:FEAT_SM|(?:FAMILY_)?SPECIFIC__|HAS_FEATURE__)|<cut(?:e|lass)/")
 
@@ -35,8 +34,8 @@ class Unit:
     @functools.cached_property
     def texts(self) -> dict[str, str]:
         """The user's own files by path, the source first."""
-        forced = re.findall(r"^--?(?:pre-)?include=(.+)", "\n".join(self.options.compiling), re.MULTILINE)
-        paths = dependencies.with_dependencies([self.source, *forced, *self.options.sources], self.include_folders)
+        named = [path for path in self.options.files if not path.endswith((".o", ".a")) and ".so" not in path]
+        paths = dependencies.with_dependencies([self.source, *named], self.include_folders)
         return {path: files.read_text(path) for path in paths}
 
     @functools.cached_property
@@ -51,7 +50,7 @@ class Unit:
     def system_headers(self) -> list[str]:
         """What its files include that is not the user's own."""
         folders = {*self.include_folders, *map(os.path.dirname, self.texts)}
-        names = dict.fromkeys(INCLUDE.findall(self.code))
+        names = dict.fromkeys(dependencies.INCLUDE.findall(self.code))
         return [name for name in names if not any(os.path.isfile(os.path.join(folder, name)) for folder in folders)]
 
     @functools.cached_property

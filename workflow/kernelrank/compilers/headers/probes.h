@@ -42,3 +42,4 @@ struct kernelrank_nth<kernelrank_index, kernelrank_list<kernelrank_T, kernelrank
       kernelrank_layout_##index##_##position* kernelrank_at, char** kernelrank_out) {         \
     *kernelrank_out = (char*)&kernelrank_at[1].kernelrank_held;                               \
   }
+#define KERNELRANK_EMPTY_KERNEL extern "C" __global__ void kernelrank_empty() {}

@@ -5,13 +5,14 @@ from collections import defaultdict
 from typing import Any
 
 from kernelrank.compilers import libraries
+from kernelrank.compilers.flags import read_flags
 from kernelrank.config.expressions import ExpressionError
 from kernelrank.config.place import Place, located
 from kernelrank.config.variant import Site, Variant
 from kernelrank.formats.builds import Build, PointBuild
 from kernelrank.formats.measurements import Values
 from kernelrank.kinds.native.keys import Scratch, names_in
-from kernelrank.support import dependencies, tools
+from kernelrank.support import dependencies, digests, tools
 
 # A sweep of hundreds may have as many twins, and a few show the pattern.
 MAX_TWINS_SHOWN = 3
@@ -43,7 +44,8 @@ class NativeVariant(Variant):
         return dependencies.include_folders(self.flags)
 
     def toolchain(self) -> list[str | None]:
-        return [tools.identity("nvcc"), *libraries.installed()]
+        named = dependencies.with_dependencies(read_flags(self.flags).files, self.include_folders())
+        return [tools.identity("nvcc"), *libraries.installed(), *map(digests.file_digest, named)]
 
     def names_used(self) -> set[str]:
         """Those that `scratch` and `constants` use."""
