@@ -61,13 +61,12 @@ class Kernel:
         grid: Dimensions | None = None,
         shared_bytes: int = 0,
         stream: int | None = None,
-        cluster: Dimensions | None = None,
-        cooperative: bool = False,
         **named: Any,
     ) -> Callable[[], None]:
         """Check and convert everything once, and return a function that only launches.
 
         `stream` is a raw handle, such as `torch.cuda.current_stream().cuda_stream`; the default is CuPy's current one.
+        `cluster=` and `cooperative=` are launch attributes, unless the kernel wants an argument of that name.
         """
         import cupy
 
@@ -78,6 +77,7 @@ class Kernel:
                 values.append(named.pop(parameter.name or ""))
             elif parameter.default:
                 values.append(parameter)
+        cluster, cooperative = named.pop("cluster", None), bool(named.pop("cooperative", False))
         if named or len(values) != len(parameters):
             declared = ", ".join(f"{parameter.type} {parameter.name or ''}" for parameter in parameters)
             raise VariantError("build_failed", f"the arguments do not fit the kernel, which takes ({declared})")
