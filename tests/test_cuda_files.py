@@ -7,8 +7,10 @@ import sys
 import pytest
 
 from cuda_support import FEATURES, LAUNCHERS, SAXPY, STUDY, build, build_text, kernel, launcher
+from kernelrank.commands import export
 from kernelrank.compilers import libraries
 from kernelrank.compilers.flags import read_flags
+from kernelrank.kinds import load_studies
 from kernelrank.support.errors import KernelrankError
 
 MAIN = f"#include <vector>\n{SAXPY}\nint main() {{ std::vector<float> v(4); saxpy<<<1, 4>>>(1, 0, 0, 0, 4); }}"
@@ -347,3 +349,13 @@ def test_a_python_variants_names_are_checked_at_build(project, text, words):
 def test_a_mistake_is_a_row_of_the_report_with_no_gpu(project):
     project.copy("tests/cuda").configure(s=STUDY | {"variants": {"good": FEATURES["members"], "bad": kernel("nested")}})
     assert [variant.status for variant in project.judge().variants.values()] == ["not_measured", "build_failed"]
+
+
+def test_an_exported_file_compiles_alone_with_a_param_that_breaks_its_headers(project, nvcc, monkeypatch):
+    text = "// Tiles.\n#include <random>\nstatic_assert(_Tp == 4);" + SAXPY
+    build_text(project, text, params={"_Tp": 4})
+    monkeypatch.chdir(project.folder)
+    exported = export._with_params("k.cu", text, load_studies()["s"].variants["v"], {"only": {"_Tp": 4}}, "It won.")
+    project.write({"exported.cu": exported})
+    subprocess.run([nvcc, "-cubin", "exported.cu"], check=True)
+    assert (project.folder / "exported.cubin").exists()
