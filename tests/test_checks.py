@@ -118,3 +118,12 @@ def test_a_tolerance_like_another_variants_follows_that_variant(project):
     assert outcome(off_by(0.01)) == ["ok", "wrong", "ok"]
     assert outcome(off_by(0.02)) == ["ok", "ok", "ok"]
     assert outcome(off_by(-1)) == ["wrong", "wrong", "wrong"]
+
+
+def test_that_accident_is_named_for_a_kernel_too_with_no_gpu(project):
+    project.write(
+        {"problem.py": problem(NORMAL, '{"out": x / np.sqrt(2)}'), "k.cu": "__global__ void k(float* out) {}"}
+    )
+    variants = {"k": {"source": "k.cu", "threads": "n", "block": 32}}
+    result = project.configure(s={"problem": "problem.py", "sizes": {"only": {"n": 9}}, "variants": variants}).judge()
+    assert "The cause may be the reference" in result.variants["k"].message

@@ -1,11 +1,14 @@
 """Wrong, broken and honest variants on a real GPU, through the real workflow."""
 
+import json
+import shutil
+
 import pytest
 
 from kernelrank.formats.measurements import Check
 from kernelrank.measure.gpu import claims, machine
 from kernelrank.support import serial, tools
-from support import Project
+from support import Project, kernelrank
 
 pytestmark = pytest.mark.gpu
 
@@ -75,7 +78,7 @@ def kernel(name, **more):
 
 
 @pytest.fixture(scope="module")
-def zoo(tmp_path_factory):
+def zoo_project(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("zoo")).copy("tests/zoo")
     scripts = {name: text for name, (text, _, _) in SCRIPTS.items()} | HONEST_SCRIPTS
     project.write({f"{name}.py": text for name, text in scripts.items()} | {"typo.cu": "__global__ void k() { nope; }"})
@@ -88,9 +91,13 @@ def zoo(tmp_path_factory):
     variants["sweep"] = kernel("fails_at_one_point", params={"MODE": [0, 1, 2]})
     variants["typo"] = {"source": "typo.cu", "threads": 1, "block": 1}
     sizes = {"sizes": {"only": {"n": 2**20}}, "check_sizes": [{"n": 1009}], "time_budget": 0.5}
-    project.configure(zoo={"problem": "tests/zoo/problem.py", "variants": variants} | sizes)
-    project.run(env=NO_PROFILER, cores=4)
-    return project.summary()["studies"]["zoo"]
+    return project.configure(zoo={"problem": "tests/zoo/problem.py", "variants": variants} | sizes)
+
+
+@pytest.fixture(scope="module")
+def zoo(zoo_project):
+    zoo_project.run(env=NO_PROFILER, cores=4)
+    return zoo_project.summary()["studies"]["zoo"]
 
 
 @pytest.mark.parametrize(
@@ -235,3 +242,11 @@ def test_variants_that_do_not_fit_on_the_card_together_are_not_blamed(project):
     project.run("--until", "check", env=NO_PROFILER, cores=2)
     checks = [serial.load(path, Check) for path in project.folder.glob("results/**/check.json")]
     assert [check.points[""].failure for check in checks] == [None, None]
+
+
+def test_try_gives_every_variant_the_same_status(zoo_project, zoo):
+    """But for the one that only a sanitizer can tell."""
+    shutil.rmtree(zoo_project.folder / "results")
+    tried = json.loads(kernelrank("try", "zoo", "--json", cwd=zoo_project.folder).stdout)["variants"]
+    expected = {name: variant["status"] for name, variant in zoo["variants"].items()} | {"reads_past_the_end": "ok"}
+    assert {name: variant["status"] for name, variant in tried.items()} == expected

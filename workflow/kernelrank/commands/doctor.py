@@ -17,15 +17,17 @@ from kernelrank.formats.measurements import Machine
 from kernelrank.kinds import load_studies
 from kernelrank.measure.gpu import machine
 from kernelrank.planning import keys
+from kernelrank.planning.reuse import portable
+from kernelrank.planning.reuse.present import Present
 from kernelrank.profilers.nsys import command
-from kernelrank.support import tools
+from kernelrank.support import accesses, tools
 from kernelrank.support.errors import KernelrankError, VariantError
 
 USES = {
     "nsys": "Without it, variants are ranked but not explained.",
     "ncu": "It is needed for `counters: true`.",
     "nvcc": "It is needed for launchers, torch extensions, and .cu files with host code.",
-    "compute-sanitizer": "It is needed for `sanitize: true`.",
+    "compute-sanitizer": "Without it, a variant with a memory fault can be selected.",
 }
 COMMON_LIBRARIES = ("CUB and Thrust", "cuBLAS", "cuRAND")
 LAUNCH_TIMEOUT_S = 120
@@ -55,7 +57,7 @@ def examine(config: str) -> list[Diagnosis]:
         found = [_gpu(here)]
     except KernelrankError as error:
         here, found = machine.describe(with_gpu=False), [Diagnosis("broken", "GPU", str(error))]
-    return [*found, *_cupy(here), *_packages(), *_tools(here), *_project(config)]
+    return [*found, *_cupy(here), *_packages(), *_tools(here), _following(), *_project(config)]
 
 
 def _gpu(here: Machine) -> Diagnosis:
@@ -141,6 +143,12 @@ def _nvcc(path: str, here: Machine) -> Iterator[Diagnosis]:
         yield Diagnosis("ok" if folder else "absent", library.title, folder or library.remedy(toolkit.major))
 
 
+def _following() -> Diagnosis:
+    if why := accesses.follow(lambda: None, lambda _: None).blind:
+        return Diagnosis("absent", "seccomp", f"What a run reads cannot be followed ({why}), so reused results say so.")
+    return Diagnosis("ok", "seccomp", "what a run reads can be followed")
+
+
 def _project(config: str) -> Iterator[Diagnosis]:
     if not os.path.exists(config):
         yield Diagnosis("absent", "configuration", f"there is no {config} here. `kernelrank init DIR` makes a project.")
@@ -151,7 +159,12 @@ def _project(config: str) -> Iterator[Diagnosis]:
         for name, study in studies.items():
             if saved := recording.manifest(study.recording):
                 variants = [variant for variant in study.variants.values() if not variant.imported]
-                stale = [v.name for v in variants if saved.keys.get(v.name) != keys.variant_key(study, v)]
+                stale = [
+                    v.name
+                    for v in variants
+                    if saved.keys.get(v.name) != keys.variant_key(study, v)
+                    or portable.changed_files(saved, v.name, Present())
+                ]
                 detail = f"{name}: {saved.machine.gpu}, {saved.date[:10]}"
                 remedy = f"; out of date for {', '.join(stale)}. On a GPU, run the report and `kernelrank record`."
                 yield Diagnosis("absent" if stale else "ok", "recording", detail + (remedy if stale else ""))

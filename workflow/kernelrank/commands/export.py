@@ -15,6 +15,7 @@ from kernelrank.formats.measurements import Values
 from kernelrank.formats.summary import load_summary
 from kernelrank.kinds import load_studies
 from kernelrank.planning import keys, layout
+from kernelrank.planning.reuse import present
 from kernelrank.support import files, serial
 from kernelrank.support.code_text import C_SUFFIXES, without_c_comments
 from kernelrank.support.errors import KernelrankError
@@ -44,7 +45,7 @@ def export(config: str, summary: Path, study_name: str, variant_name: str | None
     if outcome.status != "ok":
         raise KernelrankError(f"{study_name}: {name} is {outcome.status}, and only a variant that works is exported")
     variant = study.variants.get(name)
-    if variant is None or keys.variant_key(study, variant) != outcome.about.key:
+    if variant is None or keys.variant_key(study, variant) != outcome.about.key or _read_has_changed(study_name, name):
         raise KernelrankError(f"{study_name}: {name} has changed since it was measured. Run the report again.")
     paths = outcome.about.files
     if not paths:
@@ -75,6 +76,11 @@ def export(config: str, summary: Path, study_name: str, variant_name: str | None
     }
     serial.save(folder / "params.json", record, indent=2)
     return [*written, folder / "params.json"]
+
+
+def _read_has_changed(study: str, variant: str) -> bool:
+    records = present.of_variant(layout.folder(layout.VARIANT_FOLDER, layout.CURRENT, study, variant))
+    return any(not present.Present().has(*each) for reads in records for each in reads.files.items())
 
 
 def _with_params(path: str, text: str, variant: Variant, best: dict[str, Values], heading: str) -> str:

@@ -12,7 +12,7 @@ from kernelrank.compilers import libraries
 from kernelrank.compilers.diagnostics import Refusal
 from kernelrank.compilers.flags import DEBUGGING
 from kernelrank.compilers.recipes import Recipe, define_params
-from kernelrank.compilers.unit import Unit as Unit
+from kernelrank.compilers.unit import Unit
 from kernelrank.support import files
 from kernelrank.support.errors import VariantError
 

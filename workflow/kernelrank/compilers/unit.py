@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import uuid
 from dataclasses import dataclass
 
 from kernelrank.compilers.declarations import Declarations, read_declarations
@@ -11,6 +12,7 @@ from kernelrank.formats.measurements import Values
 from kernelrank.support import code_text, dependencies, digests, files
 
 # Code behind these compiles for plain sm_90 too, but to a fallback or to nothing.
+INCLUDE_BY_MACRO = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
 ASKS_FOR_SPECIFIC = re.compile(r"__CUDA_ARCH_(?:FEAT_SM|(?:FAMILY_)?SPECIFIC__|HAS_FEATURE__)|<cut(?:e|lass)/")
 
 
@@ -74,4 +76,6 @@ class Unit:
         return os.path.realpath(path) in map(os.path.realpath, self.texts)
 
     def digest(self, *more: object) -> str:
-        return digests.digest(self.texts, self.macros, self.flags, self.arch, self.compiler, *more)
+        """A header that a macro names is not among the texts, so such a file is never taken from a cache."""
+        unknown = uuid.uuid4().hex if INCLUDE_BY_MACRO.search(self.code) else ""
+        return digests.digest(self.texts, self.macros, self.flags, self.arch, self.compiler, unknown, *more)

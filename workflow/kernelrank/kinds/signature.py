@@ -26,6 +26,7 @@ class Signature:
     names: list[str]  # of all inputs and outputs
     arrays: list[ArraySpec] = field(default_factory=list)
     numbers: dict[str, bool | int | float | None] = field(default_factory=dict)
+    if_float64: list[str] = field(default_factory=list)  # what to add to a complaint about that dtype
 
 
 def of_text(problem: str) -> Signature | None:
@@ -104,7 +105,15 @@ def _write(problem: str, size: Values, path: str) -> None:
     arrays += case.outputs
     plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in case.scalars.items()}
     numbers = {n: v for n, v in plain.items() if v is None or (isinstance(v, int | float) and math.isfinite(v))}
-    serial.save(path, Signature(list(dict.fromkeys([*case.scalars, *(spec.name for spec in arrays)])), arrays, numbers))
+    serial.save(
+        path,
+        Signature(
+            list(dict.fromkeys([*case.scalars, *(spec.name for spec in arrays)])),
+            arrays,
+            numbers,
+            case.hints("float64"),
+        ),
+    )
 
 
 if __name__ == "__main__":

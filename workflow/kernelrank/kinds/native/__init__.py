@@ -9,8 +9,9 @@ from kernelrank.compilers.flags import read_flags
 from kernelrank.config.expressions import ExpressionError
 from kernelrank.config.place import Place, located
 from kernelrank.config.variant import Site, Variant
-from kernelrank.formats.builds import Build, PointBuild
+from kernelrank.formats.builds import Build, Failure, PointBuild
 from kernelrank.formats.measurements import Values
+from kernelrank.kinds import signature
 from kernelrank.kinds.native.keys import Scratch, names_in
 from kernelrank.support import dependencies, digests, tools
 
@@ -57,6 +58,11 @@ class NativeVariant(Variant):
 
     def build(self, site: Site) -> Build:
         build = super().build(site)
+        for point in build.points.values():
+            if point.failure and "is float64" in point.failure.message:
+                problem = signature.of_run(site, next(iter(site.sizes.values()), {}), self.depends)
+                message = "\n".join([point.failure.message, *(problem.if_float64 if problem else ())])
+                point.failure = Failure(point.failure.status, message)
         built = {label: point for label, point in build.points.items() if not point.failure}
         alike: dict[str, list[str]] = defaultdict(list)
         for label, point in built.items() if len(built) > 1 and site.sizes else ():

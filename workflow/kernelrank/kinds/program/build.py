@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from kernelrank.compilers.nvcc import BUILD_TIMEOUT_S, compile_program
-from kernelrank.compilers.nvrtc import Unit
+from kernelrank.compilers.unit import Unit
 from kernelrank.config.expressions import fill
 from kernelrank.config.variant import Site
 from kernelrank.formats.builds import PointBuild

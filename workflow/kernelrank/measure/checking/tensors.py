@@ -67,7 +67,7 @@ class Tensor:
         if self.data.nbytes != other.data.nbytes or not self.data.nbytes:
             return bool(self.data.nbytes == other.data.nbytes)
         if self.on_gpu:
-            return not device().differs(self.data, other.data)
+            return not device().differs([(self.data, other.data)])
         word = np.uint8 if self.data.nbytes % 8 else np.uint64
         return bool(np.array_equal(self.bytes().view(word), other.bytes().view(word)))
 

@@ -75,9 +75,13 @@ class Buffer:
         elif self.nbytes:
             device().copy(self.raw.data.data.ptr, source.data.data.ptr, self.nbytes)
 
+    def guards(self) -> list[tuple[Tensor, Tensor]]:
+        """Each with what it should hold."""
+        return [(each, _pattern(each.data.size, self._guard_byte, each.on_gpu)) for each in self._guards.values()]
+
     def check_guards(self, name: str) -> None:
-        for side, guard in self._guards.items():
-            if not guard.same_bytes(_pattern(guard.data.size, self._guard_byte, guard.on_gpu)):
+        for side, (guard, pattern) in zip(self._guards, self.guards(), strict=True):
+            if not guard.same_bytes(pattern):
                 changed = np.count_nonzero(guard.to(False).data != self._guard_byte)
                 raise VariantError("wrong", f"{name}: wrote outside the buffer, {changed:,} bytes {side}")
 
@@ -185,6 +189,10 @@ class Workspace:
 
     def check_untouched(self) -> None:
         """Raise `wrong` if an input or a guard band has changed."""
+        pairs = [pair for buffer in self.buffers.values() for pair in buffer.guards()]
+        pairs += [(self.buffers[name].raw, pristine) for name, pristine in self._pristine.items()]
+        if self.gpu and not device().differs((left.data, right.data) for left, right in pairs):
+            return
         for name, buffer in self.buffers.items():
             buffer.check_guards(name)
         for name, pristine in self._pristine.items():

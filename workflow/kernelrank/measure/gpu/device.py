@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from kernelrank.formats.profile import MARK
@@ -86,11 +86,13 @@ class Device:
         self._driver.cuCtxResetPersistingL2Cache()  # persisting lines survive a memset
         self.fill(self._l2_filler.ptr, 0, self._l2_bytes)
 
-    def differs(self, left: Any, right: Any) -> bool:
+    def differs(self, pairs: Iterable[tuple[Any, Any]]) -> bool:
+        """Whether any of these pairs of arrays do. It waits only once, which on a shared card is most of its time."""
         self._flags[DIFFERS] = 0
-        blocks = min(self.multiprocessors * 8, left.nbytes // 4096 + 1)
         compare = self.kernels.kernel("kernelrank_differs")
-        compare(left, right, left.nbytes, self._flags_address, grid=blocks, block=256, stream=0)
+        for left, right in pairs:
+            blocks = min(self.multiprocessors * 8, left.nbytes // 4096 + 1)
+            compare(left, right, left.nbytes, self._flags_address, grid=blocks, block=256, stream=0)
         self.synchronise()
         return bool(self._flags[DIFFERS])
 

@@ -48,6 +48,7 @@ class Process:
         self._connection = nursery.start()
         self._connection.send((gpu, warmed))
         self._child: psutil.Process | None = None
+        self._logged = 0  # the log's length before the current call
         self._numbers = itertools.count()
         self.closed: list[int] = []  # the players that are no longer wanted
         self.gpu, self.alive = gpu, True
@@ -71,13 +72,14 @@ class Process:
             raise ProcessLostError
         closed, self.closed = self.closed, []
         request = pickle.dumps((number, method, arguments))
+        self._logged = processes.log_length(self._log)
         with contextlib.suppress(OSError):  # if it has died, the answer says how
             os.killpg(self.wait_until_ready().pid, signal.SIGCONT)
             self._connection.send((closed, request))
         return self._answer(limit_s)
 
     def _answer(self, limit_s: float) -> Any:
-        earlier, kind = processes.log_length(self._log), BEAT
+        kind = BEAT
         try:
             while kind == BEAT:
                 deadline = time.monotonic() + limit_s
@@ -87,7 +89,7 @@ class Process:
             while kind != LOST and self._require_life(deadline, limit_s) != psutil.STATUS_STOPPED:
                 os.sched_yield()
         except (EOFError, ConnectionError):
-            finished = processes.Finished(self.end(), processes.logged_after(self._log, earlier))
+            finished = processes.Finished(self.end(), processes.logged_after(self._log, self._logged))
             raise VariantError("crashed", f"the process {finished.describe()}") from None
         if kind == LOST:
             self.end()
