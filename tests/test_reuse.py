@@ -158,7 +158,7 @@ class TestFunctions:
         study, here = load_studies()["s"], machine.describe(with_gpu=False)
         folder, job = Plan(here).add_variant(study, study.variants["sys_path"])
         paths = current.watched_paths(folder, job)
-        assert (folder / "check.json").exists()
+        assert os.path.exists(f"{folder}/check.json")
         files = {path for path in paths if os.path.isfile(path)}
         assert files == {"variants/sys_path.py", "common/shared.py", "problem/problem.py", "data/scale.txt"}
 
