@@ -70,7 +70,7 @@ class _Hearing:
             reshaped = {spec.name for spec in case.outputs if spec not in usual.outputs}
             if reshaped & entrant.player.asked_for()[1]:  # its set-up holds an output that no longer fits
                 entrant.samples.unaudited = True
-            elif self._survives(lambda: times_ms.append(self._sample(case))):
+            elif self._survives(lambda: times_ms.append(self._sample(case, checked=True))):
                 bench.beat(limited=False)
                 verifying.verify_change(bench.workspace(entrant.variant), usual, case, entrant.variant, self._mixed)
                 if self._survives(lambda: times_ms.extend(self._sample(case) for _ in range(repeats))):
@@ -90,11 +90,13 @@ class _Hearing:
             entrant.samples.unaudited = True
         return not entrant.samples.unaudited
 
-    def _sample(self, case: Case) -> float:
+    def _sample(self, case: Case, checked: bool = False) -> float:
         """The inputs are written before every run, so that only their being new tells the first from the repeats."""
         entrant = self.entrant
         entrant.bench.swap(entrant.variant, entrant.player, case)
-        sampled = entrant.player.sample([entrant.clock], 0, True)
+        # A snapshot can touch the clock, so the repeats have one too. What is collected cannot, and may be slow.
+        kept = checked or entrant.samples.collect_ms is None
+        sampled = entrant.player.sample([entrant.clock], 0 if kept else None, True)
         entrant.note(sampled.habits)
         return sampled.times_ms[0]
 
