@@ -2,6 +2,7 @@
 
 import pytest
 
+from kernelrank.measure.timing.audit import is_remembering
 from studies import statuses, study
 from support import DOUBLING, Project
 
@@ -194,3 +195,17 @@ def test_a_problem_that_hands_out_a_function_still_runs_and_says_what_that_costs
     problem = DOUBLING.replace('{"x":', '{"twice": lambda x: 2 * x, "x":')
     result = study(project, problem, dict.fromkeys("ab", "def run(x, twice): return twice(x)"), {"n": 9}).judge()
     assert statuses(result) == {"a": "ok", "b": "ok"} and "one process" in result.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("new_ms", "repeat_ms", "in_rounds_ms", "clock", "remembers"),
+    [
+        (0.15, 0.09, 0.009, "end_to_end", False),  # a few lookups in a large array, whose rewriting emptied the caches
+        (0.4, 0.05, 0.002, "end_to_end", True),
+        (1.2, 1.0, 1.0, "end_to_end", False),
+        (1.2, 1.0, 1.0, "cold", True),
+        (0.0035, 0.003, 0.003, "cold", False),
+    ],
+)
+def test_cold_caches_and_noise_are_not_remembering(new_ms, repeat_ms, in_rounds_ms, clock, remembers):
+    assert is_remembering(new_ms, repeat_ms, in_rounds_ms, clock) == remembers

@@ -22,6 +22,13 @@ REPEATS = 2
 CONFIRMATIONS, MAX_DRAWS = 4, 10
 
 
+def is_remembering(new_ms: float, repeat_ms: float, in_rounds_ms: float, clock: str) -> bool:
+    """Writing the inputs leaves the host's caches cold. A difference that is smaller than that cost proves nothing."""
+    if clock != "end_to_end":
+        return new_ms > (1 + GPU_MARGIN[0]) * repeat_ms + GPU_MARGIN[1]
+    return new_ms > (1 + HOST_MARGIN[0]) * repeat_ms + HOST_MARGIN[1] + max(repeat_ms - in_rounds_ms, 0)
+
+
 def audit(bench: Bench, entrants: Sequence[Entrant]) -> None:
     """Variants that prepare the same inputs share their draws."""
     groups = defaultdict(list)
@@ -75,9 +82,14 @@ class _Hearing:
                 verifying.verify_change(bench.workspace(entrant.variant), usual, case, entrant.variant, self._mixed)
                 if self._survives(lambda: times_ms.extend(self._sample(case) for _ in range(repeats))):
                     bench.swap(entrant.variant, entrant.player, usual)
-                    share, slack_ms = HOST_MARGIN if entrant.clock == "end_to_end" else GPU_MARGIN
                     self._new_ms.append(times_ms[0])
-                    slower = decided or entrant.void or times_ms[0] > (1 + share) * min(times_ms[1:]) + slack_ms
+                    slower = (
+                        decided
+                        or entrant.void
+                        or is_remembering(
+                            times_ms[0], min(times_ms[1:]), statistics.median(entrant.ranked_ms), entrant.clock
+                        )
+                    )
         return slower
 
     def _survives(self, step: Callable[[], None]) -> bool:
