@@ -8,6 +8,7 @@ import sys
 
 import pytest
 
+from kernelrank.planning import release
 from support import DOUBLING, NO_GPU, ROOT, sleeper
 
 PACKAGE = ROOT / "workflow/kernelrank"
@@ -49,20 +50,20 @@ def test_analysis_touches_no_file_process_or_gpu():
 
 
 def test_a_new_release_runs_only_the_stages_whose_code_it_changed(project, tmp_path):
-    release = tmp_path / "release"
+    copy = tmp_path / "release"
     for folder in ("workflow", "report", "profiles"):
-        shutil.copytree(ROOT / folder, release / folder)
+        shutil.copytree(ROOT / folder, copy / folder)
     variants = {"v": {"source": "v.py", "arrays": "numpy"}}
     project.write({"problem.py": DOUBLING, "v.py": sleeper(0)})
     project.configure(
         s={"problem": "problem.py", "sizes": {"only": {"n": 9}}, "time_budget": 0.1, "variants": variants}
     )
-    env = NO_GPU | {"PYTHONPATH": str(release / "workflow")}
+    env = NO_GPU | {"PYTHONPATH": str(copy / "workflow")}
     project.run(env=env)
 
     def stages_after_editing(*names):
         for name in names:
-            with (release / "workflow/kernelrank" / name).open("a") as file:
+            with (copy / "workflow/kernelrank" / name).open("a") as file:
                 file.write("# edited\n")
         planned = project.run("--dry-run", env=env)
         return set(re.findall(r"^(build|check|time|judge|render)\b", planned, re.MULTILINE))
@@ -76,3 +77,7 @@ def test_a_new_release_runs_only_the_stages_whose_code_it_changed(project, tmp_p
 def test_a_snakefile_loads_no_array_library():
     code = "import sys, kernelrank.planning.project; print({'numpy', 'pandas', 'cupy'} & sys.modules.keys())"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_all_code_that_a_key_names_exists():
+    assert [part for parts in release.CODE.values() for part in parts.split() if not (PACKAGE / part).exists()] == []

@@ -1,9 +1,12 @@
 """`nsys stats` output, old and new, as CSV and as pasted text. The figures here are made up."""
 
+import json
+
 import pytest
 
 from kernelrank.profilers.nsys.opening import read_profile
 from kernelrank.support.errors import KernelrankError
+from support import ROOT, kernelrank
 
 TEXT = """\
 epoch 1 loss 0.5
@@ -140,3 +143,10 @@ def test_a_damaged_first_cell_in_pasted_text(read):
 def test_a_line_of_sums_is_not_a_kernel(read):
     profile = read("Time (%),Total Time (ns),Instances,Avg (ns),Name\n100.0,900,9,100.0,k\nSum,900,9,,\n")
     assert [(row.name, row.total_ns) for row in profile.kernels] == [("k", 900)]
+
+
+def test_json_keeps_a_names_letters_in_an_ascii_locale(tmp_path):
+    text = (ROOT / "tests/faults/node_cuda_gpu_kern_sum.csv").read_text().splitlines()
+    (tmp_path / "k.csv").write_text(f"{text[0]}\n{','.join(text[1].split(',')[:8])},Größe\n", encoding="utf-8")
+    printed = kernelrank("inspect", "--json", tmp_path / "k.csv", env={"PYTHONIOENCODING": "ascii"}).stdout
+    assert json.loads(printed)["kernels"][0]["name"] == "Größe"

@@ -1,8 +1,11 @@
 """Work that escapes the clock, and variants that spoil each other, each beside its honest twin. All on the CPU."""
 
+import re
+
 import pytest
 
 from kernelrank.measure.timing.audit import is_remembering
+from kernelrank.render import terminal
 from studies import statuses, study
 from support import DOUBLING, Project
 
@@ -103,6 +106,7 @@ def test_work_outside_the_clock_is_shown_and_not_ranked(tricks, name):
     variant = tricks.variants[name]
     assert (variant.status, variant.rank, variant.speedup, list(variant.sizes)) == ("ok", None, None, ["only"])
     assert UNRANKED[name][1] in variant.message and tricks.selected != name
+    assert re.search(rf"^{name} \(CPU\) +\d.*s .*not ranked$", terminal.results("s", tricks), re.MULTILINE)
 
 
 PRODUCT = """

@@ -24,7 +24,7 @@ def run(options: argparse.Namespace) -> int:
     result = compare_summaries(
         load_summary(options.old), load_summary(options.new), options.threshold / 100, options.speedups
     )
-    print(serial.dumps(result, indent=1) if options.json else terminal.comparison(result).rstrip())
+    print(serial.for_terminal(result, indent=1) if options.json else terminal.comparison(result).rstrip())
     return int(result.failed)
 
 

@@ -19,5 +19,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> int:
     profile = read_profile(options.files, options.range, options.run)
-    print(serial.dumps(profile, indent=1) if options.json else terminal.profile(profile).rstrip())
+    print(serial.for_terminal(profile, indent=1) if options.json else terminal.profile(profile).rstrip())
     return 0

@@ -71,7 +71,7 @@ def _show(verdict: Verdict | None, options: argparse.Namespace) -> None:
             if verdict
             else {}
         )
-        print(serial.dumps({"study": options.study, "variants": variants} | extra), flush=True)
+        print(serial.for_terminal({"study": options.study, "variants": variants} | extra), flush=True)
     elif verdict:
         from kernelrank.render import trial
 
@@ -82,6 +82,6 @@ def _show(verdict: Verdict | None, options: argparse.Namespace) -> None:
 
 def _complain(message: str, options: argparse.Namespace) -> None:
     if options.json:
-        print(serial.dumps({"study": options.study, "variants": {}, "error": message}), flush=True)
+        print(serial.for_terminal({"study": options.study, "variants": {}, "error": message}), flush=True)
     else:
         print(f"kernelrank: {message}\n", file=sys.stderr)

@@ -12,44 +12,24 @@ PACKAGE = Path(kernelrank.__file__).parent
 # Files and folders of the package. Each group is also outdated by those before it, through the keys of its inputs.
 CODE = {
     "measure": (
-        *("compilers", "kinds", "measure", "config/expressions.py", "config/model.py", "config/variant.py"),
-        *(
-            "formats/builds.py",
-            "formats/measurements.py",
-            "profilers/ncu",
-            "profilers/nsys/command.py",
-            "profilers/sanitizer.py",
-        ),
-        *(
-            "stages/build.py",
-            "stages/capture.py",
-            "stages/check.py",
-            "stages/sanitizing.py",
-            "stages/timing.py",
-            "planning/tasks.py",
-        ),
-        *("support/dtypes.py", "support/processes.py"),
-        *("formats/reads.py", "planning/reuse", "support/accesses.py", "support/seccomp.py"),
+        "compilers kinds measure config/expressions.py config/model.py config/variant.py formats/builds.py "
+        "formats/measurements.py formats/reads.py profilers/ncu profilers/nsys/command.py profilers/sanitizer.py "
+        "planning/reuse planning/tasks.py stages/build.py stages/capture.py stages/check.py stages/sanitizing.py "
+        "stages/timing.py trials/referee.py support/accesses.py support/dtypes.py support/processes.py "
+        "support/seccomp.py"
     ),
     "parse": (
-        *("analysis/kernel_findings.py", "analysis/traces", "formats/profile.py", "profilers/nsys", "stages/parse.py"),
-        *("support/cpp_names.py", "support/spreadsheet.py", "support/units.py"),
+        "analysis/kernel_findings.py analysis/traces formats/profile.py profilers/nsys stages/parse.py "
+        "support/cpp_names.py support/spreadsheet.py support/units.py"
     ),
-    "judge": (
-        "analysis",
-        "formats",
-        "stages/judge.py",
-        "support/code_text.py",
-        "support/cpp_names.py",
-        "support/units.py",
-    ),
-    "render": ("__init__.py", "render", "stages/render.py", "support/spreadsheet.py"),
+    "judge": "analysis formats stages/judge.py support/code_text.py support/cpp_names.py support/units.py",
+    "render": "__init__.py render stages/render.py support/spreadsheet.py",
 }
 
 
 @functools.cache
 def code(group: str) -> str:
-    return _digest_of([PACKAGE / part for part in CODE[group]])
+    return _digest_of([PACKAGE / part for part in CODE[group].split()])
 
 
 def templates() -> str:

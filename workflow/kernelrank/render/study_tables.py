@@ -54,7 +54,8 @@ def _program_cells(at: SizeResult | None, rank_by: str) -> list[Cell]:
 def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
     ranks = [variant.rank for variant in study.variants.values()]
     names, last = variant_cells(title, study), words.headline_size(study)
-    sizes = list(study.sizes) if len(study.sizes) > 1 else []
+    unranked = [name for name, variant in study.variants.items() if variant.status == "ok" and variant.message]
+    sizes = list(study.sizes) if len(study.sizes) > 1 or unranked else []  # they have no Final to show their time
     rows = []
     for name, variant in study.in_rank_order():
         times = [variant.sizes.get(each) for each in sizes]
@@ -66,6 +67,7 @@ def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
         cells += [figure(variant.final_ms, units.ms), figure(variant.speedup, units.ratio, style="strong")]
         bounds = None if name == study.baseline else variant.speedup_interval
         cells += [Cell(units.interval(bounds), bounds and bounds[0], "number")]
+        rank = Cell("not ranked", None, "number") if name in unranked else rank
         cells += [rank if variant.status == "ok" else status_cell(variant.status)]
         if not brief:
             at = variant.sizes.get(last)

@@ -36,6 +36,11 @@ def dumps(value: Any, indent: int | None = None) -> str:
     return json.dumps(plain(value), indent=indent, ensure_ascii=False)
 
 
+def for_terminal(value: Any, indent: int | None = None) -> str:
+    """In ASCII, which no locale spoils."""
+    return json.dumps(plain(value), indent=indent)
+
+
 def save(path: str | Path, value: Any, indent: int | None = None) -> None:
     files.write(path, dumps(value, indent) + "\n")
 

@@ -204,4 +204,4 @@ def _advice(scan: Scan) -> str:
     if not 0 < wanted < math.inf:
         return ""
     unit = 10.0 ** math.floor(math.log10(wanted))
-    return f"`tolerance: {math.ceil(wanted / unit) * unit:.1g}` would pass it."
+    return "Only " * (scan.error > GROSS_ERROR) + f"`tolerance: {math.ceil(wanted / unit) * unit:.1g}` would pass it."
