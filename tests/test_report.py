@@ -225,7 +225,7 @@ def test_the_python_api_gives_data_frames(shipped):
 
 
 def test_the_documented_python_example_runs(shipped):
-    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/commands.md").read_text(), re.DOTALL)
+    example = "".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/commands.md").read_text(), re.DOTALL))
     done = subprocess.run(
         [sys.executable, "-c", example], cwd=shipped.folder, capture_output=True, text=True, check=True
     )

@@ -148,7 +148,7 @@ def test_a_library_that_is_installed_but_broken_costs_only_its_variants(demo):
     configure(
         demo, gpu={"source": "k.cu", "threads": "n", "block": 32}, torch={"source": "uses_torch.py", "arrays": "numpy"}
     )
-    env = NO_GPU | {"PYTHONPATH": str(demo.folder / "site")}
+    env = NO_GPU | {"PYTHONPATH": str(demo.folder / "site"), "KERNELRANK_NVCC": ""}  # nvcc would build it instead
     demo.run(env=env)
     variants = demo.summary()["studies"]["demo"]["variants"]
     assert variants["quick"]["rank"] == 1
