@@ -142,3 +142,13 @@ def test_a_profiled_worker_takes_its_turn_in_the_same_lock_folder(project, monke
     mock = {name: value for name, value in mock_cards("A", "").items() if not name.startswith("KERNELRANK")}
     assert run_worker(task, project.folder / "log", env=command.environment() | mock).code == 0
     assert (project.folder / "kernelrank-GPU-0-mock.turn").exists()
+
+
+def test_a_turn_that_is_given_back_goes_to_whoever_waits(rival):
+    turn = claims.Turn(CARDS[0], alone=True)
+    late = rival("print('queued'); Turn(card, alone=True); print('got it')")
+    assert late.stdout.readline() == "queued\n"
+    with pytest.raises(subprocess.TimeoutExpired):
+        late.wait(0.2)
+    turn.give_back()
+    assert (late.stdout.readline(), late.wait()) == ("got it\n", 0)

@@ -9,7 +9,6 @@ from kernelrank.config.variant import Variant
 from kernelrank.formats.measurements import Check, Timing
 from kernelrank.measure.bench import Bench
 from kernelrank.measure.checking import points
-from kernelrank.measure.gpu import ceilings
 from kernelrank.measure.gpu.device import device
 from kernelrank.measure.timing import sizes
 from kernelrank.measure.worker.quarters import Quarters
@@ -69,8 +68,6 @@ class Session:
                 del ready[key]
             try:
                 bench.use(size, TIMING_SEED)
-                if bench.gpu and bench.case and task.ceilings_cache:
-                    timing.ceilings |= ceilings.for_work(bench.case.shapes().work, task.ceilings_cache)
                 timing.sizes[size] = sizes.time_size(bench, task.study.baseline, sizes.BRISK, ready)
             except ProcessLostError:  # a point has taken others of its sweep with it
                 self._ready.clear()

@@ -31,7 +31,8 @@ def gather(job: StudyJob) -> Measurements:
 def judge(folder: Path) -> None:
     job = read_job(folder, StudyJob)
     study = job.study
-    about = {name: describe(variant, job.keys[name], _texts(variant)) for name, variant in study.variants.items()}
+    texts = {name: _texts(variant) for name, variant in study.variants.items()}
+    about = {name: describe(variant, job.keys[name], texts[name]) for name, variant in study.variants.items()}
     result = judging.judge(study, gather(job), job.origin, about)
     result.warnings = caveats.warnings(job) + result.warnings
     for attempt in history.read(layout.history(study.name)):
@@ -42,9 +43,9 @@ def judge(folder: Path) -> None:
             and (attempt.key, attempt.status) != (variant.about.key, variant.status)
         ):
             variant.about.earlier_failures = [*variant.about.earlier_failures, attempt][-MAX_EARLIER_FAILURES:]
-    paths = [path for description in about.values() for path in description.files] + list(filter(None, [study.problem]))
-    result.sources = {path: _shortened(files.read_text(path)) for path in dict.fromkeys(paths)}
-    docstring = code_text.idea(study.problem, files.read_text(study.problem)) if study.problem else ""
+    problem = {study.problem: files.read_text(study.problem)} if study.problem else {}
+    result.sources = {path: _shortened(text) for each in (*texts.values(), problem) for path, text in each.items()}
+    docstring = code_text.idea(study.problem, problem[study.problem]) if study.problem else ""
     result.problem, result.definition = study.problem, "\n\n".join(filter(None, (study.description, docstring)))
     serial.save(layout.output("judge", folder), result)
 

@@ -171,7 +171,7 @@ class Referee:
         """The same variants will probably be edited again."""
         self._dismiss([name for name in self._folders if name in order.on_trial or name not in order.jobs])
         edited = [order.jobs[name][1] for name in order.on_trial if order.jobs[name][1].mode == "live"]
-        self.quarters.keep_spares([job.variant.uses_cupy for job in edited[:MAX_SPARES]] or [self._gpu], warmed=True)
+        self.quarters.keep_spares([job.variant.uses_cupy for job in edited[:MAX_SPARES]] or [self._gpu])
         self._session.draw_ahead()
         self.quarters.wait_until_ready()
         gc.collect()

@@ -33,11 +33,11 @@ class Quarters:
     def hosts(self, variant: Variant) -> bool:
         return runs_apart(variant) or (self._for_kernels_too and variant.uses_buffers)
 
-    def keep_spares(self, sides: Sequence[bool], warmed: bool) -> None:
+    def keep_spares(self, sides: Sequence[bool]) -> None:
         """Start processes for variants that are yet to come. Each of `sides` says whether one is on the GPU."""
         for gpu in set(sides):
             missing = sides.count(gpu) - sum(spare.gpu == gpu for spare in self._spares)
-            self._spares += [Process(self._nursery, gpu, self._log, warmed) for _ in range(missing)]
+            self._spares += [Process(self._nursery, gpu, self._log, warmed=True) for _ in range(missing)]
 
     def process(self, variant: Variant, twin: bool = False) -> Process:
         """Started if need be, and not waited for."""
