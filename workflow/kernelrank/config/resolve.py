@@ -31,6 +31,7 @@ def resolve_variant(
     for pattern in entry.depends:
         require_matches(pattern, place / "depends")
     sanitize = study.sanitize if entry.sanitize is None else entry.sanitize
+    counters = study.counters if entry.counters is None else entry.counters
     tolerance_place = (place if entry.tolerance else Place(place.path, place.lines, place.keys[:-2])) / "tolerance"
     tolerance = entry.tolerance or study.tolerance
     variant = kind(
@@ -45,7 +46,8 @@ def resolve_variant(
         sanitize=bool(sanitize),
         never_sanitize=sanitize is False,
         prepared=entry.prepared,
-        counters=bool(study.counters if entry.counters is None else entry.counters),
+        counters=bool(counters),
+        own_counters=counters if isinstance(counters, list) else [],
         peer=entry.peer,
         **kind.own_fields(entry, study, place),
     )

@@ -5,7 +5,16 @@ import re
 import shlex
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, WithJsonSchema, create_model
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    WithJsonSchema,
+    create_model,
+)
 
 from kernelrank.config.expressions import ExpressionError, number
 from kernelrank.config.place import Place
@@ -41,6 +50,15 @@ def _size(text: Any) -> Value:
 
 def _words(value: Any) -> Any:
     return shlex.split(value) if isinstance(value, str) else value
+
+
+def _switch_or_names(value: Any) -> Any:
+    if not isinstance(value, list):
+        return TypeAdapter(bool | None).validate_python(value)
+    for name in value:
+        if not (isinstance(name, str) and re.fullmatch(r"[a-z]\w*__[\w.]+", name)):
+            raise ValueError(f"{name!r} is no metric of Nsight Compute, such as lts__t_sectors.sum")
+    return value
 
 
 def _pattern(text: Any) -> Any:
@@ -92,6 +110,8 @@ class MetricEntry(Entry):
 
 
 Tolerances = Annotated[ToleranceEntry, short_for("rtol", ToleranceEntry)] | None
+# True, or the user's own Nsight Compute metrics to collect as well.
+Counters = Annotated[bool | list[str] | None, BeforeValidator(_switch_or_names)]
 Metrics = dict[str, Annotated[MetricEntry, short_for("pattern", MetricEntry)]]
 
 
@@ -113,7 +133,7 @@ class RunKeys(CommonKeys):
     prepared: Texts = []
     tolerance: Tolerances = None
     sanitize: bool | None = None
-    counters: bool | None = None
+    counters: Counters = None
 
 
 class TargetEntry(BaseModel):
@@ -154,7 +174,7 @@ class StudyEntry(Entry):
     timeout: Seconds | None = None
     tolerance: Tolerances = None
     sanitize: bool | None = None
-    counters: bool | None = None
+    counters: Counters = None
     depends: Texts = []
     metrics: Metrics = {}
     flags: Words = []

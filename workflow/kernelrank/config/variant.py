@@ -78,6 +78,7 @@ class Variant:
     never_sanitize: bool = False
     prepared: list[str] = field(default_factory=list)  # besides the study's
     counters: bool = False
+    own_counters: list[str] = field(default_factory=list)  # Nsight Compute metrics that the user adds
     peer: bool = False
 
     @functools.cached_property

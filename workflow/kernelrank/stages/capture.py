@@ -5,7 +5,6 @@ A profiler that is missing or fails costs the explanation, never the rank, so al
 
 import dataclasses
 import importlib.util
-import typing
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,22 +12,17 @@ from kernelrank.formats import recording
 from kernelrank.formats.measurements import Capture, Captured
 from kernelrank.formats.profile import iteration_range
 from kernelrank.measure.worker.supervisor import run_worker
-from kernelrank.measure.worker.task import TIMING_SEED, Task
+from kernelrank.measure.worker.task import Task
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import VariantJob, read_job
 from kernelrank.planning.tasks import passing_build, running
-from kernelrank.profilers.ncu import counters
 from kernelrank.profilers.nsys import command
-from kernelrank.support import files, processes, serial, tools
-from kernelrank.support.errors import VariantError
+from kernelrank.stages.counting import count
+from kernelrank.stages.profiled import run_program
+from kernelrank.support import files, serial, tools
 
-if typing.TYPE_CHECKING:
-    from kernelrank.measure.runner import StandaloneRunner
-
-# How much longer than a variant's timeout a step may take under each profiler.
-NSYS_PATIENCE, NCU_PATIENCE = 3, 10
-# For nsys to start, and to write and export its report.
-NSYS_OWN_S = 120.0
+# How much longer than a variant's timeout a step may take.
+NSYS_PATIENCE = 3
 
 
 def profile(folder: Path) -> None:
@@ -42,7 +36,7 @@ def profile(folder: Path) -> None:
             # Most of a profiler's time is its start, and workers take turns on the GPU. A program does not.
             with ThreadPoolExecutor(1 if job.variant.standalone else 2) as pool:
                 runs = [pool.submit(_trace, job, task, folder, capture)]
-                runs += [pool.submit(_count, job, counting, folder, capture)] if job.variant.counters else []
+                runs += [pool.submit(count, job, counting, folder, capture)] if job.variant.counters else []
             for run in runs:
                 run.result()
     serial.save(layout.output("profile", folder), capture)
@@ -75,7 +69,7 @@ def _trace(job: VariantJob, task: Task, folder: Path, capture: Capture) -> None:
         database.unlink(missing_ok=True)
         wrapper = command.wrapper(nsys, report)
         if variant.standalone:
-            finished = _run_program(job, task, label, wrapper, log, NSYS_PATIENCE)
+            finished = run_program(job, task, label, wrapper, log, NSYS_PATIENCE)
             parts = [Captured(largest, label, str(database))]
         else:
             finished = run_worker(task, log, wrapper, command.environment(), NSYS_PATIENCE)
@@ -91,47 +85,3 @@ def _trace(job: VariantJob, task: Task, folder: Path, capture: Capture) -> None:
             capture.notes.append(f"Not profiled: {problem}")
         else:
             capture.parts += parts
-
-
-def _run_program(
-    job: VariantJob, task: Task, label: str, wrapper: list[str], log: Path, patience: float
-) -> processes.Finished:
-    """At its largest size, just as it was timed."""
-    from kernelrank.measure.bench import Bench
-
-    bench = Bench(task)
-    bench.use(job.study.largest_size(job.variant), TIMING_SEED)
-    try:
-        runner = typing.cast("StandaloneRunner", bench.open(job.variant, label).runner)
-    except VariantError as error:
-        return processes.Finished(1, str(error))
-    runner.restore()
-    limit_s = job.variant.timeout_s * patience + NSYS_OWN_S
-    return processes.run(
-        [*wrapper, *runner.command], log, limit_s, runner.environment(command.environment()), runner.cwd
-    )
-
-
-def _count(job: VariantJob, task: Task, folder: Path, capture: Capture) -> None:
-    ncu, log = tools.find("ncu"), folder / "ncu.log"
-    if not ncu:
-        capture.notes.append(f"No counters: {tools.missing('ncu')}")
-        return
-    labels = task.alive_at(job.variant.name, job.study.sizes[job.study.largest_size(job.variant)])
-    for index, group in enumerate([[label] for label in labels] if job.variant.standalone else [labels]):
-        table = (folder / f"counters{index or ''}.csv").resolve()
-        table.unlink(missing_ok=True)
-        wrapper = counters.wrapper(ncu, table, from_start=bool(job.variant.standalone), points=len(group))
-        if job.variant.standalone:
-            finished = _run_program(job, task, group[0], wrapper, log, NCU_PATIENCE)
-        else:
-            finished = run_worker(task, log, wrapper, command.environment(), NCU_PATIENCE)
-        text = files.read_text(table) if table.exists() else ""
-        stretches = counters.read_counters(text)
-        if task.failures or not any(stretches):  # after a failure, stretches no longer line up with points
-            failure = next((failure for points in task.failures.values() for failure in points.values()), None)
-            capture.notes.append(
-                f"No counters: {failure.message if failure else counters.refusal(text + finished.output)}"
-            )
-            return
-        capture.counters |= dict(zip(group, stretches, strict=False))
