@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from kernelrank.config.variant import Tolerance
+from kernelrank.measure.checking import shortcuts
 from kernelrank.measure.checking.tensors import Tensor
 from kernelrank.support import dtypes
 from kernelrank.support.dtypes import DType
@@ -46,6 +47,8 @@ class Expected:
     @functools.cached_property
     def scale(self) -> float:
         """The root mean square of the finite values."""
+        if quick := shortcuts.root_mean_square(self.values):
+            return quick
         xp, total, count = self.values.xp, 0.0, 0
         for part in chunks(self.values.data.size):
             size = xp.abs(self.values.numbers(part))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernelrank.config.variant import Tolerance
+from kernelrank.measure.checking import shortcuts
 from kernelrank.measure.checking.limits import Expected, chunks
 from kernelrank.measure.checking.tensors import Tensor
 from kernelrank.support import dtypes
@@ -88,6 +89,10 @@ class Comparison:
 
     def _scan(self) -> Scan:
         got, expected = self.got, self.expected
+        if self._is_float and got.on_gpu:
+            terms = expected.limits(self.stated), 0.0 if self.stated else expected.movement, expected.scale or 1.0
+            if (error := shortcuts.largest_error(got, expected.values, *terms)) is not None:
+                return Scan(error=error)
         xp, scan = got.xp, Scan(hopeless=self.stated is not None or not self._is_float)
         for part in chunks(got.data.size):
             if self._is_float:

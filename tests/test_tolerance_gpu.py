@@ -1,0 +1,51 @@
+"""The one-pass comparison on the GPU agrees with the general one on the host."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+from kernelrank.config.variant import Tolerance
+from kernelrank.measure.checking import shortcuts
+from kernelrank.measure.checking.limits import Expected
+from kernelrank.measure.checking.tensors import adopt
+from kernelrank.measure.checking.tolerance import Comparison
+
+pytestmark = pytest.mark.gpu
+COUNT = 300_007
+
+
+def scan(got, reference, gpu, stated=None, movement=0.0):
+    values = adopt(reference).to(gpu)
+    movement = movement if np.isscalar(movement) else adopt(movement).to(gpu).data
+    expected = Expected("out", values, got.dtype, reference.shape, movement)
+    return Comparison(adopt(got).to(gpu), expected, stated, None).scan(lambda amount: False), expected.scale
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.float16, ml_dtypes.bfloat16])
+def test_a_right_output_has_the_same_error_and_scale(dtype):
+    reference = np.random.default_rng(0).standard_normal(COUNT)
+    got = (reference * (1 + 1e-13)).astype(dtype)
+    (host, host_scale), (card, card_scale) = scan(got, reference, False), scan(got, reference, True)
+    assert (card.bad, card.error, card_scale) == (0, pytest.approx(host.error, 1e-9), pytest.approx(host_scale, 1e-12))
+    assert shortcuts.largest_error(adopt(got).to(True), adopt(reference).to(True), (0.01, 1e-6), 0.0, card_scale)
+
+
+@pytest.mark.parametrize("stated", [None, Tolerance(1e-3)])
+@pytest.mark.parametrize(("have", "want"), [(1.01, 1), (np.nan, 1), (np.inf, 1), (1, np.inf), (1, np.nan)])
+def test_one_wrong_element_at_the_end_is_found(have, want, stated):
+    got, reference = np.ones(COUNT, np.float32), np.ones(COUNT)
+    got[-1], reference[-1] = have, want
+    found = scan(got, reference, True, stated)[0]
+    assert (found.bad, found.first) == (1, COUNT - 1)
+
+
+def test_each_element_has_its_own_movement():
+    got, reference, movement = np.ones(COUNT, np.float32), np.ones(COUNT), np.zeros(COUNT)
+    got[7], movement[7] = 1.001, 0.002
+    assert scan(got, reference, True, movement=movement)[0].bad == 0
+    assert scan(got, reference, True, movement=np.roll(movement, 1))[0].bad == 1
+
+
+@pytest.mark.parametrize("size", [1e-170, 1e200])
+def test_the_scale_survives_squares_that_leave_float64(size):
+    assert scan(np.full(9, size), np.full(9, size), True)[1] == pytest.approx(size, abs=0)
