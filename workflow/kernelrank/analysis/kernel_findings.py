@@ -1,7 +1,7 @@
 """What counters and the compiler show to be wasted inside a kernel. The stakes are estimates."""
 
 from kernelrank.formats.builds import Resources
-from kernelrank.formats.measurements import Counters
+from kernelrank.formats.captures import Counters
 from kernelrank.formats.profile import Evidence, Finding, KernelRow, Profile
 from kernelrank.support import units
 from kernelrank.support.cpp_names import short_name

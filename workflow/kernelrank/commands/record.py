@@ -12,7 +12,7 @@ from typing import Any
 from kernelrank.commands.options import add_config
 from kernelrank.config.model import Study
 from kernelrank.formats import recording
-from kernelrank.formats.measurements import Capture
+from kernelrank.formats.captures import Capture
 from kernelrank.formats.recording import Recorded, Recording
 from kernelrank.formats.summary import load_summary
 from kernelrank.kinds import load_studies

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 
 from kernelrank.formats.builds import Failure
-from kernelrank.formats.measurements import Check, Counters, Timing
+from kernelrank.formats.captures import Counters
+from kernelrank.formats.measurements import Check, Timing
 
 # The NVTX domain of the ranges that kernelrank puts around a variant.
 DOMAIN = "kernelrank"

@@ -9,7 +9,8 @@ import lzma
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelrank.formats.measurements import Capture, Machine
+from kernelrank.formats.captures import Capture
+from kernelrank.formats.measurements import Machine
 from kernelrank.formats.profile import Measurements
 from kernelrank.support import files, serial
 from kernelrank.support.errors import KernelrankError

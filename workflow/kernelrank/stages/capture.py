@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kernelrank.formats import recording
-from kernelrank.formats.measurements import Capture, Captured
+from kernelrank.formats.captures import Capture, Captured
 from kernelrank.formats.profile import iteration_range
 from kernelrank.measure.worker.supervisor import run_worker
 from kernelrank.measure.worker.task import Task

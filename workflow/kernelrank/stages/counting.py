@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from kernelrank.formats.measurements import Capture
+from kernelrank.formats.captures import Capture
 from kernelrank.measure.worker.supervisor import run_worker
 from kernelrank.measure.worker.task import Task
 from kernelrank.planning.jobs import VariantJob

@@ -9,7 +9,7 @@ from kernelrank.analysis.traces import findings
 from kernelrank.analysis.traces.events import Trace
 from kernelrank.analysis.traces.overview import profile_of, require_gpu_work
 from kernelrank.formats import recording
-from kernelrank.formats.measurements import Capture, Captured
+from kernelrank.formats.captures import Capture, Captured
 from kernelrank.formats.profile import DOMAIN, TABLES, Profile, ProfileAt, Profiles
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import VariantJob, read_job

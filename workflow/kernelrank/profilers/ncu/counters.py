@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from kernelrank.formats.measurements import Counters
+from kernelrank.formats.captures import Counters
 from kernelrank.formats.profile import MARK
 
 # Each launch is replayed about ten times, so a variant with thousands of them is sampled from its start.
