@@ -26,5 +26,7 @@ rule build:
         layout.OUTPUTS["build"],
     log:
         layout.LOGS["build"],
+    # All that leads to a ranking goes before the profilers.
+    priority: 1
     shell:
         STAGE

@@ -6,8 +6,7 @@ rule check:
         layout.OUTPUTS["check"],
     log:
         layout.LOGS["check"],
-    # A profiler waits until no check is on its card, so checks go first.
-    priority: 1
+    priority: 2
     resources:
         gpu=project.gpus("check"),
     shell:

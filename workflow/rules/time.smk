@@ -6,8 +6,7 @@ rule time:
         layout.OUTPUTS["time"],
     log:
         layout.LOGS["time"],
-    # The ranking is shown as soon as it is known, and waits for no profiler.
-    priority: 2
+    priority: 3
     threads: project.timing_threads
     resources:
         gpu=project.gpus("time"),

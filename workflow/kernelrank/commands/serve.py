@@ -18,6 +18,7 @@ import traceback
 import warnings
 from typing import NoReturn
 
+from kernelrank.measure.preloading import import_libraries
 from kernelrank.support import processes
 
 # Libraries read this when they are imported, so a job that gets more threads must import them itself.
@@ -33,9 +34,7 @@ def run(options: argparse.Namespace) -> int:
     """Until its input ends, which it does with the run that started it."""
     listener = socket.socket(fileno=options.listener)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    for module in options.modules:
-        with contextlib.suppress(Exception):  # the job that needs it will say what is wrong
-            importlib.import_module(module)
+    import_libraries(options.modules)
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)  # of libraries' idle threads

@@ -2,12 +2,11 @@
 
 import contextlib
 import dataclasses
-import importlib
 import os
 import random
 import sys
 import traceback
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -30,19 +29,6 @@ from kernelrank.support.files import slug
 
 class ContextLostError(BaseException):
     """The GPU refuses all further work from this process."""
-
-
-def libraries_of(variants: Sequence[Variant]) -> list[str]:
-    wanted = {name for variant in variants if variant.uses_buffers for name in variant.packages()}
-    wanted |= {"cupy" for variant in variants if variant.uses_cupy}
-    return [name for name in ("cupy", "torch", "triton") if name in wanted]
-
-
-def import_libraries(names: Sequence[str]) -> None:
-    """The slow part of a start. It needs neither the card's lock nor a context, and makes none."""
-    for library in names:
-        with contextlib.suppress(Exception):  # missing or broken: what needs it will say so
-            importlib.import_module(library)
 
 
 class Bench:

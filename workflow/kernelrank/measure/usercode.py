@@ -70,7 +70,8 @@ def load(path: str) -> ModuleType:
 
 
 def _file(module: Any) -> Any:
-    return getattr(module, "__dict__", {}).get("__file__")
+    """Asking a lazy module for any attribute in the usual way would import it."""
+    return object.__getattribute__(module, "__dict__").get("__file__") if issubclass(type(module), ModuleType) else None
 
 
 def wanted_names(function: Callable[..., Any]) -> set[str]:

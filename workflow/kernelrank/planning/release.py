@@ -13,7 +13,8 @@ PACKAGE = Path(kernelrank.__file__).parent
 CODE = {
     "measure": (
         "compilers kinds measure config/expressions.py config/model.py config/variant.py formats/builds.py "
-        "formats/measurements.py formats/reads.py profilers/ncu profilers/nsys/command.py profilers/sanitizer.py "
+        "formats/measurements.py formats/reads.py profilers/ncu profilers/nsys/command.py "
+        "profilers/nsys/session.py profilers/sanitizer.py "
         "planning/reuse planning/tasks.py stages/build.py stages/capture.py stages/check.py stages/counting.py "
         "stages/profiled.py stages/sanitizing.py stages/timing.py trials/referee.py support/accesses.py "
         "support/dtypes.py support/processes.py support/seccomp.py"

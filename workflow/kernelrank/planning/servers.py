@@ -11,9 +11,12 @@ import sys
 import tempfile
 from collections.abc import Mapping
 
+from kernelrank.measure.preloading import libraries_of
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import Job, StudyJob, VariantJob
-from kernelrank.support import knock
+from kernelrank.profilers.nsys import session
+from kernelrank.support import knock, tools
+from kernelrank.support.errors import KernelrankError
 
 # What Snakemake sets to a job's number of threads.
 THREAD_VARIABLES = (
@@ -21,7 +24,8 @@ THREAD_VARIABLES = (
     *("VECLIB_MAXIMUM_THREADS", "NUMEXPR_NUM_THREADS"),
 )
 OWN = ("kernelrank.commands.stage", "kernelrank.stages.build")
-MEASURING = (*OWN, "kernelrank.stages.check", "kernelrank.measure.worker.__main__")
+WORKER = "kernelrank.measure.worker.__main__"
+MEASURING = (*OWN, "kernelrank.stages.check", "kernelrank.stages.capture", WORKER)
 JUDGING = ("kernelrank.stages.parse", "kernelrank.stages.judge", "kernelrank.render.terminal")
 
 
@@ -36,7 +40,7 @@ def start(jobs: Mapping[str, Job]) -> None:
     if not pending or sys.platform != "linux":
         return
     wanted: dict[str, dict[str, None]] = {}
-    with contextlib.suppress(OSError):  # a socket's path can be too long
+    with contextlib.suppress(OSError, KernelrankError):  # a socket's path can be too long, and nsys broken
         folder = tempfile.mkdtemp(prefix="kernelrank-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         for stage, output, job in pending:
@@ -47,6 +51,13 @@ def start(jobs: Mapping[str, Job]) -> None:
         for server, imports in wanted.items():
             _serve(os.path.join(folder, server), list(imports))
         os.environ[knock.VARIABLE] = folder
+        _launch_nsys(folder, [job for stage, _, job in pending if stage == "profile" and isinstance(job, VariantJob)])
+
+
+def _launch_nsys(folder: str, jobs: list[VariantJob]) -> None:
+    variants = [job.variant for job in jobs if job.gpus and job.variant.uses_buffers]
+    if variants and (nsys := tools.find("nsys")):
+        session.launch(nsys, folder, [WORKER, *filter(_is_installed, libraries_of(variants))])
 
 
 def _needs(stage: str, job: Job) -> tuple[str, list[str]]:
@@ -54,8 +65,7 @@ def _needs(stage: str, job: Job) -> tuple[str, list[str]]:
     if stage not in ("build", "check", "time", "profile") or not isinstance(job, VariantJob | StudyJob):
         return "pages", [*OWN, *JUDGING, "kernelrank.stages.render"]
     variants = list(job.study.variants.values()) if stage in ("check", "time") else []
-    packages = {name for variant in variants if variant.uses_buffers for name in variant.packages()}
-    libraries = ["cupy"] * bool(job.gpus) + [name for name in ("torch", "triton") if name in packages]
+    libraries = ["cupy"] * bool(job.gpus) + [name for name in libraries_of(variants) if name != "cupy"]
     is_live = job.origin == "measured" if isinstance(job, StudyJob) else job.mode == "live"
     modules = [*MEASURING, *filter(_is_installed, libraries)] if is_live else list(OWN)
     return "torch" if "torch" in modules else "plain", [*modules, *(JUDGING if stage == "time" and job.gpus else ())]

@@ -16,7 +16,10 @@ from kernelrank.support import processes, tools
 PATIENCE = 10
 MAX_REPORT_LINES = 6
 # Parts of the names of libraries' kernels. They share memory in ways that racecheck reports, and are not on trial.
-LIBRARY_KERNELS = ("2at6native", "cublas", "cudnn", "nvjet", "xmma", "cupy_", "kernelrank_")
+LIBRARY_KERNELS = (
+    *("2at6native", "cublas", "cudnn", "nvjet", "xmma", "cupy_", "kernelrank_"),
+    *("cutlass_7", "cutlass_8", "cutlass3x_sm"),  # as cuBLAS names them, and a user's own CUTLASS kernel is not
+)
 FAULT = re.compile(
     r"^=+ (?:(?:Error|Warning|ERROR|WARN(?:ING)?): )?(?:\(Warp Level Programming\) )?"
     r"(?:(?:Potential )?invalid |Race reported|Potential \w+ hazard|Misaligned|Malloc/Free|Out-of-range|Barrier error)",

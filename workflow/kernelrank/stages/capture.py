@@ -3,8 +3,10 @@
 A profiler that is missing or fails costs the explanation, never the rank, so all trouble here is a note.
 """
 
+import contextlib
 import dataclasses
 import importlib.util
+import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -16,10 +18,10 @@ from kernelrank.measure.worker.task import Task
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import VariantJob, read_job
 from kernelrank.planning.tasks import passing_build, running
-from kernelrank.profilers.nsys import command
+from kernelrank.profilers.nsys import command, session
 from kernelrank.stages.counting import count
 from kernelrank.stages.profiled import run_program
-from kernelrank.support import files, serial, tools
+from kernelrank.support import files, knock, processes, serial, tools
 
 # How much longer than a variant's timeout a step may take.
 NSYS_PATIENCE = 3
@@ -72,7 +74,9 @@ def _trace(job: VariantJob, task: Task, folder: Path, capture: Capture) -> None:
             finished = run_program(job, task, label, wrapper, log, NSYS_PATIENCE)
             parts = [Captured(largest, label, str(database))]
         else:
-            finished = run_worker(task, log, wrapper, command.environment(), NSYS_PATIENCE)
+            finished = _in_session(nsys, task, report, log) or run_worker(
+                task, log, wrapper, command.environment(), NSYS_PATIENCE
+            )
             pairs = [(size, point) for size in variant.sizes for point in task.alive_at(variant.name, sizes[size])]
             parts = [Captured(size, point, str(database), iteration_range(size, point)) for size, point in pairs]
         problem = command.why_no_export(report, finished)
@@ -85,3 +89,16 @@ def _trace(job: VariantJob, task: Task, folder: Path, capture: Capture) -> None:
             capture.notes.append(f"Not profiled: {problem}")
         else:
             capture.parts += parts
+
+
+def _in_session(nsys: str, task: Task, report: Path, log: Path) -> processes.Finished | None:
+    """None unless all went well. An nsys of the variant's own then tries, since not every version can follow a fork."""
+    if not (folder := os.environ.get(knock.VARIABLE)):
+        return None
+    finished, trial = None, dataclasses.replace(task, failures={})
+    with session.capturing(nsys, folder, report, log) as nursery, contextlib.suppress(EOFError, ConnectionError):
+        finished = nursery and run_worker(trial, log, nursery, command.environment(), NSYS_PATIENCE)
+    if finished and finished.code == 0 and not trial.failures and session.has_calls(report.with_suffix(".sqlite")):
+        return finished
+    report.with_suffix(".sqlite").unlink(missing_ok=True)
+    return None

@@ -84,7 +84,10 @@ def adopt_environment(environment: Mapping[str, str]) -> None:
 
 
 def log_length(log: Path) -> int:
-    return log.stat().st_size if log.exists() else 0
+    try:
+        return log.stat().st_size
+    except FileNotFoundError:
+        return 0
 
 
 def logged_after(log: Path, length: int) -> str:

@@ -15,9 +15,9 @@ from pathlib import Path
 from kernelrank.formats.builds import Build
 from kernelrank.formats.measurements import Check, Timing
 from kernelrank.formats.profile import Measurements
-from kernelrank.measure.bench import import_libraries, libraries_of
 from kernelrank.measure.checking import memory, points
 from kernelrank.measure.gpu import claims, kernels
+from kernelrank.measure.preloading import import_libraries, libraries_of
 from kernelrank.measure.session import Session
 from kernelrank.measure.worker import remote
 from kernelrank.measure.worker.nursery import Nursery

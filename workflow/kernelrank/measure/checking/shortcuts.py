@@ -24,7 +24,7 @@ def largest_error(got: Tensor, expected: Tensor, limits: tuple[float, float], mo
     if not (_is_usual(got) and _is_usual(expected) and got.data.size == expected.data.size):
         return None
     relative, absolute = limits
-    absolute, movement = (absolute + moved, None) if np.isscalar(moved) else (absolute, moved)
+    absolute, movement = (absolute + moved, None) if isinstance(moved, float) else (absolute, moved)
     arguments = (*_typed(got), *_typed(expected), got.data.size, relative, absolute, movement, scale)
     error = float(_by_warp("kernelrank_error", *arguments).max())
     return error if math.isfinite(error) else None

@@ -9,7 +9,7 @@ from kernelrank.config.variant import Tolerance, Variant
 from kernelrank.formats.measurements import ArraySpec
 from kernelrank.measure.checking.limits import FLOOR_STEPS, chunks
 from kernelrank.measure.checking.problem import Case
-from kernelrank.measure.checking.tensors import Tensor
+from kernelrank.measure.checking.tensors import Tensor, adopt
 from kernelrank.measure.checking.tolerance import GROSS_ERROR, Comparison
 from kernelrank.measure.checking.workspace import Workspace, poison_byte
 from kernelrank.support import dtypes
@@ -18,6 +18,8 @@ from kernelrank.support.errors import KernelrankError, VariantError, unknown
 OWN_CHECK = "check() of the problem"
 # A variant whose error is the measure of others is itself held only to this.
 YARDSTICK = Tolerance(GROSS_ERROR / 2)
+# So many elements are looked at on the host first. They nearly always settle it, and CuPy then compiles no reduction.
+GLANCE = 1 << 16
 
 
 def verify(workspace: Workspace, case: Case, variant: Variant) -> float | None:
@@ -108,7 +110,8 @@ def doubts(first: Case, second: Case) -> list[str]:
 
 def _constant(*tensors: Tensor) -> str:
     def parts() -> Iterator[Any]:
-        return (tensor.numbers(part) for tensor in tensors for part in chunks(tensor.data.size))
+        yield from (adopt(tensor.numbers(slice(GLANCE))).to(False).data for tensor in tensors)
+        yield from (tensor.numbers(part) for tensor in tensors for part in chunks(tensor.data.size))
 
     with np.errstate(invalid="ignore"):
         if all(bool((values != values).all()) for values in parts()):

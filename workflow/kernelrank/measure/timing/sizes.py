@@ -41,7 +41,7 @@ class Pace:
 
 THOROUGH = Pace(StoppingRule(0))
 # For someone who is waiting. An interval of this half-width still tells a difference of 1% from none.
-BRISK = Pace(StoppingRule(0, precision=0.005, min_rounds=8, max_rounds=20), all_clocks=False, with_energy=False)
+BRISK = Pace(StoppingRule(0, precision=0.005, min_rounds=7, max_rounds=12), all_clocks=False, with_energy=False)
 
 
 def time_study(bench: Bench) -> None:

@@ -8,11 +8,12 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 from kernelrank.measure import usercode
-from kernelrank.measure.bench import Bench, ContextLostError, import_libraries, libraries_of
+from kernelrank.measure.bench import Bench, ContextLostError
 from kernelrank.measure.checking import memory, points
 from kernelrank.measure.checking.workspace import GUARD_BYTES
 from kernelrank.measure.gpu import claims
 from kernelrank.measure.gpu.device import device
+from kernelrank.measure.preloading import import_libraries, libraries_of
 from kernelrank.measure.timing import sizes
 from kernelrank.measure.worker import remote, workloads
 from kernelrank.measure.worker.nursery import Nursery
@@ -77,14 +78,14 @@ def work(task: Task) -> int:
     return 0
 
 
-def be_forked(connection: Connection) -> None:
-    """Become what `python -m` would have started."""
+def be_forked(connection: Connection, kept: dict[str, str] | None = None) -> None:
+    """Become what `python -m` would have started, with the variables that are `kept` as well."""
     path, log, environment = connection.recv()
     os.setsid()
     output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
     for number, descriptor in enumerate((os.open(os.devnull, os.O_RDONLY), output, output)):
         os.dup2(descriptor, number)
-    processes.adopt_environment(environment)
+    processes.adopt_environment(environment | (kept or {}))
     connection.send(os.getpid())
     main(path)
 

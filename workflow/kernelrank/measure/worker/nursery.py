@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import signal
 import socket
 import sys
 import traceback
@@ -21,7 +22,7 @@ class Nursery:
         self._pid = os.fork()
         if not self._pid:
             self._connection.close()
-            _live(lambda: _raise_children(theirs, prepare, serve))
+            _live(lambda: raise_children(theirs, prepare, serve))
         theirs.close()
 
     def start(self) -> Connection:
@@ -42,19 +43,35 @@ class Nursery:
         return int(self._connection.recv())
 
 
-def _raise_children(connection: Connection, prepare: Callable[[], None], serve: Callable[[Connection], None]) -> None:
+class DistantNursery(Nursery):
+    """One that another process has started, and that listens on a socket."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection, self._pid = connection, 0
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+def raise_children(connection: Connection, prepare: Callable[[], None], serve: Callable[[Connection], None]) -> None:
+    """Until the connection ends, and the children with it."""
     prepare()
-    with contextlib.suppress(EOFError):
+    children = set()
+    with contextlib.suppress(EOFError, ConnectionError):
         while True:
             if (pid := connection.recv()) is not None:
+                children.discard(pid)
                 connection.send(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
                 continue
             descriptor = reduction.recv_handle(connection)
-            if not os.fork():
+            if not (pid := os.fork()):
                 connection.close()
                 os.set_inheritable(descriptor, False)
                 _live(functools.partial(serve, Connection(descriptor)))
+            children.add(pid)
             os.close(descriptor)
+    for pid in children:
+        os.kill(pid, signal.SIGKILL)
 
 
 def _live(life: Callable[[], None]) -> NoReturn:

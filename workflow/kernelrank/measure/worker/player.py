@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import gc
 import sys
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
@@ -21,6 +22,8 @@ from kernelrank.measure.timing.stopwatch import DeviceStopwatch, stopwatch_for
 
 # While a snapshot is taken, another Python thread gets the interpreter only if it is given up, or after this long.
 SWITCH_INTERVAL_S = 1.0
+# Asking the driver how full the card is takes as long as a short turn.
+TIDY_INTERVAL_S = 0.2
 
 
 @dataclass(frozen=True)
@@ -60,6 +63,7 @@ class Player:
         """`beat` starts the timeout anew."""
         self._setting, self._beat = setting, beat
         self._watched = variant.runs_host_code and variant.uses_cupy
+        self._tidied_at = 0.0
         if self._watched:
             gc.collect(1)
         self._bytes_before = footprint.allocated_bytes() if self._watched else 0
@@ -124,7 +128,8 @@ class Player:
             else:
                 elapsed_ms = self._stopwatch.sample_ms(clock)
             times_ms.append(elapsed_ms)
-        if self._watched:
+        if self._watched and time.monotonic() > self._tidied_at + TIDY_INTERVAL_S:
+            self._tidied_at = time.monotonic()
             footprint.make_room()
         return Sampled(times_ms, self._habits(), collect_ms)
 

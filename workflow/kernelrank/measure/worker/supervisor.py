@@ -40,10 +40,10 @@ def forking() -> Iterator[None]:
 
 @contextlib.contextmanager
 def _started(
-    task: Task, log: Path, wrapper: Sequence[str], env: Mapping[str, str]
+    task: Task, log: Path, wrapper: Sequence[str] | Nursery, env: Mapping[str, str]
 ) -> Iterator[Callable[[], int | None]]:
     """Gives a function that waits a moment for the worker's exit status. Leaving the block ends it and its children."""
-    if wrapper or not _nurseries:
+    if not isinstance(wrapper, Nursery) and (wrapper or not _nurseries):
         with processes.started([*wrapper, sys.executable, "-P", "-m", WORKER, str(task.path)], log, env) as process:
 
             def wait() -> int | None:
@@ -53,9 +53,10 @@ def _started(
 
             yield wait
         return
-    with _nurseries[-1].start() as connection:
+    nursery = wrapper if isinstance(wrapper, Nursery) else _nurseries[-1]
+    with nursery.start() as connection:
         connection.send((str(task.path), str(log), dict(env)))
-        child, ended = psutil.Process(connection.recv()), functools.cache(_nurseries[-1].wait)
+        child, ended = psutil.Process(connection.recv()), functools.cache(nursery.wait)
 
         def wait_for_fork() -> int | None:
             connection.poll(POLL_S)
@@ -89,9 +90,13 @@ def _failed_points(task: Task) -> int:
 
 
 def run_worker(
-    task: Task, log: Path, wrapper: Sequence[str] = (), env: Mapping[str, str] | None = None, patience: float = 1.0
+    task: Task,
+    log: Path,
+    wrapper: Sequence[str] | Nursery = (),
+    env: Mapping[str, str] | None = None,
+    patience: float = 1.0,
 ) -> processes.Finished:
-    """One worker, perhaps under a profiler, whose steps may take `patience` times their limit."""
+    """One worker, perhaps under a profiler or from its nursery, whose steps may take `patience` times their limit."""
     task.log = str(log)
     files.write(task.path, pickle.dumps(task))
     files.write(task.journal, "")

@@ -23,6 +23,7 @@ OPTIONAL = {
     "--discard-environment": "true",
     "--cuda-event-trace": "false",
 }
+WHAT = "--trace=cuda,nvtx"
 EXPORT_TIMEOUT_S = 3600.0
 
 
@@ -47,12 +48,18 @@ def version(nsys: str) -> str:
 
 def wrapper(nsys: str, report: Path) -> list[str]:
     """Put this before a command to capture `report`, and its SQLite export beside it."""
-    optional = [f"{name}={value}" for name, value in OPTIONAL.items() if name in _ask(nsys, "profile", "--help")]
+    return [*verb(nsys, "profile"), WHAT, *where(report)]
+
+
+def verb(nsys: str, name: str) -> list[str]:
+    """With the optional settings that it has."""
+    listed = re.findall(r"^\s*(?:-\w, )?(--[\w-]+)", _ask(nsys, name, "--help"), re.MULTILINE)
+    return [nsys, name, *(f"{option}={value}" for option, value in OPTIONAL.items() if option in listed)]
+
+
+def where(report: Path) -> list[str]:
     stem = str(report.resolve().with_suffix("")).replace("%", "%%")
-    return [
-        *(nsys, "profile", "--sample=none", "--cpuctxsw=none", "--trace=cuda,nvtx", *optional),
-        *("--export=sqlite", "--force-overwrite=true", f"--output={stem}"),
-    ]
+    return ["--sample=none", "--cpuctxsw=none", "--export=sqlite", "--force-overwrite=true", f"--output={stem}"]
 
 
 def why_no_export(report: Path, finished: processes.Finished) -> str | None:
