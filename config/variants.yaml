@@ -104,6 +104,30 @@ studies:
       - {variant: best, speedup: ">= 1", over: torch_compile}
       - {variant: best, roofline: ">= 95%", size: medium}
 
+  layernorm:
+    problem: kernels/layernorm/problem.py
+    arrays: torch
+    gradients: [x, weight, bias]
+    sizes:
+      small: {rows: 4096, columns: 1024}
+      medium: {rows: 8192, columns: 4096}
+      large: {rows: 16384, columns: 8192}
+    check_sizes:
+      - {rows: 1, columns: 7}
+      - {rows: 1031, columns: 1021}
+    baseline: eager
+    variants:
+      atomics: {source: kernels/layernorm/atomics.py}
+      partial_sums: {source: kernels/layernorm/partial_sums.py}
+      pipelined:
+        source: kernels/layernorm/pipelined.py
+        params: {TILE: [4096, 8192], STAGES: [2, 3]}
+      eager: {source: kernels/layernorm/eager.py}
+      torch_compile: {source: kernels/layernorm/torch_compile.py, peer: true}
+    targets:
+      - {variant: best, speedup: ">= 1.25"}
+      - {variant: best, speedup: ">= 1.25", over: torch_compile}
+
   map_get:
     <<: &map_study
       sizes:

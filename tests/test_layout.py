@@ -12,9 +12,7 @@ from kernelrank.planning import release
 from support import DOUBLING, NO_GPU, ROOT, sleeper
 
 PACKAGE = ROOT / "workflow/kernelrank"
-LAYERS = (
-    "support formats config analysis compilers measure profilers kinds planning render stages trials api commands cli"
-)
+LAYERS = "support formats config analysis compilers suites measure profilers kinds planning render stages trials api commands cli"
 
 
 def imports(path):

@@ -15,6 +15,7 @@ ERROR_STATUS, INTERRUPTED_STATUS = 2, 130
 COMMANDS = {
     "init": "create a small working project",
     "try": "build, check and time some variants beside the baseline, once or at every save",
+    "import": "add problems of KernelBench, GPU MODE, SOL-ExecBench or flashinfer-bench",
     "inspect": "print the tables and findings of an nsys trace",
     "compare": "exit with 1 if a variant has become slower or has broken",
     "verdict": "print the verdict tables; exit with 1 unless all are a success",

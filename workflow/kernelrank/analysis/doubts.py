@@ -19,7 +19,7 @@ PREPARED_SPEEDUP = 10
 def about_study(standings: Standings) -> list[str]:
     study = standings.study
     found = list(dict.fromkeys(doubt for check in standings.measured.checks.values() for doubt in check.doubts))
-    if study.problem and not _has_awkward_size(study):
+    if study.problem and not study.dialect.format and not _has_awkward_size(study):
         smallest = study.sizes[study.by_size(list(study.sizes))[0]]
         longest = max(_lengths(smallest), default=WARP)
         odd = ", ".join(f"{name}: {longest + 3 if value == longest else value}" for name, value in smallest.items())

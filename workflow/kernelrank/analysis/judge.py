@@ -49,6 +49,7 @@ def judge(study: Study, measured: Measurements, origin: Origin, about: dict[str,
         conditions=timing.conditions,
         categories=study.categories,
         shapes=standings.shapes,
+        suite=study.suite,
     )
     result.gaps = [found for pair in _pairs(standings, result) if (found := gap.between(result, *pair))]
     result.doubt = doubts.too_good(standings, selected, variants[selected]) if selected else ""

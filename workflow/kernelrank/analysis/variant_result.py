@@ -4,7 +4,7 @@ import dataclasses
 
 import numpy as np
 
-from kernelrank.analysis import fairness, kernel_findings, roofline
+from kernelrank.analysis import fairness, fallback, kernel_findings, roofline
 from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.traces import findings
 from kernelrank.config.model import CLOCKS
@@ -61,6 +61,8 @@ def variant_result(standings: Standings, variant: Variant, about: Description) -
     if (doubt := standings.measured.timing.sanitized.get(name)) is not None:
         result.sanitized = not doubt
         result.warnings += [f"It may have memory faults, since it could not be sanitized: {doubt}"] if doubt else []
+    result.fell_back = fallback.fell_back(standings, variant)
+    result.warnings += [fallback.NOTE] * result.fell_back
     _add_remarks(result, standings, variant, failures)
     return result
 

@@ -61,7 +61,7 @@ def export(config: str, summary: Path, study_name: str, variant_name: str | None
     heading = f"{name} of study {study_name}, with the params that won on {result.machine.gpu or result.machine.cpu}."
     entry_points = variant.entry_points()
     for target, path in written.items():
-        text = files.read_text(path)
+        text = variant.texts()[path]
         files.write(target, _with_params(path, text, variant, best, heading) if path in entry_points else text)
     sizes = {
         size: {"size": study.sizes[size], "params": at.params, "median_ms": at.median_ms}

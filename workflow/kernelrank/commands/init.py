@@ -7,6 +7,7 @@ from kernelrank.kinds import json_schema
 from kernelrank.support import files, serial
 from kernelrank.support.errors import KernelrankError
 
+STARTER = Path(__file__).parent / "starter"
 IGNORED = "/results/\n.snakemake/\n__pycache__/\n"
 
 
@@ -24,7 +25,7 @@ def create(folder: Path) -> None:
     """The folder may exist, and hold other files. None is ever overwritten."""
     contents: dict[Path, str] = {}
     for source, target in (
-        (Path(__file__).parent / "starter", folder),
+        (STARTER, folder),
         (files.packaged("profiles"), folder / "profiles"),
     ):
         paths = (path for path in sorted(source.rglob("*")) if path.is_file() and "__pycache__" not in path.parts)
@@ -38,3 +39,11 @@ def create(folder: Path) -> None:
         contents[folder / ".gitignore"] = IGNORED
     for path, text in contents.items():
         files.write(path, text)
+
+
+def add_workflow(folder: Path) -> None:
+    """Let Snakemake run in a folder that has no Snakefile yet."""
+    if not any((folder / name).exists() for name in ("Snakefile", "workflow/Snakefile")):
+        files.write(folder / "Snakefile", files.read_text(STARTER / "Snakefile"))
+        if not (profile := folder / "profiles/default/config.yaml").exists():
+            files.write(profile, files.read_text(files.packaged("profiles") / "default/config.yaml"))

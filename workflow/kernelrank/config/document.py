@@ -27,17 +27,24 @@ def read(path: str) -> tuple[Any, Place]:
     data = files.read_bytes(path, MAX_FILE_BYTES + 1)
     if len(data) > MAX_FILE_BYTES:
         raise KernelrankError(f"{path}:1: the file is larger than {MAX_FILE_BYTES:,} bytes. Use anchors or sweeps.")
-    text = files.decode(data)
+    return parse(path, files.decode(data))
+
+
+def parse(path: str, text: str) -> tuple[Any, Place]:
+    root, builder = compose(path, text), _Builder(path)
+    return (builder.build(root, ()) if root else None), Place(path, builder.lines)
+
+
+def compose(path: str, text: str) -> Node | None:
     try:
         yaml = YAML(typ="safe", pure=True)
         yaml.composer.warn_double_anchors = False
-        root = yaml.compose(text)
+        root: Node | None = yaml.compose(text)
     except YAMLError as error:
         raise _syntax_error(path, text, error) from None
     except RecursionError:
         raise KernelrankError(f"{path}:1: values are nested more than {MAX_DEPTH} deep") from None
-    builder = _Builder(path)
-    return (builder.build(root, ()) if root else None), Place(path, builder.lines)
+    return root
 
 
 def _syntax_error(path: str, text: str, error: YAMLError) -> KernelrankError:

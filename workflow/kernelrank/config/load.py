@@ -12,7 +12,7 @@ from kernelrank.config.model import BEST, CLOCKS, DEFAULT_SIZE, Study, Target
 from kernelrank.config.place import Place, existing_file, require_matches
 from kernelrank.config.resolve import resolve_variant
 from kernelrank.config.schema import StudyEntry, TargetEntry
-from kernelrank.config.variant import Variant
+from kernelrank.config.variant import Dialect, Variant
 from kernelrank.formats.measurements import Values
 from kernelrank.support import files
 from kernelrank.support.errors import KernelrankError, unknown
@@ -41,14 +41,16 @@ def _study(name: str, entry: StudyEntry, kinds: Sequence[type[Variant]], place: 
     sizes = _sizes(entry, place)
     for pattern in entry.depends:
         require_matches(pattern, place / "depends")
-    variants = {}
+    variants, dialect = {}, _dialect(entry, place)
     for variant_name in entry.variants:
         _check_name(variant_name, place / "variants" / variant_name)
-        variants[variant_name] = resolve_variant(variant_name, entry, sizes, kinds, place / "variants" / variant_name)
+        variants[variant_name] = resolve_variant(
+            variant_name, entry, dialect, sizes, kinds, place / "variants" / variant_name
+        )
     problem = entry.problem and existing_file(entry.problem, place / "problem")
-    if problem:
-        _check_problem(problem, next(iter(sizes.values())))
-    elif any(variant.uses_buffers for variant in variants.values()):
+    if problem and not dialect.format:
+        _check_problem(problem, next(iter(sizes.values())), dialect)
+    elif not problem and any(variant.uses_buffers for variant in variants.values()):
         raise place.error("add `problem:`, the file with inputs() and reference() that kernels are checked against")
     for variant in variants.values():
         for other in (variants[name] for name in variant.yardsticks):
@@ -80,6 +82,24 @@ def _study(name: str, entry: StudyEntry, kinds: Sequence[type[Variant]], place: 
         categories=entry.categories,
         prepared=entry.prepared,
         description=entry.description.strip(),
+        suite=entry.suite,
+    )
+
+
+def _dialect(entry: StudyEntry, place: Place) -> Dialect:
+    if entry.gradients and (entry.format or not entry.arrays):
+        raise (place / "gradients").error(
+            "they come from autograd, so the study needs a problem.py and `arrays: torch`"
+        )
+    if bool(entry.workloads) != (entry.format in ("sol_execbench", "flashinfer_bench")):
+        raise (place / "workloads").error(
+            "the formats sol_execbench and flashinfer_bench need this, and no other has it"
+        )
+    return Dialect(
+        in_torch=bool(entry.arrays or entry.format),
+        gradients=tuple(dict.fromkeys(entry.gradients)),
+        format=entry.format or "",
+        workloads=existing_file(entry.workloads, place / "workloads") if entry.workloads else "",
     )
 
 
@@ -103,7 +123,7 @@ def _sizes(entry: StudyEntry, place: Place) -> dict[str, Values]:
     return sizes
 
 
-def _check_problem(path: str, size: Values) -> None:
+def _check_problem(path: str, size: Values, dialect: Dialect) -> None:
     """Catch what can be seen without running the file."""
     try:
         tree = ast.parse(files.read_text(path), path)
@@ -112,7 +132,7 @@ def _check_problem(path: str, size: Values) -> None:
     for node in tree.body:
         if isinstance(node, ast.FunctionDef) and node.name == "inputs":
             for argument in node.args.args[: len(node.args.args) - len(node.args.defaults)]:
-                if argument.arg not in (known := [*size, "rng", "xp"]):
+                if argument.arg not in (known := [*size, "rng", "xp", *["seed", "device"] * dialect.in_torch]):
                     raise KernelrankError(f"{path}:{node.lineno}: inputs(): {unknown('name', argument.arg, known)}")
 
 

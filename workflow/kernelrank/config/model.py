@@ -1,12 +1,14 @@
 """The configuration once it has been validated: what every stage works from."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from kernelrank.config.variant import Variant
+from kernelrank.config.variant import Dialect, Variant
 from kernelrank.formats.measurements import Values
 
 CLOCKS = ("cold", "hot", "end_to_end")
+# With gradients, each is also timed alone.
+PASSES = ("forward", "backward")
 # The one size of a study that lists none.
 DEFAULT_SIZE = "default"
 # In a target, stands for the selected variant.
@@ -56,6 +58,17 @@ class Study:
     categories: dict[str, str] = field(default_factory=dict)
     description: str = ""
     prepared: list[str] | None = None  # None: the inputs that the baseline prepares
+    suite: str = ""
+
+    @property
+    def dialect(self) -> Dialect:
+        return next(iter(self.variants.values())).dialect
+
+    def without_gpu(self) -> "Study":
+        """With the variants that can run on the CPU moved there."""
+        variants = {name: variant.without_gpu() for name, variant in self.variants.items()}
+        rank_by = "end_to_end" if self.rank_by in CLOCKS else self.rank_by
+        return self if variants == self.variants else replace(self, variants=variants, rank_by=rank_by)
 
     def by_size(self, names: list[str]) -> list[str]:
         """Size names from the smallest to the largest, by the product of their numbers."""

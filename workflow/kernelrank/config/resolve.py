@@ -8,7 +8,7 @@ from typing import Any
 from kernelrank.config import expressions
 from kernelrank.config.place import Place, existing_file, located, require_matches
 from kernelrank.config.schema import OutputToleranceEntry, RunKeys, StudyEntry
-from kernelrank.config.variant import Tolerance, Variant
+from kernelrank.config.variant import Dialect, Tolerance, Variant
 from kernelrank.formats.measurements import Values
 
 # Long enough for torch.compile or an autotuner on a slow host.
@@ -18,12 +18,17 @@ MAX_POINTS = 2000
 
 
 def resolve_variant(
-    name: str, study: StudyEntry, sizes: dict[str, Values], kinds: Sequence[type[Variant]], place: Place
+    name: str,
+    study: StudyEntry,
+    dialect: Dialect,
+    sizes: dict[str, Values],
+    kinds: Sequence[type[Variant]],
+    place: Place,
 ) -> Variant:
     entry = study.variants[name]
     kind = next((kind for kind in kinds if kind.recognises(entry)), None)
     if kind is None:
-        raise place.error("a variant needs `source:` (a .cu or .py file), `command:` or `trace:`")
+        raise place.error("a variant needs `source:` (a .cu or .py file), `command:`, `trace:` or `solution:`")
     for key in sorted(entry.model_fields_set - kind.Keys.model_fields.keys()):
         raise (place / key).error(f"a {kind.kind} variant has no {key!r}. Remove it.")
     if "flags" in kind.Keys.model_fields.keys() - entry.model_fields_set and (entry.source or entry.launches):
@@ -49,6 +54,7 @@ def resolve_variant(
         counters=bool(counters),
         own_counters=counters if isinstance(counters, list) else [],
         peer=entry.peer,
+        dialect=dialect,
         **kind.own_fields(entry, study, place),
     )
     for size in entry.sizes or []:

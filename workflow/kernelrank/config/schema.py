@@ -144,7 +144,7 @@ class TargetEntry(BaseModel):
     variant: Text | None = None
     over: Text | None = None
     size: Text | None = None
-    clock: Literal["cold", "hot", "end_to_end"] | None = None
+    clock: Literal["cold", "hot", "end_to_end", "forward", "backward"] | None = None
 
 
 def _named_sizes(value: Any) -> Any:
@@ -156,6 +156,11 @@ def _named_sizes(value: Any) -> Any:
 class StudyEntry(Entry):
     description: str = ""
     problem: str | None = None
+    arrays: Literal["torch"] | None = None
+    gradients: Texts = []
+    format: Literal["kernelbench", "gpu_mode", "sol_execbench", "flashinfer_bench"] | None = None
+    workloads: str | None = None
+    suite: Text = ""
     sizes: dict[str, Size] = {}
     check_sizes: Annotated[
         dict[str, Size], BeforeValidator(_named_sizes, json_schema_input_type=dict[str, Size] | list[Size])

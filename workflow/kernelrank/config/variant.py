@@ -11,7 +11,7 @@ from kernelrank.config.schema import CommonKeys, StudyEntry
 from kernelrank.formats.builds import Build, Failure, PointBuild
 from kernelrank.formats.measurements import Values
 from kernelrank.formats.profile import Profiles
-from kernelrank.support import dependencies
+from kernelrank.support import code_text, dependencies, files
 from kernelrank.support.errors import VariantError
 from kernelrank.support.files import slug
 
@@ -44,6 +44,21 @@ class Metric:
 
 
 @dataclass(frozen=True)
+class Dialect:
+    """How a study's problem is written. The default is a problem.py on NumPy or CuPy."""
+
+    in_torch: bool = False
+    gradients: tuple[str, ...] = ()  # the inputs that have one
+    format: str = ""  # a public one, in place of problem.py
+    workloads: str = ""  # the file of a format that keeps them apart
+
+
+def gradient_of(name: str) -> str:
+    """An output's gradient is an input of the problem, and an input's is an output."""
+    return f"grad_{name}"
+
+
+@dataclass(frozen=True)
 class Site:
     """Where a variant is built, and for which GPU."""
 
@@ -53,6 +68,7 @@ class Site:
     problem: str | None = None
     sizes: dict[str, Values] = field(default_factory=dict)  # all at which it is checked, the smallest first
     cache: Path | None = None  # shared by the project's variants
+    dialect: Dialect = Dialect()
 
     def lasting_for(self, label: str) -> Path:
         return (self.lasting / (slug(label) if label else "")).resolve()
@@ -80,6 +96,7 @@ class Variant:
     counters: bool = False
     own_counters: list[str] = field(default_factory=list)  # Nsight Compute metrics that the user adds
     peer: bool = False
+    dialect: Dialect = Dialect()
 
     @functools.cached_property
     def labelled_points(self) -> dict[str, Values]:
@@ -127,6 +144,10 @@ class Variant:
     def on_cpu(self) -> bool:
         return False
 
+    def without_gpu(self) -> "Variant":
+        """What runs in its place where there is neither a GPU nor a recording."""
+        return self
+
     @property
     def standalone(self) -> bool:
         """Whether each run is a process of its own, which gets files and no buffers."""
@@ -141,6 +162,16 @@ class Variant:
     def runs_host_code(self) -> bool:
         """Whether the user's code runs on the CPU, where it may wait, allocate or use other streams."""
         return True
+
+    @property
+    def has_own_kernels(self) -> bool:
+        """False only if it is certain to launch nothing but a library's."""
+        return True
+
+    @property
+    def claims_kernels(self) -> bool:
+        """Whether it is an entry to a benchmark, where launching only a library's kernels is worth a remark."""
+        return False
 
     @property
     def always_made(self) -> bool:
@@ -181,6 +212,10 @@ class Variant:
     def files(self) -> list[str]:
         """Its own source first, then what that includes or imports."""
         return dependencies.with_dependencies(self.entry_points(), self.include_folders())
+
+    def texts(self) -> dict[str, str]:
+        """Its source code by path, its own first."""
+        return {path: files.read_text(path) for path in self.files() if path.endswith(code_text.SOURCE_SUFFIXES)}
 
     def packages(self) -> list[str]:
         """The Python packages that it needs."""

@@ -8,6 +8,10 @@ from kernelrank.support.serial import Real
 
 Value = bool | int | float | str
 Values = dict[str, Value]  # of a size, or of a point of a sweep
+# Begins the sentence which says that a public format's own check judges a variant otherwise.
+DISAGREEMENT = "The verdicts differ:"
+# Begins the message of a variant that could not run through its problem's fault.
+BROKEN_PROBLEM = "The problem fails:"
 
 
 @dataclass(frozen=True)

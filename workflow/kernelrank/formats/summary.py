@@ -122,6 +122,7 @@ class VariantResult:
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     about: Description = field(default_factory=Description)
+    fell_back: bool = False  # a benchmark's solution that launches only library kernels
 
 
 @dataclass(frozen=True)
@@ -187,6 +188,7 @@ class StudyResult:
     definition: str = ""
     shapes: dict[str, Shapes] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)  # path -> text
+    suite: str = ""
 
     def variant(self, name: str) -> VariantResult:
         if name not in self.variants:
@@ -206,11 +208,31 @@ class StudyResult:
         return self.baseline if self.baseline in others else next(iter(others), None)
 
 
+@dataclass(frozen=True)
+class Score:
+    """Of one variant's name over a suite. Shares are of all its problems."""
+
+    right: Real
+    fast_1: Real  # right, and ranked ahead of the baseline
+    fast_2: Real  # and more than twice as fast
+    geometric_mean: float | None  # of the speedups of those that are right
+    fell_back: int
+    disputed: int  # on which the format's own check has another verdict
+
+
+@dataclass(frozen=True)
+class SuiteResult:
+    studies: list[str]
+    best: Score  # of each problem's best solution
+    variants: dict[str, Score]
+
+
 @dataclass
 class Summary:
     format: int
     studies: dict[str, StudyResult]
     kernelrank: str = ""
+    suites: dict[str, SuiteResult] = field(default_factory=dict)
 
     def study(self, name: str) -> StudyResult:
         if name not in self.studies:

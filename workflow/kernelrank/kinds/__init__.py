@@ -10,12 +10,14 @@ from kernelrank.kinds.cuda import CudaVariant
 from kernelrank.kinds.launcher import LauncherVariant
 from kernelrank.kinds.program import ProgramVariant
 from kernelrank.kinds.python import PythonVariant
+from kernelrank.kinds.solution import SolutionVariant
 from kernelrank.kinds.trace import TraceVariant
 from kernelrank.support import serial
 
 # An entry belongs to the first that recognises it.
 KINDS: tuple[type[Variant], ...] = (
     TraceVariant,
+    SolutionVariant,
     ProgramVariant,
     PythonVariant,
     LauncherVariant,

@@ -13,13 +13,12 @@ import numpy as np
 from kernelrank.config.model import DEFAULT_SIZE
 from kernelrank.config.variant import Variant
 from kernelrank.kinds.python import torch_settings
-from kernelrank.measure import usercode
 from kernelrank.measure.checking import returned
 from kernelrank.measure.checking.tensors import Tensor, adopt, is_array
 from kernelrank.measure.checking.workspace import NAN_BYTE, Buffer
 from kernelrank.measure.runner import InProcessRunner, Setting
 from kernelrank.measure.worker.task import TIMING_SEED
-from kernelrank.support import dtypes
+from kernelrank.support import dtypes, usercode
 from kernelrank.support.errors import KernelrankError, VariantError
 
 Function = Callable[..., Any]

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kernelrank.config.variant import Site
+from kernelrank.config.variant import Dialect, Site
 from kernelrank.formats.measurements import ArraySpec, Values
 from kernelrank.support import code_text, dependencies, digests, files, processes, serial
 
@@ -29,9 +29,9 @@ class Signature:
     if_float64: list[str] = field(default_factory=list)  # what to add to a complaint about that dtype
 
 
-def of_text(problem: str) -> Signature | None:
+def of_text(problem: str, dialect: Dialect) -> Signature | None:
     """Only the names, where `inputs` and `reference` return dicts that spell them out."""
-    tree = code_text.python_tree(files.read_text(problem))
+    tree = None if dialect.format or dialect.gradients else code_text.python_tree(files.read_text(problem))
     defined = plain_functions(tree) if tree else {}
     names: list[str] = []
     for function in map(defined.get, ("inputs", "reference")):
@@ -76,23 +76,35 @@ def of_run(site: Site, size: Values, depends: list[str]) -> Signature | None:
     if not site.problem:
         return None
     paths = dependencies.with_dependencies([site.problem])
+    paths += filter(None, [site.dialect.workloads])
     paths += [path for pattern in depends for path in dependencies.matches(pattern)]
-    kept = (site.cache or site.folder) / f"signature-{digests.digest(list(map(digests.file_digest, paths)), size)}.json"
+    kept = (
+        site.cache or site.folder
+    ) / f"signature-{digests.digest(list(map(digests.file_digest, paths)), size, site.dialect)}.json"
     kept.parent.mkdir(parents=True, exist_ok=True)
     with kept.with_suffix(".log").open("ab") as log:
         with contextlib.suppress(OSError):  # with no locks on this file system, two jobs merely do the same work
             fcntl.flock(log, fcntl.LOCK_EX)
         if not kept.exists():
-            command = [sys.executable, "-P", "-m", __name__, site.problem, json.dumps(size), str(kept)]
+            command = [
+                sys.executable,
+                "-P",
+                "-m",
+                __name__,
+                site.problem,
+                json.dumps(size),
+                serial.dumps(site.dialect),
+                str(kept),
+            ]
             hidden = {"CUDA_VISIBLE_DEVICES": "", "OPENBLAS_NUM_THREADS": "4"}  # each thread takes memory
             processes.run(command, Path(log.name), TIME_LIMIT_S, os.environ | hidden)
         if not kept.exists():
             serial.save(kept, Signature([]))
     found = serial.load(kept, Signature)
-    return found if found.names else of_text(site.problem)
+    return found if found.names else of_text(site.problem, site.dialect)
 
 
-def _write(problem: str, size: Values, path: str) -> None:
+def _write(problem: str, size: Values, dialect: Dialect, path: str) -> None:
     import numpy as np
 
     from kernelrank.measure.checking.problem import Case
@@ -100,7 +112,7 @@ def _write(problem: str, size: Values, path: str) -> None:
     processes.end_with_parent(at_once=True)
     with contextlib.suppress(ValueError):  # the limit is lower already
         resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_LIMIT_BYTES, MEMORY_LIMIT_BYTES))
-    case = Case(problem, size, 0, gpu=False)
+    case = Case(problem, size, 0, gpu=False, dialect=dialect)
     arrays = [ArraySpec(name, list(tensor.data.shape), tensor.dtype.name) for name, tensor in case.inputs.items()]
     arrays += case.outputs
     plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in case.scalars.items()}
@@ -117,4 +129,4 @@ def _write(problem: str, size: Values, path: str) -> None:
 
 
 if __name__ == "__main__":
-    _write(sys.argv[1], json.loads(sys.argv[2]), sys.argv[3])
+    _write(sys.argv[1], json.loads(sys.argv[2]), serial.restore(json.loads(sys.argv[3]), Dialect), sys.argv[4])

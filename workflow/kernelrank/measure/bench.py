@@ -13,7 +13,6 @@ from typing import Any
 from kernelrank.config.variant import Variant
 from kernelrank.formats.builds import Failure
 from kernelrank.formats.measurements import Values
-from kernelrank.measure import usercode
 from kernelrank.measure.checking import verifying
 from kernelrank.measure.checking.memory import Block
 from kernelrank.measure.checking.problem import Case
@@ -23,6 +22,7 @@ from kernelrank.measure.runner import Setting
 from kernelrank.measure.worker.player import Player
 from kernelrank.measure.worker.quarters import Quarters
 from kernelrank.measure.worker.task import CHECK_SEEDS, OWN_STEP_LIMIT_S, TIMING_SEED, Entry, Journal, Task
+from kernelrank.support import usercode
 from kernelrank.support.errors import KernelrankError
 from kernelrank.support.files import slug
 
@@ -92,7 +92,7 @@ class Bench:
         if self.drawn and seed in self.drawn:
             return self.drawn[seed]
         problem = self.task.problem or self.study.problem
-        case = Case(problem, self.size, seed, self.gpu, self.case.select(kept) if self.case else {})
+        case = Case(problem, self.size, seed, self.gpu, self.case.select(kept) if self.case else {}, self.study.dialect)
         if self.drawn is not None and seed in (*CHECK_SEEDS, TIMING_SEED):
             self.drawn[seed] = case
         if self.quarters and not case.can_be_sent:

@@ -13,6 +13,7 @@ MODULES = {"cupy": "cupy", "torch": "torch", "triton": "kernelrank.measure.gpu.i
 def libraries_of(variants: Sequence[Variant]) -> list[str]:
     wanted = {name for variant in variants if variant.uses_buffers for name in variant.packages()}
     wanted |= {"cupy" for variant in variants if variant.uses_cupy}
+    wanted |= {"torch" for variant in variants if variant.dialect.in_torch}
     return [name for name in MODULES if name in wanted]
 
 

@@ -1,6 +1,7 @@
 """One point of one variant, ready to run on a workspace."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,8 @@ class Runner(ABC):
     returned: Any = None  # by the last run, in place of filling the buffers
     copies_result = False  # whether a run ends by making plain memory of what it returns
     collects = False  # whether the outputs must be fetched by `collect`
+    own_streams = False  # whether its library never uses the default stream
+    passes: tuple[str, ...] = ()  # the parts of a run that can be timed alone
 
     def __init__(self, variant: Variant, setting: Setting) -> None:
         self.variant, self.workspace = variant, setting.workspace
@@ -39,6 +42,10 @@ class Runner(ABC):
 
     @abstractmethod
     def run(self) -> None: ...
+
+    def before_pass(self, name: str) -> Callable[[], object]:
+        """Do what comes before one of `passes`, and return that pass."""
+        raise NotImplementedError
 
     def following(self, setting: Setting) -> "Runner":
         """A restored runner for other inputs, which keeps all that this one has prepared."""

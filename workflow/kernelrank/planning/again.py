@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from kernelrank.formats.builds import Failure
-from kernelrank.formats.measurements import Check, Timing
+from kernelrank.formats.measurements import BROKEN_PROBLEM, Check, Timing
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import Job, StudyJob, VariantJob
 from kernelrank.support import serial
@@ -22,7 +22,9 @@ class Again:
     def covers(self, folder: str, job: Job) -> bool:
         if isinstance(job, VariantJob | StudyJob) and job.study.name in self.remeasure:
             return True
-        return self.retry and any(failure and failure.status in RETRIED for failure in _failures(folder, job))
+        return self.retry and any(
+            each.status in RETRIED or each.message.startswith(BROKEN_PROBLEM) for each in _failures(folder, job) if each
+        )
 
     def clear(self, jobs: Mapping[str, Job]) -> None:
         """Snakemake then reruns whatever comes after the folders that are gone."""

@@ -49,7 +49,7 @@ class VariantJob(Job):
         study = replace(self.study, sizes=self.study.sizes | self.study.check_sizes)
         sizes = {name: study.sizes[name] for name in study.by_size([*self.variant.sizes, *study.check_sizes])}
         lasting = layout.build_dir(study.name, self.variant.name)
-        return Site(self.arch, folder, lasting, study.problem, sizes, layout.CACHE)
+        return Site(self.arch, folder, lasting, study.problem, sizes, layout.CACHE, study.dialect)
 
 
 @dataclass(kw_only=True)

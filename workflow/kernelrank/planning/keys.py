@@ -34,6 +34,7 @@ def variant_key(study: Study, variant: Variant) -> str:
 def named_files(study: Study, variant: Variant) -> list[str]:
     """Those that can be known without running it."""
     paths = variant.files() + (dependencies.with_dependencies([study.problem]) if study.problem else [])
+    paths += filter(None, [variant.dialect.workloads])
     return paths + [path for pattern in variant.depends for path in dependencies.matches(pattern)]
 
 
@@ -52,6 +53,7 @@ def toolchain(study: Study, variant: Variant) -> list[Any]:
     """Installing a missing library or tool, or replacing one, makes the variant run again."""
     wanted = {"nsys": not variant.on_cpu, "ncu": variant.counters, "compute-sanitizer": variant.sanitize}
     packages = variant.packages() + dependencies.imported_packages([study.problem] if study.problem else [])
+    packages += ["torch"] * variant.dialect.in_torch
     return [*(_tool(tool) for tool, used in wanted.items() if used), *map(_installed, packages), *variant.toolchain()]
 
 

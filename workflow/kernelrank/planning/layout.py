@@ -20,7 +20,7 @@ CURRENT = "current"
 JOB = "job.json"
 TERMINAL = ".terminal.txt"
 # Pages whose number varies, relative to RESULTS. Those that the current report does not have are removed.
-GENERATED_PAGES = ("logs/*_log.md", "*/charts/*.svg")
+GENERATED_PAGES = ("logs/*_log.md", "*/charts/*.svg", "*/study.html")
 
 VARIANT_FOLDER = f"{RESULTS}/{{study}}/variants/{{variant}}/{{key}}"
 TIMING_FOLDER = f"{RESULTS}/{{study}}/timing/{{key}}"
@@ -89,6 +89,11 @@ def history(study: str) -> Path:
 def log_page(study: str) -> Path:
     """The development log, relative to the folder of the report."""
     return Path("logs") / f"{slug(study)}_log.md"
+
+
+def study_page(study: str) -> Path:
+    """The page of one study of a large suite, relative to the folder of the report."""
+    return Path(slug(study)) / "study.html"
 
 
 def chart(study: str, name: str) -> Path:

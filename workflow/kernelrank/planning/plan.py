@@ -37,7 +37,7 @@ class Plan:
 
     def add_report(self, studies: dict[str, Study]) -> str:
         """Plan everything, and return the folder of the pages."""
-        verdicts = {name: self._add_study(study) for name, study in studies.items()}
+        verdicts = {name: self._add_study(self.placed(study)) for name, study in studies.items()}
         folder = layout.folder(
             layout.PAGES_FOLDER, digests.digest(verdicts, release.code("render"), release.templates())
         )
@@ -50,6 +50,10 @@ class Plan:
         return [
             str(layout.output(stage, folder, job.parser)) for folder, job in self.jobs.items() for stage in job.needs
         ]
+
+    def placed(self, study: Study) -> Study:
+        """The study as it runs on this machine."""
+        return study if self.machine.gpu or self.on_cluster or self._source(study)[1] else study.without_gpu()
 
     def add_variant(self, study: Study, variant: Variant) -> tuple[str, VariantJob]:
         machine, saved = self._source(study)

@@ -12,12 +12,13 @@ PACKAGE = Path(kernelrank.__file__).parent
 # Files and folders of the package. Each group is also outdated by those before it, through the keys of its inputs.
 CODE = {
     "measure": (
-        "compilers kinds measure config/expressions.py config/model.py config/variant.py formats/builds.py "
+        "compilers kinds measure suites "
+        "config/expressions.py config/model.py config/variant.py formats/builds.py "
         "formats/measurements.py formats/reads.py profilers/ncu profilers/nsys/command.py "
         "profilers/nsys/session.py profilers/sanitizer.py "
         "planning/reuse planning/tasks.py stages/build.py stages/capture.py stages/check.py stages/counting.py "
         "stages/profiled.py stages/sanitizing.py stages/timing.py trials/referee.py support/accesses.py "
-        "support/dtypes.py support/processes.py support/seccomp.py"
+        "support/dtypes.py support/processes.py support/seccomp.py support/usercode.py"
     ),
     "parse": (
         "analysis/kernel_findings.py analysis/traces formats/profile.py profilers/nsys stages/parse.py "

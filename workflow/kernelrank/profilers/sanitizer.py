@@ -11,6 +11,7 @@ from kernelrank.formats.builds import Failure
 from kernelrank.measure.worker.supervisor import run_worker
 from kernelrank.measure.worker.task import Task
 from kernelrank.support import processes, tools
+from kernelrank.support.errors import KernelrankError
 
 # How much longer than usual a step may take under the sanitizer.
 PATIENCE = 10
@@ -81,7 +82,10 @@ def sanitize(task: Task, name: str, labels: list[str], sizes: list[str], folder:
             task, purpose="exercise", builds=builds, folder=own_folder, failures={}, sizes=sizes
         )
         env = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
-        outcome = read_outcome(tool, run_worker(exercise, folder / f"{tool}.log", wrapper, env, PATIENCE))
+        try:
+            outcome = read_outcome(tool, run_worker(exercise, folder / f"{tool}.log", wrapper, env, PATIENCE))
+        except KernelrankError as error:
+            return Outcome(doubt=str(error))
         failure = next(iter(exercise.failures.get(name, {}).values()), None)
         return Outcome(doubt=failure.message) if failure and not outcome.fault else outcome
 

@@ -10,9 +10,11 @@ from typing import Any
 
 import jinja2
 
-from kernelrank.formats.summary import Summary, ranking_records
+from kernelrank.analysis import suite as scoring
+from kernelrank.formats.summary import StudyResult, Summary, ranking_records
 from kernelrank.planning import layout
 from kernelrank.render import charts, markup, terminal, words
+from kernelrank.render.suites import SuiteView
 from kernelrank.render.view import StudyView
 from kernelrank.support import files, serial, spreadsheet, units
 from kernelrank.support.cpp_names import short_name
@@ -25,30 +27,40 @@ MAX_PROCESSES = 4
 
 def write_pages(summary: Summary, folder: Path) -> None:
     """The summary comes last, and says that the folder is complete."""
-    drawn = _draw_all(summary)
-    studies = [StudyView(name, study, drawn[name]) for name, study in summary.studies.items()]
-    templates = _templates()
-    context = {"summary": summary, "studies": studies, "short_rows": SHORT_FORM_ROWS}
+    summary.suites = scoring.suites(summary.studies)
+    suites = [SuiteView(name, suite, summary.studies) for name, suite in summary.suites.items()]
+    apart = {name for suite in suites if suite.has_own_pages for name in suite.result.studies}
+    shown = {name: study for name, study in summary.studies.items() if name not in apart}
+    drawn, templates = _draw_all(shown), _templates()
+    studies = [StudyView(name, study, drawn.get(name, [])) for name, study in summary.studies.items()]
+    context = {
+        "summary": summary,
+        "studies": [each for each in studies if each.name in shown],
+        "suites": suites,
+        "short_rows": SHORT_FORM_ROWS,
+    }
     for name in ("report.html", "report.md", "report_short.md"):
         files.write(folder / name, _render(templates, name, context))
     for study in studies:
         files.write(folder / study.log_page, _render(templates, "log.md", {"study": study}))
+        if study.name in apart:
+            own = context | {"studies": [study], "suites": [], "home": f"../{layout.REPORT.name}"}
+            files.write(folder / layout.study_page(study.name), _render(templates, "report.html", own))
         for chart in study.charts:
             standalone = chart.svg.replace("<svg ", '<svg style="background:#fff;color:#1c2330" ', 1)
             files.write(folder / study.chart_path(chart), standalone)
     files.write(folder / "ranking.csv", _ranking_csv(summary))
-    files.write(folder / layout.TERMINAL, "".join(terminal.results(*item) + "\n" for item in summary.studies.items()))
+    texts = [*(terminal.results(*item) for item in shown.items()), *map(terminal.suite, suites)]
+    files.write(folder / layout.TERMINAL, "".join(text + "\n" for text in texts))
     serial.save(folder / layout.SUMMARY.name, summary, indent=1)
 
 
-def _draw_all(summary: Summary) -> dict[str, list[charts.Chart]]:
-    workers = min(
-        len(summary.studies), len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1, MAX_PROCESSES
-    )
+def _draw_all(studies: dict[str, StudyResult]) -> dict[str, list[charts.Chart]]:
+    workers = min(len(studies), len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1, MAX_PROCESSES)
     if workers < 2:
-        return {name: charts.draw(name, study) for name, study in summary.studies.items()}
+        return {name: charts.draw(name, study) for name, study in studies.items()}
     with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
-        return dict(zip(summary.studies, pool.map(charts.draw, summary.studies, summary.studies.values()), strict=True))
+        return dict(zip(studies, pool.map(charts.draw, studies, studies.values()), strict=True))
 
 
 def _templates() -> jinja2.Environment:

@@ -1,7 +1,7 @@
 """The tables that compare a study's variants, and those of one variant's measurements."""
 
 from kernelrank.analysis.roofline import RATE_UNITS
-from kernelrank.config.model import CLOCKS
+from kernelrank.config.model import CLOCKS, PASSES
 from kernelrank.formats.summary import Gap, SizeResult, StudyResult, TargetResult, VariantResult
 from kernelrank.render import words
 from kernelrank.render.palette import colours
@@ -171,12 +171,16 @@ def measurements(variant: VariantResult) -> Table:
         "End to end",
         "Throughput",
     ]
+    header[-1:-1] = [name.capitalize() for name in PASSES]
     header += ["Roofline", "Memory", "Energy", "Power", "GPU use", "Profiler overhead", *metrics]
     rows = []
     for name, at in variant.sizes.items():
         bounds = Cell(units.spread(at.median_ms, at.interval_ms), style="number")
         cells = [Cell(name), Cell(at.point), figure(at.median_ms, units.ms), bounds, figure(at.speedup, units.ratio)]
-        cells += [figure(at.samples, whole_number), *(figure(at.clocks_ms.get(clock), units.ms) for clock in CLOCKS)]
+        cells += [
+            figure(at.samples, whole_number),
+            *(figure(at.clocks_ms.get(clock), units.ms) for clock in (*CLOCKS, *PASSES)),
+        ]
         cells += [
             _throughput(at),
             _roofline(at),
@@ -230,6 +234,22 @@ def work(study: StudyResult) -> Table:
         rows.append(Row(cells))
     header = ["Size", "Values", "Traffic", "Arithmetic", "FLOP per byte", "Items"]
     return without_empty_columns(Table(header, rows if any(study.sizes.values()) else [], sortable=False))
+
+
+def passes(title: str, study: StudyResult) -> Table:
+    """Forward and backward, each timed alone, with its speedup over the baseline's."""
+    names, baseline, rows = variant_cells(title, study), study.variants[study.baseline], []
+    for name, variant in study.in_rank_order():
+        cells = []
+        for each in study.sizes:
+            own, other = (v.sizes[each].clocks_ms if each in v.sizes else {} for v in (variant, baseline))
+            for part in PASSES:
+                compared = part in own and part in other and variant is not baseline
+                cells.append(figure(own.get(part), units.ms, units.ratio(other[part] / own[part]) if compared else ""))
+        rows += [Row([names[name], *cells])] if any(cell.value for cell in cells) else []
+    header = [f"{each} {part}" if len(study.sizes) > 1 else part for each in study.sizes for part in PASSES]
+    note = f"Each pass alone, and its speedup over {study.baseline}. The ranking is of both passes in one run."
+    return Table(["Variant", *header], rows, note=note)
 
 
 def end_to_end(title: str, study: StudyResult) -> Table:

@@ -14,6 +14,7 @@ class Cell:
     link: str = ""  # an anchor
     colour: str = ""
     detail: str = ""  # shown smaller, after the text
+    page: str = ""  # a link to another page
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from kernelrank.analysis.compare import Comparison
 from kernelrank.formats.profile import Profile
 from kernelrank.formats.summary import Gap, StudyResult
 from kernelrank.render import profile_tables, study_tables, words
+from kernelrank.render.suites import SuiteView
 from kernelrank.render.table import Cell, Table
 from kernelrank.support import units
 
@@ -59,6 +60,10 @@ def results(name: str, study: StudyResult) -> str:
     )
     ranking, verdicts = table(study_tables.ranking(name, study, brief=True)), table(study_tables.verdict(study))
     return page([f"{name}: {words.origin(study)}", ranking, "\n".join(remarks), answer, verdicts])
+
+
+def suite(view: SuiteView) -> str:
+    return page([f"{view.name}: {view.origin}", table(view.problems), table(view.scores)])
 
 
 def comparison(result: Comparison) -> str:

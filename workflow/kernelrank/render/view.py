@@ -86,7 +86,7 @@ class StudyView:
             study_tables.verdict(study),
             study_tables.work(study),
         )
-        self.end_to_end = study_tables.end_to_end(name, study)
+        self.end_to_end, self.passes = study_tables.end_to_end(name, study), study_tables.passes(name, study)
         (self.claim, self.certainty), self.missed = words.claim_and_certainty(study), words.missed(study)
         self.gaps = [(gap, study_tables.gap(gap)) for gap in study.gaps]
         self.method = of_text(["Setting", "Value"], words.method(study))

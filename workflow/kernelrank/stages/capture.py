@@ -22,6 +22,7 @@ from kernelrank.profilers.nsys import command, session
 from kernelrank.stages.counting import count
 from kernelrank.stages.profiled import run_program
 from kernelrank.support import files, knock, processes, serial, tools
+from kernelrank.support.errors import KernelrankError
 
 # How much longer than a variant's timeout a step may take.
 NSYS_PATIENCE = 3
@@ -40,7 +41,10 @@ def profile(folder: Path) -> None:
                 runs = [pool.submit(_trace, job, task, folder, capture)]
                 runs += [pool.submit(count, job, counting, folder, capture)] if job.variant.counters else []
             for run in runs:
-                run.result()
+                try:
+                    run.result()
+                except KernelrankError as error:  # a profiler takes memory that the problem may need
+                    capture.notes.append(f"Not profiled: {error}")
     serial.save(layout.output("profile", folder), capture)
 
 

@@ -82,7 +82,9 @@ def _run_fairly(job: VariantJob, build: Build, start: Check, folder: Path) -> Ch
 def _may_be_crowding(point: PointCheck) -> bool:
     failure = point.failure
     return (
-        failure is not None and failure.status in ("crashed", "timed_out") and not DEVICE_FAULT.search(failure.message)
+        failure is not None
+        and failure.status in ("crashed", "timed_out", "not_measured")
+        and not DEVICE_FAULT.search(failure.message)
     )
 
 

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from kernelrank.analysis import judge as judging
 from kernelrank.analysis.description import describe
-from kernelrank.config.variant import Variant
 from kernelrank.formats import history
 from kernelrank.formats.measurements import Check, Timing
 from kernelrank.formats.profile import Measurements, Profiles
@@ -31,7 +30,7 @@ def gather(job: StudyJob) -> Measurements:
 def judge(folder: Path) -> None:
     job = read_job(folder, StudyJob)
     study = job.study
-    texts = {name: _texts(variant) for name, variant in study.variants.items()}
+    texts = {name: variant.texts() for name, variant in study.variants.items()}
     about = {name: describe(variant, job.keys[name], texts[name]) for name, variant in study.variants.items()}
     result = judging.judge(study, gather(job), job.origin, about)
     result.warnings = caveats.warnings(job) + result.warnings
@@ -48,10 +47,6 @@ def judge(folder: Path) -> None:
     docstring = code_text.idea(study.problem, problem[study.problem]) if study.problem else ""
     result.problem, result.definition = study.problem, "\n\n".join(filter(None, (study.description, docstring)))
     serial.save(layout.output("judge", folder), result)
-
-
-def _texts(variant: Variant) -> dict[str, str]:
-    return {path: files.read_text(path) for path in variant.files() if path.endswith(code_text.SOURCE_SUFFIXES)}
 
 
 def _shortened(text: str) -> str:

@@ -55,7 +55,7 @@ def sanitized(job: StudyJob, task: Task, checks: dict[str, Check], log: Path) ->
 
 def _wants_sanitizer(variant: Variant) -> bool:
     """With `sanitize: true`, its check has done it."""
-    return variant.may_use_gpu and not (variant.sanitize or variant.never_sanitize)
+    return variant.may_use_gpu and variant.has_own_kernels and not (variant.sanitize or variant.never_sanitize)
 
 
 def _outcomes(job: StudyJob, task: Task, timing: Timing, name: str) -> dict[str, Outcome]:

@@ -57,11 +57,11 @@ def _python_references(text: str) -> tuple[str, ...]:
 
 def imported_packages(paths: Iterable[str]) -> list[str]:
     texts = (files.read_text(path) for path in paths if path.endswith(".py"))
-    return sorted({name for text in texts for name in _packages(text)})
+    return sorted({name for text in texts for name in packages_in(text)})
 
 
 @functools.lru_cache(maxsize=256)
-def _packages(text: str) -> frozenset[str]:
+def packages_in(text: str) -> frozenset[str]:
     nodes = list(ast.walk(python_tree(text) or ast.Pass()))
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and node.module and not node.level]

@@ -32,10 +32,28 @@ ALSO_TAKES = {"char": {"uint8"}, "unsigned char": {"bool"}, "float2": {"complex6
 
 
 def resolve(dtype: Any) -> DType:
+    if type(dtype).__module__ == "torch":
+        return _of_torch(str(dtype).removeprefix("torch."), dtype.itemsize)
     if isinstance(dtype, str) and dtype.startswith(("bfloat", "float8")):
         import ml_dtypes  # noqa: F401  (registers these names with NumPy; slow to import)
     resolved: DType = np.dtype(dtype)
     return resolved
+
+
+def _of_torch(name: str, itemsize: int) -> DType:
+    """One that NumPy lacks, such as a packed pair of 4-bit floats, is held and compared as bits."""
+    try:
+        return _as_bits(name, itemsize) if name == "complex32" else resolve(name)
+    except TypeError:
+        return _as_bits(name, itemsize)
+
+
+def _as_bits(name: str, itemsize: int) -> DType:
+    return np.dtype(f"u{itemsize}", metadata={"torch": name})
+
+
+def torch_name(dtype: DType) -> str:
+    return str(dtype.metadata.get("torch", dtype.name)) if dtype.metadata else dtype.name
 
 
 def is_extended(dtype: DType) -> bool:
@@ -56,7 +74,7 @@ def finfo(dtype: DType) -> Any:
 
 def storage(dtype: DType) -> DType:
     """A dtype of the same size that NumPy, CuPy and DLPack all handle."""
-    return np.dtype(f"u{dtype.itemsize}") if is_extended(dtype) else dtype
+    return np.dtype(f"u{dtype.itemsize}") if is_extended(dtype) or dtype.metadata else dtype
 
 
 def pointee(c_type: str) -> str | None:

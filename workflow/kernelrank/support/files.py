@@ -21,8 +21,18 @@ MIN_FREE_BYTES = 1 << 20
 
 def decode(data: bytes) -> str:
     """Text with Unix line ends, from UTF-8, UTF-16, UTF-32 or Windows-1252."""
+    return data.decode(_encoding(data), errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def encode_like(text: str, model: bytes) -> bytes:
+    """With the encoding and the line ends that `model` has."""
+    encoding = _encoding(model)
+    return text.replace("\n", "\r\n" if "\r\n" in model.decode(encoding, errors="replace") else "\n").encode(encoding)
+
+
+def _encoding(data: bytes) -> str:
     found = chardet.detect(data, include_encodings=ENCODINGS, no_match_encoding="cp1252", max_bytes=len(data) + 1)
-    return data.decode(found["encoding"] or "utf-8", errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    return found["encoding"] or "utf-8"
 
 
 def read_bytes(path: str | Path, limit: int = -1) -> bytes:

@@ -67,7 +67,7 @@ class Trials:
     def next(self, study: Study) -> Verdict | None:
         """None if no variant was named and none has changed."""
         self.settle()
-        here = self._plan(study)
+        study, here = self._plan(study)
         attempts, folders = Attempts(study, here), {name: str(folder) for name, (folder, _) in self._planned.items()}
         on_trial = list(dict.fromkeys(self._request.variants)) or self._changed(attempts, folders)
         warming, self._first = self._first and self._request.lasting, False
@@ -106,18 +106,19 @@ class Trials:
             if not tried or tried.folder != folders[name] or (self._first and tried.status != "ok")
         ]
 
-    def _plan(self, study: Study) -> Machine:
+    def _plan(self, study: Study) -> tuple[Study, Machine]:
         keys.forget()
         on_gpu = any(variant.may_use_gpu for variant in study.variants.values())
         here = self._machines[on_gpu] = self._machines.get(on_gpu) or machine.describe(with_gpu=on_gpu)
         plan, self._planned = Plan(here, replays=False), {}
+        study = plan.placed(study)
         for variant in study.variants.values():
             if not variant.imported and self._request.size in (None, *variant.sizes):
                 if variant.always_made:
                     plan.products[study.name, variant.name] = _make(study, variant.name)
                 folder, job = plan.add_variant(study, variant)
                 self._planned[variant.name] = Path(folder), job
-        return here
+        return study, here
 
     def _carry_out(self, order: Order) -> Measurements:
         for folder, job in order.jobs.values():

@@ -13,9 +13,8 @@ from kernelrank.config.expressions import PLACEHOLDER, fill
 from kernelrank.config.variant import Metric
 from kernelrank.formats.measurements import Values
 from kernelrank.kinds.program import ProgramVariant, build
-from kernelrank.measure import usercode
 from kernelrank.measure.runner import Setting, StandaloneRunner
-from kernelrank.support import dtypes, files, processes
+from kernelrank.support import dtypes, files, processes, usercode
 from kernelrank.support.errors import VariantError
 
 MILLISECONDS = {"s": 1e3, "ms": 1.0, "us": 1e-3, "ns": 1e-6}

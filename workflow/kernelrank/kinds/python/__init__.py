@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from kernelrank.compilers import libraries
@@ -16,14 +16,20 @@ from kernelrank.config.schema import (
 )
 from kernelrank.config.variant import Site, Variant
 from kernelrank.formats.builds import Build
-from kernelrank.support import files, tools
+from kernelrank.support import tools, usercode
 
 if TYPE_CHECKING:
     from kernelrank.measure.runner import Runner, Setting
 
 
+# A variant that imports one of these has kernels that only a GPU can run.
+GPU_PACKAGES = frozenset(
+    ("triton", "cupy", "cuda", "cutlass", "tilelang", "helion", "numba", "flash_attn", "flashinfer")
+)
+
+
 class PythonKeys(RunKeys):
-    arrays: Literal["cupy", "torch", "numpy"] = "cupy"
+    arrays: Literal["cupy", "torch", "jax", "numpy"] | None = None
     build_timeout: Seconds | None = None
 
 
@@ -34,6 +40,7 @@ class PythonVariant(Variant):
     kind: str = "python"
     arrays: str = "cupy"
     build_timeout_s: float | None = None
+    on_host: bool = False  # for want of a GPU
 
     @classmethod
     def recognises(cls, entry: PythonKeys) -> bool:
@@ -41,21 +48,44 @@ class PythonVariant(Variant):
 
     @classmethod
     def own_fields(cls, entry: PythonKeys, study: StudyEntry, place: Place) -> dict[str, Any]:
-        return {"arrays": entry.arrays, "build_timeout_s": entry.build_timeout}
+        return {
+            "arrays": entry.arrays or ("torch" if study.arrays or study.format else "cupy"),
+            "build_timeout_s": entry.build_timeout,
+        }
 
     def described(self) -> dict[str, str]:
         return {"arrays": self.arrays}
 
     @property
     def on_cpu(self) -> bool:
-        return self.arrays == "numpy"
+        return self.on_host or self.arrays == "numpy"
+
+    def without_gpu(self) -> Variant:
+        can_move = self.arrays == "jax" or (self.arrays == "torch" and self.dialect.in_torch)
+        is_for_gpu = GPU_PACKAGES.intersection(self.packages()) or any(
+            "__global__" in text for text in self.texts().values()
+        )
+        return replace(self, on_host=True) if can_move and not is_for_gpu else self
 
     def packages(self) -> list[str]:
         return sorted({*super().packages(), self.arrays})
 
     def compiles_extensions(self) -> bool:
-        paths = (path for path in self.files() if path.endswith(".py"))
-        return any("cpp_extension" in files.read_text(path) for path in paths)
+        return any("cpp_extension" in text for path, text in self.texts().items() if path.endswith(".py"))
+
+    def inspect(self, site: Site) -> None:
+        """Raise for what can be seen to be wrong before it runs."""
+        from kernelrank.kinds.python.build import check_names
+
+        check_names(self, site)
+
+    def rehearse(self, site: Site, names: dict[str, Any] | None) -> None:
+        """Run as much of it as makes its extensions compile. Without `names`, loading it is enough."""
+        module = usercode.load(self.source or "")
+        if names is not None:
+            if hasattr(module, "setup"):
+                names["state"] = usercode.bind(module.setup, names)()
+            usercode.bind(module.run, names)()
 
     def toolchain(self) -> list[str | None]:
         """Files that `cuda.load` or an extension compiles may need these."""
@@ -69,11 +99,16 @@ class PythonVariant(Variant):
         return build_python(self, site)
 
     def open(self, setting: "Setting") -> "Runner":
-        from kernelrank.kinds.python import extensions
         from kernelrank.kinds.python.runner import PythonRunner
+
+        self.reuse_extensions(setting)
+        return PythonRunner(self, setting)
+
+    @staticmethod
+    def reuse_extensions(setting: "Setting") -> None:
+        from kernelrank.kinds.python import extensions
 
         if extensions.FINISHED_VARIABLE in setting.build.environment:
             os.environ.update(setting.build.environment)  # torch reads CUDA_HOME on import
             with contextlib.suppress(ImportError):  # the variant's own import will say so
                 extensions.install()
-        return PythonRunner(self, setting)

@@ -15,8 +15,8 @@ HOOKS = ("setup", "run", "reset", "collect")
 
 def build_python(variant: PythonVariant, site: Site) -> Build:
     try:
-        _check_syntax(variant.files())
-        _check_names(variant, site)
+        _check_syntax(variant.texts())
+        variant.inspect(site)
     except VariantError as error:
         return Build(dict.fromkeys(variant.labelled_points, PointBuild(failure=Failure(error.status, str(error)))))
     if variant.compiles_extensions():
@@ -26,18 +26,18 @@ def build_python(variant: PythonVariant, site: Site) -> Build:
     return Build({label: PointBuild() for label in variant.labelled_points})
 
 
-def _check_syntax(paths: list[str]) -> None:
-    for path in paths:
+def _check_syntax(texts: dict[str, str]) -> None:
+    for path, text in texts.items():
         if path.endswith(".py"):
             try:
                 with warnings.catch_warnings(action="ignore"):
-                    compile(files.read_text(path), path, "exec")
+                    compile(text, path, "exec")
             except (SyntaxError, ValueError) as error:
                 line, reason = getattr(error, "lineno", 1), getattr(error, "msg", error)
                 raise VariantError("build_failed", f"{path}:{line}: {type(error).__name__}: {reason}") from None
 
 
-def _check_names(variant: PythonVariant, site: Site) -> None:
+def check_names(variant: PythonVariant, site: Site) -> None:
     """The file is only read, since importing it may need the GPU. problem.py is run only if its text leaves doubt."""
     tree = code_text.python_tree(files.read_text(variant.source or ""))
     if not tree or not site.problem or not site.sizes:
@@ -48,7 +48,7 @@ def _check_names(variant: PythonVariant, site: Site) -> None:
     for function in filter(None, map(functions.get, HOOKS)):
         own = [*size, *variant.points[0], *(["state"] if has_state and function.name != "setup" else [])]
         asked = [name for name in _required(function.args) if name not in own]
-        written = signature.of_text(site.problem) if asked else None
+        written = signature.of_text(site.problem, site.dialect) if asked else None
         if not asked or (written and set(asked) <= set(written.names)):
             continue
         problem = signature.of_run(site, size, variant.depends)

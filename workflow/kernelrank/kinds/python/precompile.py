@@ -22,6 +22,7 @@ from kernelrank.formats.measurements import ArraySpec, Values
 from kernelrank.kinds import signature
 from kernelrank.kinds.python import PythonVariant, extensions
 from kernelrank.support import code_text, files, processes, serial, tools
+from kernelrank.support.errors import VariantError
 
 # One extension takes a minute or two on one core, and one with CUTLASS in it ten.
 DEFAULT_LIMIT_S = 1800.0
@@ -31,25 +32,24 @@ LOADERS = ("load", "load_inline")
 
 @dataclass(frozen=True)
 class Task:
-    source: str
-    arch: str
-    run_limit_s: float
+    variant: PythonVariant
+    site: Site
     names: dict[str, Any] | None  # for calling `setup` and `run`; None: importing the file is enough
     verdict: Path  # gets the failure, if a compiler's error reaches the top
 
 
 def build_extensions(variant: PythonVariant, site: Site) -> Build:
-    texts = {path: files.read_text(path) for path in variant.files()}
+    texts = variant.texts()
     environment = _environment(site, "\n".join(texts.values()))
-    in_functions = any(_loads_in_a_function(text) for path, text in texts.items() if path.endswith(".py"))
+    in_functions = not variant.dialect.format and any(
+        _loads_in_a_function(text) for path, text in texts.items() if path.endswith(".py")
+    )
     points = {}
     failure = None
     for index, (label, point) in enumerate(variant.labelled_points.items()):
         if in_functions or not index:
             names = _names(variant, point, site) if in_functions else None
-            task = Task(
-                variant.source or "", site.arch, variant.timeout_s, names, site.folder / f"extensions{index}.json"
-            )
+            task = Task(variant, site, names, site.folder / f"extensions{index}.json")
             failure = _run(task, environment, variant.build_timeout_s or DEFAULT_LIMIT_S)
         points[label] = PointBuild(failure=failure, environment=environment)
     return Build(points)
@@ -93,8 +93,6 @@ def _run(task: Task, environment: dict[str, str], limit_s: float) -> Failure | N
 
 
 def _compile(task: Task) -> None:
-    from kernelrank.measure import usercode
-
     torch, failures = importlib.import_module("torch"), []
 
     @contextlib.contextmanager
@@ -112,15 +110,14 @@ def _compile(task: Task) -> None:
     extensions.install(compiling)
     # Files ask these to choose their flags, or whether to compile at all.
     torch.cuda.is_available = lambda: True
-    torch.cuda.get_device_capability = lambda device=None: divmod(capability(task.arch), 10)
-    signal.setitimer(signal.ITIMER_REAL, task.run_limit_s)
+    torch.cuda.get_device_capability = lambda device=None: divmod(capability(task.site.arch), 10)
+    signal.setitimer(signal.ITIMER_REAL, task.variant.timeout_s)
     try:
-        module = usercode.load(task.source)
-        if task.names is not None:
-            names = {name: _placeholder(torch, value) for name, value in task.names.items()}
-            if hasattr(module, "setup"):
-                names["state"] = usercode.bind(module.setup, names)()
-            usercode.bind(module.run, names)()
+        names = task.names and {name: _placeholder(torch, value) for name, value in task.names.items()}
+        task.variant.rehearse(task.site, names)
+    except VariantError as error:
+        if error.status in ("build_failed", "unavailable") and task.variant.claims_kernels:
+            serial.save(task.verdict, Failure(error.status, str(error)))
     except Exception as error:
         traceback.print_exc()
         if error in failures or error.__context__ in failures:

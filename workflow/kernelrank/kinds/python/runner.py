@@ -1,15 +1,18 @@
 """Calling the functions of a Python variant."""
 
-import importlib
+import functools
 import os
 from collections.abc import Callable
 from typing import Any
 
-from kernelrank.kinds.python import PythonVariant, torch_settings
-from kernelrank.measure import usercode
+from kernelrank.config.model import PASSES
+from kernelrank.config.variant import gradient_of
+from kernelrank.kinds.python import PythonVariant, arrays, torch_settings
+from kernelrank.kinds.python.gradients import Gradients
 from kernelrank.measure.checking import returned
-from kernelrank.measure.checking.tensors import Tensor
+from kernelrank.measure.checking.tensors import Tensor, with_torch_dtypes
 from kernelrank.measure.runner import InProcessRunner, Runner, Setting
+from kernelrank.support import usercode
 from kernelrank.support.errors import VariantError
 
 
@@ -18,9 +21,8 @@ class PythonRunner(InProcessRunner):
         super().__init__(variant, setting)
         assert variant.source is not None
         os.environ.update(setting.build.environment)
-        self._as_torch = variant.arrays == "torch"
-        if self._as_torch and not importlib.import_module("torch").cuda.is_available():
-            raise VariantError("unavailable", "the installed torch has no CUDA support that works with this driver")
+        self._library = arrays.of(variant.arrays, self.workspace.gpu)
+        self.own_streams = self._library.own_streams
         self._settings = torch_settings.of(variant.source)
         self._arrays: dict[tuple[Any, ...], Any] = {}
         self._state: dict[str, Any] = {}
@@ -29,6 +31,11 @@ class PythonRunner(InProcessRunner):
         self._module = usercode.load(variant.source)
         if not callable(getattr(self._module, "run", None)):
             raise VariantError("build_failed", f"{variant.source} must define run(...)")
+        self._sizes = setting.values
+        # One that asks for a gradient does its own backward pass.
+        asks = any(name.startswith(gradient_of("")) for name in usercode.wanted_names(self._module.run))
+        self._wanted = variant.dialect.gradients if self._library.differentiates and not asks else ()
+        self._gradients: Gradients | None = None
         self.workspace.restore()
         self.wait()
         if setup := self._hook("setup", self._names(setting)):
@@ -41,27 +48,33 @@ class PythonRunner(InProcessRunner):
         self.workspace = setting.workspace
         names = self._names(setting) | self._state
         self._run = self._bind("run", names)
+        if self._wanted:
+            self._gradients = Gradients(self._library, self._run, names, self._wanted, self.workspace.case)
+            self.passes = PASSES
         self._reset, self._collect = self._hook("reset", names), self._hook("collect", names)
         self.needs_restore |= self._reset is not None
         self.collects = self._collect is not None
         return self
 
     def _names(self, setting: Setting) -> dict[str, Any]:
-        arrays = {name: self._array(name, buffer.tensor) for name, buffer in self.workspace.buffers.items()}
-        return setting.values | self.workspace.case.scalars | arrays
+        given = {name: self._array(name, buffer.tensor) for name, buffer in self.workspace.buffers.items()}
+        return setting.values | self.workspace.case.scalars | given
 
     def _array(self, name: str, tensor: Tensor) -> Any:
         """The same memory is the same object, as it is for a caller that reuses its buffers."""
         key = name, returned.address(tensor.data), tensor.data.shape, tensor.data.strides, tensor.dtype
-        if key not in self._arrays:
-            self._arrays[key] = tensor.as_torch() if self._as_torch else tensor.typed()
+        if key not in self._arrays or not self._library.shares_memory:
+            self._arrays[key] = self._library.array(tensor, name in self._wanted)
         return self._arrays[key]
 
     def _hook(self, name: str, names: dict[str, Any]) -> Callable[[], Any] | None:
         return self._bind(name, names) if callable(getattr(self._module, name, None)) else None
 
-    def _bind(self, name: str, names: dict[str, Any]) -> Callable[[], Any]:
-        bound = usercode.bind(getattr(self._module, name), names)
+    def _bind(self, name: str, names: dict[str, Any]) -> "functools.partial[Any]":
+        function = getattr(self._module, name)
+        if self.variant.dialect.in_torch and isinstance(self._library, arrays.Torch):
+            names = names | with_torch_dtypes(function, {key: names[key] for key in self._sizes})
+        bound = usercode.bind(function, names)
         self._asked[name] = set(bound.keywords)
         return bound
 
@@ -80,9 +93,14 @@ class PythonRunner(InProcessRunner):
             self._reset()
 
     def run(self) -> None:
-        self.returned = self._run()
+        self.returned = self._library.plain(self._gradients.both() if self._gradients else self._run())
         if self.copies_result:
             self.returned = returned.finished(self.returned, self.workspace)
+
+    def before_pass(self, name: str) -> Callable[[], object]:
+        assert self._gradients is not None
+        step = self._gradients.before_pass(name)
+        return lambda: self._library.plain(step())
 
     def collect(self) -> Any:
         collected = self._collect() if self._collect else None

@@ -43,6 +43,7 @@ class Expected:
     dtype: DType  # of the output; the reference may be wider
     shape: tuple[int, ...]
     movement: Any = 0.0  # the most that each element has moved under a nudge so far
+    in_tf32: bool = False  # the reference rounds to it on the way, which is as coarse as float16
 
     @functools.cached_property
     def scale(self) -> float:
@@ -57,19 +58,23 @@ class Expected:
             count += int(xp.count_nonzero(finite))
         return total / math.sqrt(max(count, 1))
 
+    @property
+    def _precision(self) -> Any:
+        return dtypes.finfo(np.dtype(np.float16) if self.in_tf32 else self.dtype)
+
     @functools.cached_property
     def share_and_nudge(self) -> tuple[float, float]:
-        info = dtypes.finfo(self.dtype)
+        info = self._precision
         return SHARE_AND_NUDGE.get(info.nmant, (NARROW_STEPS * float(info.eps), float(info.eps)))
 
     @property
     def step(self) -> float:
-        return float(dtypes.finfo(self.dtype).eps)
+        return float(self._precision.eps)
 
     @property
     def is_16_bit(self) -> bool:
         """Code for these types rounds its intermediate values as coarsely as its result."""
-        return self.dtype.itemsize == 2
+        return self.dtype.itemsize == 2 or self.in_tf32
 
     @property
     def most_movement(self) -> float:

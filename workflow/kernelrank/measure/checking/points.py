@@ -2,7 +2,7 @@
 
 from kernelrank.config.model import Study
 from kernelrank.config.variant import Variant
-from kernelrank.formats.measurements import Check
+from kernelrank.formats.measurements import DISAGREEMENT, Check
 from kernelrank.measure.bench import Bench
 from kernelrank.measure.checking import verifying
 from kernelrank.measure.checking.preparation import SecondInput
@@ -67,6 +67,8 @@ def check_point(bench: Bench, variant: Variant, label: str, second: Case | None,
         del player
         check.prepares = sorted(trial.find_prepared(set(check.prepares)))
         result.error = max((error for error in (*errors, trial.error) if error is not None), default=None)
+        if overruled := first.overruled.pop(variant.name, None):
+            check.warnings = [text for text in check.warnings if not text.startswith(DISAGREEMENT)] + [overruled]
         result.tolerance = verifying.describe(first, variant)
         # The first run's peak includes autotuning, so a later one's counts.
         if trial.usage.memory_bytes is not None and bench.size_name in variant.sizes:

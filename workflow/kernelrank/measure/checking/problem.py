@@ -9,51 +9,70 @@ from typing import Any
 
 import numpy as np
 
+from kernelrank.config.variant import Dialect
 from kernelrank.formats.measurements import ArraySpec, Shapes, Values, Work
-from kernelrank.measure import usercode
+from kernelrank.measure.checking.callers import Caller
 from kernelrank.measure.checking.limits import Expected
 from kernelrank.measure.checking.tensors import Tensor, adopt, array_module, is_array
 from kernelrank.measure.checking.workspace import Terms
-from kernelrank.support import dtypes
+from kernelrank.support import dtypes, usercode
 from kernelrank.support.errors import KernelrankError
 
 PRECISIONS = ("float64", "float32", "tf32", "float16", "bfloat16", "fp8", "int8")
 # An element's movement is the largest of this many random draws, so that it is almost never small by chance.
 MAX_NUDGES = 12
+NUMPY = Dialect()
 
 
 class Case:
     """One size with one draw of inputs, on the GPU if `gpu`. A mistake in problem.py stops the run."""
 
     def __init__(
-        self, problem: str | ModuleType, size: Values, seed: int, gpu: bool, given: Mapping[str, Any] | None = None
+        self,
+        problem: str | ModuleType,
+        size: Values,
+        seed: int,
+        gpu: bool,
+        given: Mapping[str, Any] | None = None,
+        dialect: Dialect = NUMPY,
     ) -> None:
         """`given` are inputs of another case, which take the place of this one's."""
         self.path = problem if isinstance(problem, str) else problem.__name__
         self.size, self.seed, self.gpu = size, seed, gpu
         self._nudges: dict[float, int] = {}
         self.yardsticks: dict[str, dict[str, float]] = {}  # variant -> output -> its error
+        self.overruled: dict[str, str] = {}  # variant -> what a public format's check has against it
         with self._blamed("loading it"):
-            self._module = usercode.load(problem) if isinstance(problem, str) else problem
+            caller = self._caller = _caller(problem, size, seed, gpu, dialect)
         with self._blamed("inputs()"):
-            made = self._call("inputs", {}, {})
+            made = caller.call("inputs", {}, {})
             if not isinstance(made, Mapping):
                 raise TypeError("it must return a dict of names and arrays")
             drawn = {name: adopt(value).to(gpu) if is_array(value) else value for name, value in made.items()}
-            self.inputs, self.scalars = _split(drawn | dict(given or {}))
-        with self._blamed("reference()"):
-            copies = {name: tensor.copy() for name, tensor in self.inputs.items()}
-            references = self._reference(copies)
+            self.inputs, self.scalars = _split(
+                drawn | {name: value for name, value in (given or {}).items() if name in drawn}
+            )
         with self._blamed("outputs()"):
-            declared = self._call("outputs", self.inputs, self.scalars) if hasattr(self._module, "outputs") else {}
+            listed = caller.call("outputs", self.inputs, self.scalars) if caller.has("outputs") else {}
+            declared = {name: _fields(name, fields) for name, fields in listed.items()}
+            self._declared = {name: fields["dtype"] for name, fields in declared.items() if "dtype" in fields}
+        with self._blamed("reference()"):
+            upstream = caller.upstream(self.inputs, self.scalars, self._declared)
+            self.inputs |= {name: (given or {}).get(name, tensor) for name, tensor in upstream.items()}
+            references = caller.reference(self.inputs, self.scalars)
+            in_tf32 = caller.in_tf32(self.inputs, self.scalars, references)
+        with self._blamed("outputs()"):
             for name in declared.keys() - references.keys():
                 raise ValueError(f"reference() returns no {name!r}, only {', '.join(references)}")
-            self._declared = {
-                name for name, given in declared.items() if not isinstance(given, Mapping) or "dtype" in given
-            }
             self.outputs = [self._output(name, values, declared.get(name, {})) for name, values in references.items()]
         self.expected = {
-            spec.name: Expected(spec.name, references[spec.name], dtypes.resolve(spec.dtype), tuple(spec.shape))
+            spec.name: Expected(
+                spec.name,
+                references[spec.name],
+                dtypes.resolve(spec.dtype),
+                tuple(spec.shape),
+                in_tf32=spec.name in in_tf32,
+            )
             for spec in self.outputs
         }
 
@@ -67,7 +86,7 @@ class Case:
             dataclasses.replace(spec, shape=list(inputs[spec.start].data.shape)) if spec.start in inputs else spec
             for spec in self.outputs
         ]
-        return inputs, Terms(self.seed, scalars, list(inputs), outputs)
+        return inputs, Terms(self.seed, scalars, list(inputs), outputs, self._caller.writable)
 
     @property
     def can_be_sent(self) -> bool:
@@ -96,7 +115,12 @@ class Case:
 
     @property
     def has_check(self) -> bool:
-        return hasattr(self._module, "check")
+        """Whether the problem's own check takes the place of the comparison by element."""
+        return not self._caller.by_element
+
+    @property
+    def authority(self) -> str:
+        return self._caller.authority
 
     def objection(self, got: dict[str, Tensor]) -> str | None:
         """What the problem's own check() has against these outputs."""
@@ -112,20 +136,21 @@ class Case:
         return answer
 
     def _check(self, got: dict[str, Tensor]) -> Any:
-        gpu = self.gpu and "xp" in usercode.wanted_names(self._module.check)
         expected = {name: each.values for name, each in self.expected.items()}
         sides = {
             side: {
-                name: tensor.to(gpu).copy().typed().reshape(self.expected[name].shape)
+                name: self._caller.present("check", Tensor(tensor.data, tensor.dtype), True).reshape(
+                    self.expected[name].shape
+                )
                 for name, tensor in tensors.items()
             }
             for side, tensors in (("got", got), ("expected", expected))
         }
-        return self._call("check", {name: tensor.copy() for name, tensor in self.inputs.items()}, self.scalars | sides)
+        return self._caller.call("check", self.inputs, self.scalars | sides, copied=True)
 
     def shapes(self) -> Shapes:
         with self._blamed("work()"):
-            work = dict(self._call("work", self.inputs, self.scalars)) if hasattr(self._module, "work") else {}
+            work = dict(self._caller.call("work", self.inputs, self.scalars)) if self._caller.has("work") else {}
             precision = work.pop("precision", "float32")
             if work.keys() - {"bytes", "flops", "items"} or precision not in PRECISIONS:
                 raise ValueError(f"it may give bytes, flops, items and a precision ({', '.join(PRECISIONS)})")
@@ -138,19 +163,14 @@ class Case:
         count = self._nudges[amount] = self._nudges.get(amount, 0) + 1
         if count > MAX_NUDGES:
             return False
-        floats = [name for name, tensor in self.inputs.items() if dtypes.is_float(tensor.dtype)]
+        floats = {name: tensor for name, tensor in self.inputs.items() if dtypes.is_float(tensor.dtype)}
         xp = array_module(self.gpu)
-        rng = xp.random.default_rng(count)
-        nudged = {name: tensor.copy() for name, tensor in self.inputs.items()}
-        for name in floats:
-            values = self.inputs[name].numbers()
-            values = values * (1 + amount * rng.standard_normal(values.size))
-            nudged[name] = adopt(values.reshape(self.inputs[name].data.shape))
+        nudged = self.inputs | self._caller.nudged(floats, amount, count)
         try:
-            moved = self._reference(nudged) if floats else {}
-        except MemoryError:  # the tolerance must not depend on how full the card is
-            raise
-        except Exception:  # it may insist on the inputs' exact values or dtypes
+            moved = self._caller.reference(nudged, self.scalars) if floats else {}
+        except Exception as error:  # it may insist on the inputs' exact values or dtypes
+            if usercode.is_out_of_memory(error):  # the tolerance must not depend on how full the card is
+                raise
             moved = {}
         for name, expected in self.expected.items():
             if not dtypes.is_float(expected.dtype) or expected.share_and_nudge[1] != amount:
@@ -164,30 +184,7 @@ class Case:
             self._nudges[amount] = MAX_NUDGES
         return True
 
-    def _call(self, name: str, arrays: dict[str, Tensor], scalars: dict[str, Any]) -> Any:
-        """A function that asks for `xp` works on the GPU where there is one; any other gets NumPy."""
-        function = getattr(self._module, name, None)
-        if not callable(function):
-            raise TypeError("the file does not define this function")
-        wanted = usercode.wanted_names(function)
-        gpu = self.gpu and "xp" in wanted
-        xp = array_module(gpu)
-        needed = arrays if wanted - {*arrays, *scalars, *self.size, "xp", "rng"} else wanted & arrays.keys()
-        available = {key: arrays[key].to(gpu).typed() for key in needed}
-        rng = {"rng": xp.random.default_rng(self.seed)} if name == "inputs" else {}
-        return usercode.bind(function, self.size | scalars | available | rng | ({"xp": xp} if "xp" in wanted else {}))()
-
-    def _reference(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        result = self._call("reference", inputs, self.scalars)
-        if not isinstance(result, Mapping) or not result:
-            raise TypeError('it must return a dict of names and arrays, such as {"out": ...}')
-        return {name: adopt(value).to(self.gpu) for name, value in result.items()}
-
-    def _output(self, name: str, reference: Tensor, declared: Any) -> ArraySpec:
-        fields = ("shape", "dtype", "start")
-        given = dict(declared) if isinstance(declared, Mapping) else dict(zip(fields, declared, strict=False))
-        if given.keys() - set(fields):
-            raise ValueError(f"{name!r} may have {', '.join(fields)}, but has {', '.join(given)}")
+    def _output(self, name: str, reference: Tensor, given: dict[str, Any]) -> ArraySpec:
         start = given.get("start", name if name in self.inputs else "poison")
         if start not in ("poison", "zero", *self.inputs):
             raise ValueError(f'the start of {name!r} must be "poison", "zero" or an input ({", ".join(self.inputs)})')
@@ -211,6 +208,26 @@ class Case:
             where = "" if message.startswith(f"{self.path}:") else f"{self.path}: "
             size = ", ".join(f"{name}={value}" for name, value in self.size.items())
             raise KernelrankError(f"{where}{message} (in {doing}, with {size or 'no sizes'})") from None
+
+
+def _caller(problem: str | ModuleType, size: Values, seed: int, gpu: bool, dialect: Dialect) -> Caller:
+    if not (dialect.in_torch and isinstance(problem, str)):
+        return Caller(usercode.load(problem) if isinstance(problem, str) else problem, size, seed, gpu)
+    from kernelrank.measure.checking.foreign import ForeignCaller
+    from kernelrank.measure.checking.in_torch import TorchCaller
+
+    if dialect.format:
+        return ForeignCaller(problem, size, seed, gpu, dialect)
+    return TorchCaller(usercode.load(problem), size, seed, gpu, dialect)
+
+
+def _fields(name: str, declared: Any) -> dict[str, Any]:
+    """What outputs() says of one."""
+    fields = ("shape", "dtype", "start")
+    given = dict(declared) if isinstance(declared, Mapping) else dict(zip(fields, declared, strict=False))
+    if given.keys() - set(fields):
+        raise ValueError(f"{name!r} may have {', '.join(fields)}, but has {', '.join(given)}")
+    return given
 
 
 def _split(values: dict[str, Any]) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -45,7 +45,7 @@ def in_memory(value: Any) -> Tensor | None:
         return None
     if not value.is_cuda:
         return adopt(value)
-    dtype, read = dtypes.resolve(str(value.dtype).removeprefix("torch.")), torch.Tensor
+    dtype, read = dtypes.resolve(value.dtype), torch.Tensor
     strides = tuple(step * dtype.itemsize for step in read.stride(value))
     return Tensor(view_at(read.data_ptr(value), tuple(value.shape), strides, dtypes.storage(dtype), value), dtype)
 
@@ -58,6 +58,7 @@ def is_finished(value: Any, workspace: Workspace) -> bool:
     if tensor is None or (tensor.on_gpu and not workspace.gpu):
         return False
     data, written = tensor.data, {spec.start for spec in workspace.case.outputs} | workspace.snapshots.keys()
+    written |= set(workspace.case.writable if data.flags.c_contiguous else ())
     inputs = [workspace.buffers[name].raw for name in workspace.case.inputs if name not in written]
     return not (
         (hasattr(value, "is_conj") and (value.is_conj() or value.is_neg()))

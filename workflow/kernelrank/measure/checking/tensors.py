@@ -1,8 +1,11 @@
 """Arrays on the host or the GPU, in any dtype, behind one small interface."""
 
 import functools
+import inspect
 import math
+import re
 import sys
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,7 +53,7 @@ class Tensor:
 
         if any(stride < 0 for stride in self.data.strides):
             raise VariantError("unavailable", "an input has negative strides, which torch's tensors cannot have")
-        return torch.from_dlpack(self.data).view(getattr(torch, self.dtype.name))
+        return torch.from_dlpack(self.data).view(getattr(torch, dtypes.torch_name(self.dtype)))
 
     def numbers(self, part: slice = slice(None)) -> Any:
         """A flat part as float64 or complex128."""
@@ -87,10 +90,15 @@ def adopt(value: Any) -> Tensor:
         return value
     torch = sys.modules.get("torch")
     if torch and isinstance(value, torch.Tensor):
-        dtype = dtypes.resolve(str(value.dtype).removeprefix("torch."))
+        dtype = dtypes.resolve(value.dtype)
         layout = None if value.is_contiguous() else tuple(step * dtype.itemsize for step in value.stride())
         value = (
-            value.detach().resolve_conj().resolve_neg().contiguous().view(getattr(torch, dtypes.storage(dtype).name))
+            value.detach()
+            .to_dense()
+            .resolve_conj()
+            .resolve_neg()
+            .contiguous()
+            .view(getattr(torch, dtypes.storage(dtype).name))
         )
         return Tensor(array_module(value.is_cuda).from_dlpack(value), dtype, layout)
     xp = array_module(is_on_gpu(value))
@@ -99,6 +107,26 @@ def adopt(value: Any) -> Tensor:
         raise TypeError(f"a {type(value).__name__} is no array of numbers")
     layout = None if array.flags.c_contiguous else tuple(array.strides)
     return Tensor(xp.asarray(array, order="C").view(dtypes.storage(array.dtype)), array.dtype, layout)
+
+
+def with_torch_dtypes(function: Callable[..., Any], size: Mapping[str, Any]) -> dict[str, Any]:
+    """A word such as bfloat16 becomes torch's dtype, unless the function treats it as text."""
+    torch, values = sys.modules["torch"], dict(size)
+    for name, word in size.items():
+        if isinstance(word, str) and isinstance(vars(torch).get(word), torch.dtype) and not _takes_text(function, name):
+            values[name] = vars(torch)[word]
+    return values
+
+
+@functools.cache
+def _takes_text(function: Callable[..., Any], name: str) -> bool:
+    try:
+        source = inspect.getsource(function)
+    except (OSError, TypeError):
+        return False
+    return bool(
+        re.search(rf"getattr\(\w+, *{name}\)|\[{name}\]|\b{name} *(: *str\b|(==|!=|in) *[(\[{{]?[\"'])", source)
+    )
 
 
 def is_on_gpu(value: Any) -> bool:

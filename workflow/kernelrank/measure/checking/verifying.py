@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from kernelrank.config.variant import Tolerance, Variant
-from kernelrank.formats.measurements import ArraySpec
+from kernelrank.formats.measurements import DISAGREEMENT, ArraySpec
 from kernelrank.measure.checking.limits import FLOOR_STEPS, chunks
 from kernelrank.measure.checking.problem import Case
 from kernelrank.measure.checking.tensors import Tensor, adopt
 from kernelrank.measure.checking.tolerance import GROSS_ERROR, Comparison
 from kernelrank.measure.checking.workspace import Workspace, poison_byte
+from kernelrank.measure.worker.task import CHECK_SEEDS
 from kernelrank.support import dtypes
 from kernelrank.support.errors import KernelrankError, VariantError, unknown
 
@@ -24,13 +25,39 @@ GLANCE = 1 << 16
 
 def verify(workspace: Workspace, case: Case, variant: Variant) -> float | None:
     """The largest error, if the outputs are compared by element. Raises `wrong`."""
+    if case.authority and not case.has_check and case.seed in CHECK_SEEDS:
+        return _verify_twice(workspace, case, variant)
+    return _verify(workspace, case, variant)
+
+
+def _objection(workspace: Workspace, case: Case) -> str | None:
+    return case.objection({name: copy.tensor for name, copy in workspace.snapshots.items()})
+
+
+def _verify(workspace: Workspace, case: Case, variant: Variant) -> float | None:
     workspace.check_untouched()
     if case.has_check:
-        if objection := case.objection({name: copy.tensor for name, copy in workspace.snapshots.items()}):
+        if objection := _objection(workspace, case):
             raise VariantError("wrong", f"{OWN_CHECK}: {objection}")
         return None
     rules = [(spec, *_rule(case, variant, spec)) for spec in case.outputs]
     return max(_comparison(workspace, case, spec, stated).require(case.nudge, text) for spec, stated, text in rules)
+
+
+def _verify_twice(workspace: Workspace, case: Case, variant: Variant) -> float | None:
+    """By our check and by that of the problem's public format. A stated tolerance overrules the format's."""
+    try:
+        error = _verify(workspace, case, variant)
+    except VariantError as failure:
+        if _objection(workspace, case):
+            raise
+        raise VariantError("wrong", f"{failure}\n{DISAGREEMENT} {case.authority}'s own check passes it.") from None
+    if objection := _objection(workspace, case):
+        disagreement = f"{DISAGREEMENT} kernelrank's check passes it, and {case.authority}'s does not: {objection}"
+        if not variant.tolerance:
+            raise VariantError("wrong", f"{disagreement}\nWith a `tolerance:`, only kernelrank's counts.")
+        case.overruled[variant.name] = disagreement
+    return error
 
 
 def describe(case: Case, variant: Variant) -> str:
@@ -38,7 +65,10 @@ def describe(case: Case, variant: Variant) -> str:
         return OWN_CHECK
     texts = {spec.name: _rule(case, variant, spec)[1] for spec in case.outputs}
     own = variant.tolerance.outputs if variant.tolerance else {}
-    return "; ".join(dict.fromkeys(f"{name}: {text}" if name in own else text for name, text in texts.items()))
+    theirs = [f"and {case.authority}'s check"] if case.authority and not variant.tolerance else []
+    return "; ".join(
+        [*dict.fromkeys(f"{name}: {text}" if name in own else text for name, text in texts.items()), *theirs]
+    )
 
 
 def _rule(case: Case, variant: Variant, spec: ArraySpec) -> tuple[Tolerance | None, str]:
@@ -54,7 +84,8 @@ def _rule(case: Case, variant: Variant, spec: ArraySpec) -> tuple[Tolerance | No
         least = expected.step * (FLOOR_STEPS if expected.dtype.itemsize > 2 else 0.5)  # beside one that is exact
         return Tolerance(max(given.times * error, least)), f"{given.times:g} × the error of {given.like}"
     if given.rtol is None:
-        return None, f"default for {spec.dtype}" + (f", since {given.like} is not right" if given.like else "")
+        precision = "TF32, which the reference uses" if expected.in_tf32 else spec.dtype
+        return None, f"default for {precision}" + (f", since {given.like} is not right" if given.like else "")
     return given, f"rtol {given.rtol:g}, atol " + (f"{given.rtol:g} × RMS" if given.atol is None else f"{given.atol:g}")
 
 
@@ -103,7 +134,11 @@ def doubts(first: Case, second: Case) -> list[str]:
             found.append(
                 f"The reference's {name} is {habit} for both of the check's inputs, so a variant that does no work "
                 f"gets it right."
-                + (f" Change inputs() in {first.path}, and draw from its `rng`." if first.path.endswith(".py") else "")
+                + (
+                    f" Change inputs() in {first.path}, and draw from its `rng`."
+                    if first.path.endswith(".py") and not first.authority
+                    else ""
+                )
             )
     return found
 

@@ -110,6 +110,7 @@ class Terms:
     scalars: dict[str, Any]
     inputs: list[str]
     outputs: list[ArraySpec]
+    writable: tuple[str, ...] = ()  # inputs that a variant may overwrite, though they are no outputs
 
 
 class Workspace:
@@ -122,6 +123,7 @@ class Workspace:
         self.buffers: dict[str, Buffer] = {}
         self.snapshots: dict[str, Buffer] = {}  # each output, as it stood when a clock stopped
         self._starts: dict[str, Buffer] = {}  # of the inputs that are worked on in place
+        self._updated: dict[str, Buffer] = {}  # those inputs
         self._pristine: dict[str, Tensor] = {}
         self.blocks: dict[tuple[str, str], list[Block]] = defaultdict(list)
 
@@ -130,8 +132,8 @@ class Workspace:
 
     def load(self, inputs: Mapping[str, Tensor], case: Terms) -> None:
         """Put inputs in, with the strides that they came with. An array of the same shape gets the same address."""
-        self.case, updated = case, {spec.start for spec in case.outputs}
-        self.buffers, self.snapshots, self._starts, self._pristine = {}, {}, {}, {}
+        self.case, updated = case, {*case.writable, *(spec.start for spec in case.outputs)}
+        self.buffers, self.snapshots, self._starts, self._updated, self._pristine = {}, {}, {}, {}, {}
         for name, tensor in inputs.items():
             shape, guard_byte = tensor.data.shape, OUTPUT_GUARD_BYTE if name in updated else NAN_BYTE
             buffer = self.buffers[name] = self._provide("", name, shape, tensor.dtype, guard_byte, tensor.layout)
@@ -144,6 +146,7 @@ class Workspace:
             if name in updated:
                 self._starts[name] = self._provide("start", name, (buffer.nbytes,), buffer.raw.dtype)
                 self._starts[name].set(image)
+                self._updated[name] = buffer
             else:
                 self._pristine[name] = image
         for spec in case.outputs:
@@ -177,14 +180,14 @@ class Workspace:
     @property
     def only_poisoned(self) -> bool:
         """Whether a run gives the right result without a restore before it."""
-        return all(spec.start == "poison" for spec in self.case.outputs)
+        return not self._starts and all(spec.start == "poison" for spec in self.case.outputs)
 
     def restore(self) -> None:
+        for name, start in self._starts.items():
+            self._updated[name].set(start.raw)
         for spec in self.case.outputs:
             buffer = self.buffers[spec.name]
-            if spec.start in self._starts:
-                buffer.set(self._starts[spec.start].raw)
-            else:
+            if spec.start not in self._starts:
                 buffer.fill(0 if spec.start == "zero" else poison_byte(buffer.tensor.dtype, self.case.seed))
 
     def check_untouched(self) -> None:

@@ -32,6 +32,8 @@ class Entrant:
         self._others = (
             [clock for clock in reversed(CLOCKS) if clock != self.clock] if all_clocks and variant.uses_cupy else []
         )
+        if variant.dialect.gradients and not twin:
+            self._others[:0] = self.player.passes()
         self._collect_ms: float | None = None
         self.proven = False  # it has been checked and audited in earlier rounds of this process
         self.start_over()

@@ -46,13 +46,17 @@ class Stopwatch:
 
     def sample_ms(self, clock: str, snapshot: Snapshot | None = None) -> float:
         """One run of a runner that has been restored."""
+        run = self._timed(clock)
         start = time.perf_counter()
-        self.runner.run()
+        run()
         elapsed_ms = (time.perf_counter() - start) * 1e3
         if snapshot:
             snapshot.locate()
             snapshot.take()
         return self.runner.time_ms(clock) if isinstance(self.runner, StandaloneRunner) else elapsed_ms
+
+    def _timed(self, clock: str) -> Callable[[], object]:
+        return self.runner.before_pass(clock) if clock in self.runner.passes else self.runner.run
 
 
 class DeviceStopwatch(Stopwatch):
@@ -69,9 +73,11 @@ class DeviceStopwatch(Stopwatch):
         self._blocker_s = BLOCKER_FACTOR * self._call_s + BLOCKER_SLACK_S
         if not self.runner.variant.runs_host_code:
             return
+        if self.runner.own_streams:
+            self.fence()
         # A variant that waits for the GPU, or queues more than the driver holds, makes the blocker give up.
         beat()
-        if all(self._probe(self.runner.run, fenced=False)[1] for _ in range(2)):
+        if all(self._probe(self.runner.run, self.other_streams)[1] for _ in range(2)):
             self.synchronises, self._blocker_s = True, None
         beat()
         self.fence_if_needed()
@@ -108,13 +114,14 @@ class DeviceStopwatch(Stopwatch):
         return self._device.time_ms(run, self._blocker_s if self._device.can_fence or not fenced else None, fenced)
 
     def sample_ms(self, clock: str, snapshot: Snapshot | None = None) -> float:
+        timed = self._timed(clock)
         if clock != "hot":
             self._device.flush_l2()
         self._device.synchronise()
         if clock == "end_to_end":
             return self._end_to_end_ms(snapshot)
         if snapshot is None:
-            return self._device.time_ms(self.runner.run, self._blocker_s, self.other_streams)[0]
+            return self._device.time_ms(timed, self._blocker_s, self.other_streams)[0]
 
         def run() -> None:
             self.runner.run()

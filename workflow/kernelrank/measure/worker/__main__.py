@@ -7,7 +7,6 @@ import traceback
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from kernelrank.measure import usercode
 from kernelrank.measure.bench import Bench, ContextLostError
 from kernelrank.measure.checking import memory, points
 from kernelrank.measure.checking.workspace import GUARD_BYTES
@@ -19,7 +18,7 @@ from kernelrank.measure.worker import remote, workloads
 from kernelrank.measure.worker.nursery import Nursery
 from kernelrank.measure.worker.quarters import Quarters, runs_apart
 from kernelrank.measure.worker.task import RESTART, Entry, Journal, Task
-from kernelrank.support import files, processes
+from kernelrank.support import files, processes, usercode
 from kernelrank.support.errors import KernelrankError
 
 JOBS = {

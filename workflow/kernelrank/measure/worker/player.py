@@ -81,6 +81,9 @@ class Player:
         """The names that it gets at all, and those that it gets before a run, outside its time."""
         return self.runner.asked_for(), self.runner.asked_for_untimed()
 
+    def passes(self) -> tuple[str, ...]:
+        return self.runner.passes
+
     def restore(self) -> None:
         self.runner.restore()
         self.runner.wait()

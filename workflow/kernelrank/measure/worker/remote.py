@@ -21,14 +21,13 @@ from typing import Any, cast
 import psutil
 
 from kernelrank.config.variant import Variant
-from kernelrank.measure import usercode
 from kernelrank.measure.checking import memory
 from kernelrank.measure.gpu.device import device
 from kernelrank.measure.runner import Setting
 from kernelrank.measure.worker.nursery import Nursery
 from kernelrank.measure.worker.player import Player
 from kernelrank.measure.worker.task import OWN_STEP_LIMIT_S
-from kernelrank.support import processes
+from kernelrank.support import processes, usercode
 from kernelrank.support.errors import KernelrankError, VariantError
 
 BEAT, RESULT, FAILED, LOST, FATAL = range(5)

@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 
 from kernelrank.formats.builds import Failure
+from kernelrank.formats.measurements import BROKEN_PROBLEM
 from kernelrank.measure.gpu import claims
 from kernelrank.measure.worker.nursery import Nursery
 from kernelrank.measure.worker.task import RESTART, Entry, Task
@@ -73,7 +74,19 @@ def _started(
 
 
 def supervise(task: Task, log: Path) -> None:
-    """Start workers until one finishes. Failures end up in `task.failures`, and each restart has one more."""
+    """Failures end up in `task.failures`. A problem that the user did not write fails its own study, and no other."""
+    try:
+        _restart_until_done(task, log)
+    except KernelrankError as error:
+        if not task.study.dialect.format:
+            raise
+        for name in task.builds:
+            for label in task.alive(name):
+                task.fail(name, label, Failure("not_measured", f"{BROKEN_PROBLEM} {error}"))
+
+
+def _restart_until_done(task: Task, log: Path) -> None:
+    """Each restart has one more failure."""
     while True:
         failed = _failed_points(task)
         finished = run_worker(task, log)

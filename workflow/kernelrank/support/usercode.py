@@ -1,5 +1,6 @@
 """Loading the user's Python files, calling their functions by name, and saying where they failed."""
 
+import ast
 import functools
 import importlib.util
 import inspect
@@ -43,28 +44,41 @@ def _from_source(folder: str) -> machinery.FileFinder:
     return machinery.FileFinder(folder, *loaders)
 
 
+def specification(name: str, path: str) -> machinery.ModuleSpec | None:
+    """For a finder that lets a file of the user's be imported under a name of its choice."""
+    _imported_beside.setdefault(os.path.dirname(path), set())
+    return importlib.util.spec_from_file_location(name, path, loader=_SourceLoader(name, path))
+
+
 @functools.cache
 def load(path: str) -> ModuleType:
-    """Run a file once, with its own folder first on the import path."""
+    return run_file(path)
+
+
+def run_file(path: str, tree: ast.Module | None = None, names: Mapping[str, Any] | None = None) -> ModuleType:
+    """With its own folder first on the import path. `tree` stands in for its text, and it starts with `names`."""
     folder = os.path.abspath(os.path.dirname(path))
     # Two folders may each have a helpers.py, and the second must not be handed the first's.
-    for other, names in _imported_beside.items():
-        for name in names if other != folder else ():
+    for other, imported in _imported_beside.items():
+        for name in imported if other != folder else ():
             if (getattr(sys.modules.get(name), "__file__", None) or "").startswith(other + os.sep):
                 del sys.modules[name]
     sys.path[:] = [folder, os.getcwd(), *(entry for entry in sys.path if entry not in (folder, os.getcwd()))]
-    specification = importlib.util.spec_from_file_location(f"{MODULE_PREFIX}{digests.digest(path)}", path)
-    assert specification is not None
-    module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
+    name = f"{MODULE_PREFIX}{digests.digest(path)}"
+    module = sys.modules[name] = ModuleType(name)
+    # As a package, it can import its neighbours with `from . import`.
+    vars(module).update(__file__=os.path.abspath(path), __package__=name, __path__=[folder])
+    module.__spec__ = machinery.ModuleSpec(name, _SourceLoader(name, path), origin=module.__file__, is_package=True)
     own_files = {os.path.abspath(file) for file in dependencies.with_dependencies([path])}
     if _from_source not in sys.path_hooks:
         sys.path_hooks.insert(0, _from_source)
         sys.path_importer_cache.clear()
     try:
-        exec(compile(files.read_text(path), os.path.abspath(path), "exec"), module.__dict__)
+        vars(module).update(names or {})
+        exec(compile(tree or files.read_text(path), os.path.abspath(path), "exec"), module.__dict__)
     finally:
         _imported_beside.setdefault(folder, set()).update(
-            name for name, loaded in list(sys.modules.items()) if loaded is not module and _file(loaded) in own_files
+            each for each, loaded in list(sys.modules.items()) if loaded is not module and _file(loaded) in own_files
         )
     return module
 
@@ -95,6 +109,10 @@ def unknown_name(asker: str, name: str, available: Mapping[str, Any]) -> Variant
     return VariantError("build_failed", f"{asker} asks for {name!r}, but the names here are: {', '.join(available)}")
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    return any(kind.__name__ in ("MemoryError", "OutOfMemoryError") for kind in type(error).__mro__)
+
+
 def explain(error: BaseException) -> tuple[Status, str]:
     """A status, and a message that begins with the innermost line of the user's own code."""
     if isinstance(error, VariantError):
@@ -105,7 +123,7 @@ def explain(error: BaseException) -> tuple[Status, str]:
     if len(text) > MAX_MESSAGE_CHARACTERS:
         text = f"{text[: MAX_MESSAGE_CHARACTERS // 2]}\n…\n{text[-MAX_MESSAGE_CHARACTERS // 2 :]}"
     kinds = {kind.__name__ for kind in type(error).__mro__}
-    if kinds & {"MemoryError", "OutOfMemoryError"}:
+    if is_out_of_memory(error):
         text = f"out of memory. {text}"
     own = [
         frame

@@ -1,0 +1,71 @@
+"""Calling the functions of a problem.py that works on NumPy or CuPy arrays."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from kernelrank.formats.measurements import Values
+from kernelrank.measure.checking.tensors import Tensor, adopt, array_module
+from kernelrank.support import usercode
+
+Arrays = dict[str, Tensor]
+
+
+class Caller:
+    """For one size and one draw. Other dialects are subclasses."""
+
+    # The name of a public format whose own check must pass as well.
+    authority = ""
+
+    def __init__(self, module: Any, size: Values, seed: int, gpu: bool) -> None:
+        self.module, self.size, self.seed, self.gpu = module, size, seed, gpu
+        self.writable: tuple[str, ...] = ()  # known once the reference has run
+
+    def has(self, name: str) -> bool:
+        return hasattr(self.module, name)
+
+    @property
+    def by_element(self) -> bool:
+        """Whether outputs are compared with the reference's, element by element."""
+        return not self.has("check")
+
+    def function(self, name: str) -> Any:
+        if not callable(function := getattr(self.module, name, None)):
+            raise TypeError("the file does not define this function")
+        return function
+
+    def call(self, name: str, arrays: Arrays, others: dict[str, Any], copied: bool = False) -> Any:
+        """A function that asks for `xp` works on the GPU where there is one; any other gets NumPy."""
+        function = self.function(name)
+        wanted = usercode.wanted_names(function)
+        needed = arrays if wanted - {*arrays, *others, *self.size, "xp", "rng"} else wanted & arrays.keys()
+        available = {key: self.present(name, arrays[key], copied) for key in needed}
+        xp = array_module(self.gpu and "xp" in wanted)
+        rng = {"rng": xp.random.default_rng(self.seed)} if name == "inputs" else {}
+        return usercode.bind(function, self.size | others | available | rng | ({"xp": xp} if "xp" in wanted else {}))()
+
+    def present(self, name: str, tensor: Tensor, copied: bool) -> Any:
+        """The array that the function of this name gets."""
+        moved = tensor.to(self.gpu and "xp" in usercode.wanted_names(self.function(name)))
+        return (moved.copy() if copied and moved is tensor else moved).typed()
+
+    def reference(self, inputs: Arrays, scalars: dict[str, Any]) -> Arrays:
+        result = self.call("reference", inputs, scalars, copied=True)
+        if not isinstance(result, Mapping) or not result:
+            raise TypeError('it must return a dict of names and arrays, such as {"out": ...}')
+        return {name: adopt(value).to(self.gpu) for name, value in result.items()}
+
+    def upstream(self, inputs: Arrays, scalars: dict[str, Any], dtypes: Mapping[str, Any]) -> Arrays:
+        """The outputs' gradients, as further inputs. `dtypes` are those that outputs() declares."""
+        return {}
+
+    def in_tf32(self, inputs: Arrays, scalars: dict[str, Any], references: Arrays) -> set[str]:
+        """The float32 outputs that the reference itself computes no better than TF32 does."""
+        return set()
+
+    def nudged(self, inputs: Arrays, amount: float, seed: int) -> Arrays:
+        """Float inputs, with each element off by about this share."""
+        rng, nudged = array_module(self.gpu).random.default_rng(seed), {}
+        for name, tensor in inputs.items():
+            values = tensor.numbers()
+            nudged[name] = adopt((values * (1 + amount * rng.standard_normal(values.size))).reshape(tensor.data.shape))
+        return nudged

@@ -1,0 +1,83 @@
+"""What the checks and the runner need of a problem in a public format, at one size."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from kernelrank.config.variant import Dialect
+from kernelrank.formats.measurements import Values
+from kernelrank.support.errors import VariantError
+
+Named = dict[str, Any]
+# Takes inputs and outputs by name, outside the clock, and gives the call that is timed. That returns outputs by name.
+Callee = Callable[[Named], Callable[[], Named]]
+# Every run starts from this seed, so that a model with dropout has one answer.
+RUN_SEED = 42
+# Bounds the temporaries of a comparison, in elements.
+CHUNK = 1 << 26
+
+
+class Adapter(ABC):
+    has_one_answer = True
+    draws_anywhere = True  # its inputs name no device, and so can be drawn on the GPU
+    lends_inputs = False  # the format lets a solution overwrite any input
+    zeroed: Sequence[str] = ()  # the outputs that a solution finds full of zeros
+
+    def __init__(self, problem: str, dialect: Dialect, size: Values, device: str) -> None:
+        self.problem, self.dialect, self.size, self.device = problem, dialect, size, device
+        self._callees: dict[tuple[str | None, bool], Callee] = {}
+
+    @abstractmethod
+    def inputs(self, seed: int) -> Named: ...
+
+    @abstractmethod
+    def reference(self, compiled: bool) -> Callee: ...
+
+    @abstractmethod
+    def solution(self, path: str, folder: Path) -> Callee:
+        """`folder` has the files that the solution holds as text."""
+
+    @abstractmethod
+    def objection(self, got: Named, expected: Named, inputs: Named) -> str | None:
+        """What the format's own check has against these outputs."""
+
+    def callee(self, solution: str | None = None, folder: Path = Path(), compiled: bool = False) -> Callee:
+        if (solution, compiled) not in self._callees:
+            made = self.solution(solution, folder) if solution else self.reference(compiled)
+            self._callees[solution, compiled] = made
+        return self._callees[solution, compiled]
+
+    def bind(self, callee: Callee, names: Named) -> Callable[[], Named]:
+        torch.manual_seed(RUN_SEED)
+        return callee(names)
+
+    def expected(self, inputs: Named) -> Named:
+        return self.bind(self.callee(), inputs)()
+
+
+def compiled_if(wanted: bool, function: Any) -> Any:
+    """It draws the same random numbers as the eager code."""
+    return torch.compile(function, options={"fallback_random": True}) if wanted else function
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping | tuple | list):
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from leaves(item)
+    elif value is not None:
+        yield value
+
+
+def numbered(result: Any) -> Named:
+    """For the formats that give outputs no names: out, out2, out3."""
+    named = {f"out{number}" if number > 1 else "out": leaf for number, leaf in enumerate(leaves(result), 1)}
+    if not named:
+        raise VariantError("wrong", "it returns no tensor")
+    return named
+
+
+def in_chunks(got: Any, expected: Any) -> Iterator[tuple[Any, Any]]:
+    return zip(got.reshape(-1).split(CHUNK), expected.reshape(-1).split(CHUNK), strict=True)
