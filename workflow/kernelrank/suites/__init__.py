@@ -20,12 +20,12 @@ TITLES = {
 FOLDERS = {"sol_execbench": "definitions", "flashinfer_bench": "definitions"}
 
 
-def adapter(problem: str, dialect: Dialect, size: Values, device: str) -> "Adapter":
-    return _adapter(problem, dialect, tuple(size.items()), device)
+def adapted(problem: str, dialect: Dialect, size: Values, device: str) -> "Adapter":
+    return _adapted(problem, dialect, tuple(size.items()), device)
 
 
 @functools.lru_cache(maxsize=1)
-def _adapter(problem: str, dialect: Dialect, size: tuple[tuple[str, Value], ...], device: str) -> "Adapter":
+def _adapted(problem: str, dialect: Dialect, size: tuple[tuple[str, Value], ...], device: str) -> "Adapter":
     """The last is kept, since building a model can take seconds."""
     module = importlib.import_module(f"{__name__}.{FOLDERS.get(dialect.format, dialect.format)}.adapter")
     made: Adapter = module.ADAPTER(problem, dialect, dict(size), device)

@@ -125,7 +125,7 @@ class SolutionVariant(PythonVariant):
 
     def rehearse(self, site: Site, names: dict[str, Any] | None) -> None:
         size = next(iter(site.sizes.values()))
-        suites.adapter(self.problem, self.dialect, size, "cpu").callee(self.solution, _sources(site))
+        suites.adapted(self.problem, self.dialect, size, "cpu").callee(self.solution, _sources(site))
 
     def open(self, setting: "Setting") -> "Runner":
         from kernelrank.kinds.solution.runner import SolutionRunner

@@ -17,7 +17,7 @@ class SolutionRunner(InProcessRunner):
         self._settings = torch_settings.of(variant.solution or variant.name)
         self._settings.apply()
         device = "cuda" if self.workspace.gpu else "cpu"
-        self._adapter = suites.adapter(variant.problem, variant.dialect, setting.values, device)
+        self._adapter = suites.adapted(variant.problem, variant.dialect, setting.values, device)
         folder = Path(setting.build.environment[SOURCES_VARIABLE])
         self._callee = self._adapter.callee(variant.solution, folder, variant.compiled)
         self._fills = bool(variant.dialect.workloads)  # only these formats hand over the outputs

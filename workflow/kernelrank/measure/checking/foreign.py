@@ -13,7 +13,7 @@ from kernelrank.measure.checking.tensors import Tensor, adopt
 class ForeignCaller(TorchCaller):
     def __init__(self, problem: str, size: Values, seed: int, gpu: bool, dialect: Dialect) -> None:
         super().__init__(None, size, seed, gpu, dialect)
-        self.module = self._adapter = suites.adapter(problem, dialect, size, self.device.type)
+        self.module = self._adapter = suites.adapted(problem, dialect, size, self.device.type)
         self.authority = suites.TITLES[dialect.format]
 
     def has(self, name: str) -> bool:
