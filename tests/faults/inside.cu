@@ -10,14 +10,14 @@ __global__ void tiled(const float* __restrict__ x, float* __restrict__ out, int 
   __syncthreads();
   for (int row = threadIdx.y; row < TILE; row += blockDim.y) {
     float value;
-    for (int pass = 0; pass < PASSES; ++pass) value = tile[threadIdx.x][row];
+    for (int pass = 0; pass < PASSES; ++pass) value = tile[threadIdx.x][row];  // bank_conflict
     out[size_t(blockIdx.x * TILE + row) * n + blockIdx.y * TILE + threadIdx.x] = value;
   }
 }
 
 __global__ void uncoalesced(const float* __restrict__ x, float* __restrict__ out, int n) {
   const size_t column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y;
-  out[column * n + row] = x[row * n + column];
+  out[column * n + row] = x[row * n + column];  // uncoalesced
 }
 
 // A warp moves a tile through 32 registers a thread, which spill if the compiler is held to fewer.

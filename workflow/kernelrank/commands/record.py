@@ -46,7 +46,7 @@ def _scrubbed(value: Any, scrub: Callable[[str], str], key: str = "") -> Any:
         return {name: _scrubbed(item, scrub, name) for name, item in value.items()}
     if isinstance(value, list):
         return [_scrubbed(item, scrub, key) for item in value]
-    free_text = key in ("message", "notes", "warnings", "name", "kernel", "row", "domain")
+    free_text = key in ("message", "notes", "warnings", "name", "kernel", "row", "domain", "file")
     return scrub(value) if isinstance(value, str) and free_text else value
 
 
@@ -74,7 +74,7 @@ def record(study: Study) -> int:
         capture = serial.load(layout.output("profile", job.variants[name]), Capture)
         if (packed := _pack_traces(name, capture, scrub)) is None:
             profiles = measured.profiles[name]
-            profiles.parts = [dataclasses.replace(part, trace=None) for part in profiles.parts]
+            profiles.parts = [dataclasses.replace(part, trace=None, counters_report=None) for part in profiles.parts]
         else:
             recorded.captures[name] = packed[0]
             contents |= packed[1]
@@ -131,5 +131,6 @@ def _pack_traces(name: str, capture: Capture, scrub: Callable[[str], str]) -> tu
     if sum(map(len, packed.values())) > MAX_TRACE_BYTES:
         return None
     moved = copy.copy(capture)
+    moved.reports = {}
     moved.parts = [dataclasses.replace(part, trace=stored[part.trace]) for part in capture.parts]
     return moved, packed

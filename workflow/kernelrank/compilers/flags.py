@@ -17,6 +17,7 @@ LINKING = re.compile(
 # NVRTC always optimises, has no host side, and needs no leave for lambdas or constexpr.
 IDLE_IN_NVRTC = re.compile(r"-O[123]$|--?(?:expt-relaxed-constexpr|(?:expt-)?extended-lambda)$")
 NVRTC_ONLY = re.compile(r"--?(?:default-device|device-as-default-execution-space|builtin-|device-int128|minimal|pch)")
+WITH_LINES = re.compile(r"-G$|--?(?:lineinfo|generate-line-info|device-debug)")
 RELOCATABLE = re.compile(r"--?(?:rdc|relocatable-device-code)=true")
 # For the layouts of types. Only an empty kernel is assembled, since the others may not fit without optimisation.
 DEBUGGING = ("-G", "--ptxas-options=--entry=kernelrank_empty")
@@ -50,6 +51,11 @@ class Flags:
     @property
     def nvrtc_only(self) -> bool:
         return any(map(NVRTC_ONLY.match, self.compiling))
+
+    @property
+    def line_information(self) -> list[str]:
+        """What makes the compiler say where each instruction comes from, unless they ask for that themselves."""
+        return [] if any(map(WITH_LINES.match, self.compiling)) else ["-lineinfo"]
 
     def for_nvrtc(self) -> list[str]:
         return [flag for flag in self.compiling if not IDLE_IN_NVRTC.match(flag)]

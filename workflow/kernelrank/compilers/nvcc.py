@@ -20,6 +20,8 @@ from kernelrank.support.errors import VariantError
 
 # A variant's timeout is meant for one run of it; a first build of a large project takes far longer.
 BUILD_TIMEOUT_S = 3600.0
+# The temporary folder's name would be in the line information, and so no two builds would be the same.
+SAME_NAME = '#line 1 "kernelrank_unit.cu"'
 LINE_MARKER = re.compile(r'^# \d+ "(.*)".*\n', re.MULTILINE)
 
 
@@ -48,6 +50,7 @@ def run(unit: Unit, recipe: Recipe, trailer: str, options: list[str], output: Pa
         folder = Path(temporary)
         command, defines = define_params(unit, recipe, folder / "shields")
         command = [path(), "-O3", "-Xptxas=-v", *command, *unit.options.compiling, *_search_options(unit), *options]
+        command += [] if "-G" in options else unit.options.line_information
         command += ["-rdc=true"] if recipe.relocatable and not unit.options.relocatable else []
         if not any(option in unit.options.architectures for option in options):
             # -arch=sm_90a would also make PTX for plain sm_90, which does not have the instructions.
@@ -55,7 +58,7 @@ def run(unit: Unit, recipe: Recipe, trailer: str, options: list[str], output: Pa
         source = os.path.join(".", unit.source)
         if defines or trailer or not source.endswith(".cu"):
             source = str(folder / "kernelrank_unit.cu")
-            files.write(source, f"{defines}{_included(unit.source)}\n{trailer}")
+            files.write(source, f"{defines}{_included(unit.source)}\n{SAME_NAME}\n{trailer}")
         command += [source, "-o", str(folder / "output")]
         finished = processes.run(command, output.with_suffix(".log"), BUILD_TIMEOUT_S, os.environ | {"LC_ALL": "C"})
         if finished.code is None or finished.code < 0:

@@ -62,7 +62,9 @@ def compile_cubin(
         raise Refusal("error: NVRTC cannot link relocatable device code")
     with tempfile.TemporaryDirectory(prefix="kernelrank-") as shields:
         options, defines = define_params(unit, recipe, Path(shields))
-        options += _options(unit, recipe, nvrtc.getVersion()) + list(DEBUGGING if debug else ())
+        options += _options(unit, recipe, nvrtc.getVersion()) + list(
+            DEBUGGING if debug else unit.options.line_information
+        )
         text = f'#include "kernelrank_always.h"\n{defines}#line 1\n{files.read_text(unit.source)}\n{trailer}'
         headers = _headers()
         program = nvrtc.createProgram(text, unit.source, list(headers.values()), [name.encode() for name in headers])

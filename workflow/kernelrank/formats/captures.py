@@ -6,6 +6,28 @@ from kernelrank.support.serial import Real
 
 
 @dataclass(frozen=True)
+class Line:
+    """One source line, in a kernel's longest launch. A line with no instructions is there to be read with the rest."""
+
+    file: str  # empty for the instructions that have no line
+    line: int
+    text: str = ""
+    stalls: dict[str, int] = field(default_factory=dict)  # samples by ncu's reason, on the line that causes the wait
+    instructions: int = 0  # each of a whole warp
+    lanes: int = 0  # the threads that were active in them
+    mix: dict[str, int] = field(default_factory=dict)  # instructions by class: see profilers/ncu/sass.py
+    sectors: int = 0
+    wasted_sectors: int = 0
+    wavefronts: int = 0
+    bank_conflicts: int = 0  # wavefronts beyond the least that the accesses need
+    local_sectors: int = 0  # spills, and arrays that are not in registers
+
+    @property
+    def samples(self) -> int:
+        return sum(self.stalls.values())
+
+
+@dataclass(frozen=True)
 class Counters:
     """Nsight Compute's counters for all launches of one kernel in one run. Shares are between 0 and 1."""
 
@@ -24,6 +46,25 @@ class Counters:
     dram_write_bytes: float | None = None
     sm_throughput: float | None = None
     dram_throughput: float | None = None
+    launches: int = 1
+    l2_bytes: float | None = None
+    instructions: float | None = None
+    l2_throughput: float | None = None
+    l1_throughput: float | None = None  # L1 and shared memory are one unit
+    shared_throughput: float | None = None
+    atomic_throughput: float | None = None  # of the busiest slice of L2
+    fma_pipe: float | None = None
+    alu_pipe: float | None = None
+    fp64_pipe: float | None = None
+    special_pipe: float | None = None  # exp, log, division and conversions
+    tensor_pipe: float | None = None
+    issue_rate: float | None = None
+    sm_active: float | None = None  # the average multiprocessor's busy time, over the busiest one's
+    blocks: float | None = None  # these three are of the longest launch
+    waves: float | None = None
+    multiprocessors: float | None = None
+    lines: list[Line] = field(default_factory=list)
+    own: dict[str, Real] = field(default_factory=dict)  # the user's metrics, for the longest launch
 
 
 @dataclass(frozen=True)
@@ -40,4 +81,5 @@ class Captured:
 class Capture:
     parts: list[Captured] = field(default_factory=list)
     counters: dict[str, list[Counters]] = field(default_factory=dict)  # by point, at the largest size
+    reports: dict[str, str] = field(default_factory=dict)  # by point: the .ncu-rep that has them
     notes: list[str] = field(default_factory=list)

@@ -116,6 +116,8 @@ class Finding:
     advice: str = ""
     estimate: bool = False
     evidence: list[Evidence] = field(default_factory=list)
+    file: str | None = None
+    line: int | None = None
 
 
 @dataclass(frozen=True)
@@ -166,6 +168,7 @@ class ProfileAt:
     point: str
     profile: Profile
     trace: str | None = None
+    counters_report: str | None = None
 
 
 @dataclass

@@ -18,6 +18,7 @@ TARGETS = (REPORT, SUMMARY, RESULTS / "report.md", RESULTS / "report_short.md", 
 REQUEST = PAGES / "requested"
 CURRENT = "current"
 JOB = "job.json"
+KNOWN = "known.json"  # in a variant's folder: what timing found out about it
 TERMINAL = ".terminal.txt"
 # Pages whose number varies, relative to RESULTS. Those that the current report does not have are removed.
 GENERATED_PAGES = ("logs/*_log.md", "*/charts/*.svg", "*/study.html")

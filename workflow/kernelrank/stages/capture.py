@@ -50,7 +50,7 @@ def profile(folder: Path) -> None:
 
 def _unpack(job: VariantJob, folder: Path) -> Capture:
     capture = recording.contents(job.study.recording).captures.get(job.variant.name, Capture())
-    paths = {}
+    capture.reports, paths = {}, {}
     for index, stored in enumerate(dict.fromkeys(part.trace for part in capture.parts)):
         paths[stored] = str(_report(folder, index).with_suffix(".sqlite"))
         files.write(paths[stored], recording.unpack(Path(job.study.recording, stored)))

@@ -1,40 +1,69 @@
 """The profile stage's second half: one variant under Nsight Compute."""
 
+import dataclasses
 from pathlib import Path
 
-from kernelrank.formats.captures import Capture
+from kernelrank.formats.captures import Capture, Counters
+from kernelrank.formats.measurements import Known
 from kernelrank.measure.worker.supervisor import run_worker
 from kernelrank.measure.worker.task import Task
+from kernelrank.planning import layout
 from kernelrank.planning.jobs import VariantJob
-from kernelrank.profilers.ncu import counters
-from kernelrank.profilers.nsys import command
+from kernelrank.profilers.ncu import command, report
+from kernelrank.profilers.nsys.command import environment
 from kernelrank.stages.profiled import run_program
-from kernelrank.support import files, tools
+from kernelrank.support import serial, tools
+from kernelrank.support.errors import KernelrankError
 
 # How much longer than a variant's timeout a step may take.
 NCU_PATIENCE = 10
 
 
 def count(job: VariantJob, task: Task, folder: Path, capture: Capture) -> None:
-    ncu, log = tools.find("ncu"), folder / "ncu.log"
-    if not ncu:
-        capture.notes.append(f"No counters: {tools.missing('ncu')}")
-        return
-    labels = task.alive_at(job.variant.name, job.study.sizes[job.study.largest_size(job.variant)])
-    for index, group in enumerate([[label] for label in labels] if job.variant.standalone else [labels]):
-        table = (folder / f"counters{index or ''}.csv").resolve()
-        table.unlink(missing_ok=True)
-        wrapper = counters.wrapper(ncu, table, from_start=bool(job.variant.standalone), points=len(group))
-        if job.variant.standalone:
-            finished = run_program(job, task, group[0], wrapper, log, NCU_PATIENCE)
-        else:
-            finished = run_worker(task, log, wrapper, command.environment(), NCU_PATIENCE)
-        text = files.read_text(table) if table.exists() else ""
-        stretches = counters.read_counters(text)
-        if task.failures or not any(stretches):  # after a failure, stretches no longer line up with points
-            failure = next((failure for points in task.failures.values() for failure in points.values()), None)
-            capture.notes.append(
-                f"No counters: {failure.message if failure else counters.refusal(text + finished.output)}"
-            )
+    variant = job.variant
+    labels = _contenders(job, task, folder)
+    task.builds = {variant.name: task.builds[variant.name].only(labels)}
+    for index, group in enumerate([[label] for label in labels] if variant.standalone else [labels]):
+        path = folder / f"counters{index or ''}{report.SUFFIX}"
+        try:
+            stretches = _counted(job, task, group, path, variant.own_counters)
+        except KernelrankError as error:
+            capture.notes.append(f"No counters: {error}")
             return
         capture.counters |= dict(zip(group, stretches, strict=False))
+        capture.reports |= dict.fromkeys(group, str(path))
+        found = [f"{name}." for stretch in stretches for counters in stretch for name in counters.own]
+        capture.notes += [
+            f"This GPU has no counter {name}. `ncu --query-metrics` lists those that it has."
+            for name in variant.own_counters
+            if not any(each.startswith(f"{name}.") for each in found)
+        ]
+
+
+def _contenders(job: VariantJob, task: Task, folder: Path) -> list[str]:
+    """The points at the largest size, less those that a finished sweep has dropped. Only the winner's are shown."""
+    size = job.study.largest_size(job.variant)
+    labels = task.alive_at(job.variant.name, job.study.sizes[size])
+    known = serial.load(folder / layout.KNOWN, Known) if (folder / layout.KNOWN).exists() else Known()
+    sweep = known.sweeps.get(size, {})
+    return [label for label in labels if not (label in sweep and sweep[label].dropped)] or labels
+
+
+def _counted(job: VariantJob, task: Task, labels: list[str], path: Path, own: list[str]) -> list[list[Counters]]:
+    ncu, log, task = tools.find("ncu"), path.with_name("ncu.log"), dataclasses.replace(task, failures={})
+    if not ncu:
+        raise KernelrankError(tools.missing("ncu"))
+    path.unlink(missing_ok=True)
+    wrapper = command.wrapper(ncu, path.resolve(), bool(job.variant.standalone), len(labels), own)
+    if job.variant.standalone:
+        finished = run_program(job, task, labels[0], wrapper, log, NCU_PATIENCE)
+    else:
+        finished = run_worker(task, log, wrapper, environment(), NCU_PATIENCE)
+    if refused := [name for name in own if command.refuses(finished.output, name)]:
+        return _counted(job, task, labels, path, [name for name in own if name not in refused])
+    for points in task.failures.values():  # after a failure, stretches no longer line up with points
+        raise KernelrankError(next(iter(points.values())).message)
+    stretches = report.read_counters(report.launches_in(path), job.variant.texts(), own) if path.exists() else []
+    if not any(stretches):
+        raise KernelrankError(command.refusal(finished.output))
+    return stretches

@@ -52,7 +52,7 @@ def _captured(capture: Capture, largest: str) -> Profiles:
             profile.findings = findings.merged(profile, kernel_findings.counter_findings(profile))
         else:
             profile.timeline = None
-        result.parts.append(ProfileAt(part.size, part.point, profile, part.trace))
+        result.parts.append(ProfileAt(part.size, part.point, profile, part.trace, capture.reports.get(part.point)))
     result.notes = list(dict.fromkeys(result.notes))
     return result
 

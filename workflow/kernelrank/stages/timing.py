@@ -16,8 +16,6 @@ from kernelrank.stages.sanitizing import sanitized, timed
 from kernelrank.support import files, serial, tools, units
 from kernelrank.support.errors import KernelrankError
 
-KNOWN = "known.json"
-
 
 def time(folder: Path) -> None:
     job = read_job(folder, StudyJob)
@@ -45,7 +43,7 @@ def _live(job: StudyJob, folder: Path) -> Timing:
             job.ceilings_cache,
             {name: check.prepares for name, check in checks.items()},
         )
-        stored = {name: Path(job.variants[name], KNOWN) for name in builds}
+        stored = {name: Path(job.variants[name], layout.KNOWN) for name in builds}
         task.known = {name: serial.load(path, Known) for name, path in stored.items() if path.exists()}
         card = claims.claimed_card() if job.gpus else None
         if card and card.name != job.machine.gpu:

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from kernelrank.compilers.flags import read_flags
 from kernelrank.support import digests, files
 
 WORK_VARIABLE = "TORCH_EXTENSIONS_DIR"
@@ -76,6 +77,8 @@ def _compile(module: Any, original: Callable[..., Any], given: dict[str, Any], w
     arguments = {name: list(value) if isinstance(value, list) else value for name, value in given.items()}
     if chosen := given.get("build_directory"):  # it may hold headers
         arguments["extra_include_paths"] = [*(given.get("extra_include_paths") or []), str(chosen)]
+    flags = list(given.get("extra_cuda_cflags") or [])
+    arguments["extra_cuda_cflags"] = flags + read_flags(flags).line_information
     module.JIT_EXTENSION_VERSIONER.entries.clear()  # or a second set of sources would be given another name
     with mock.patch.object(module, "_import_module_from_library", lambda name, path, _: f"{path}/{name}.so"):
         return str(original(**arguments | {"build_directory": str(work)}))
