@@ -2,6 +2,7 @@
 
 import pytest
 
+from kernelrank.support import tools
 from studies import statuses
 from support import NO_GPU
 
@@ -90,3 +91,34 @@ def test_gradients_are_checked_and_both_passes_timed(project, env):
 def test_a_gradient_of_no_input_names_those_that_can_have_one(project):
     configured(project, GATE, {"eager": GATES["eager"]}, {"only": {"n": 3}}, gradients=["wieght"])
     assert "can have one are: x, weight" in project.run(env=NO_GPU, status=1)
+
+
+@pytest.mark.gpu
+def test_every_kind_of_variant_runs_on_a_torch_problem_and_has_a_profile(project, nvcc):
+    problem = """
+        import torch
+
+        def inputs(n):
+            return {"x": torch.randn(n)}
+
+        def reference(x):
+            return {"out": 2 * x}
+    """
+    kernel = """
+        __global__ void twice(const float* x, float* out, int n) {
+          if (int i = blockIdx.x * blockDim.x + threadIdx.x; i < n) out[i] = 2 * x[i];
+        }
+        void launch(const float* x, float* out, int n) { twice<<<(n + 255) / 256, 256>>>(x, out, n); }
+    """
+    plain = "def run(x):\n    return 2 * x\n"
+    project.write({"problem.py": problem, "twice.cu": kernel, "plain.py": plain})
+    variants = {
+        "kernel": {"source": "twice.cu", "threads": "n", "block": 256},
+        "launcher": {"source": "twice.cu", "function": "launch", "sanitize": True},
+        **{arrays: {"source": "plain.py", "arrays": arrays} for arrays in ("torch", "cupy", "jax")},
+    }
+    study = {"problem": "problem.py", "arrays": "torch", "sizes": {"only": {"n": 100003}}, "time_budget": 0.05}
+    project.configure(s=study | {"variants": variants}).run(cores=4)
+    for name, variant in project.summary()["studies"]["s"]["variants"].items():
+        assert variant["status"] == "ok", (name, variant["message"])
+        assert not tools.find("nsys") or (variant["profile"] or {}).get("kernels"), (name, variant["notes"])
