@@ -25,6 +25,7 @@ class Job:
     label: str = ""
     needs: dict[str, list[str]] = field(default_factory=dict)  # stage -> its input files
     gpus: int = 0
+    timing: str = ""  # the folder in which its study is timed
     parser: str = ""  # the key of the code that parses traces
     seats: int = 1  # how many such jobs may be on one card
 
@@ -60,7 +61,6 @@ class StudyJob(Job):
     variants: dict[str, str]  # name -> folder
     modes: dict[str, Mode]
     keys: dict[str, str]
-    timing: str = ""
     ceilings_cache: str = ""
     unverified: dict[str, str] = field(default_factory=dict)  # reused variant -> why what it read is not known
 

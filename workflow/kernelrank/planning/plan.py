@@ -103,6 +103,8 @@ class Plan:
             needs = {"time": [str(layout.output("check", folder)) for folder in timed.values()]}
             gpus = max(job.gpus for job in jobs.values())
             self.jobs[judged.timing] = dataclasses.replace(judged, variants=timed, needs=needs, gpus=gpus)
+            for name in timed:
+                jobs[name].timing = judged.timing
         inputs = [
             layout.output("parse", places[name], job.parser) for name, job in jobs.items() if "parse" in job.needs
         ]

@@ -171,7 +171,13 @@ class Project:
         return self._job(stage, wildcards).label if stage in layout.OUTPUTS else ""
 
     def inputs(self, stage: str) -> Callable[[Any], list[str]]:
-        return lambda wildcards: self._job(stage, wildcards).needs.get(stage, [])
+        def needed(wildcards: Any) -> list[str]:
+            job, output = self._job(stage, wildcards), layout.OUTPUTS[stage].format_map(dict(wildcards.items()))
+            # Timing needs every core, so profilers would keep it waiting. A finished profile outlasts a new timing.
+            waits = stage == "profile" and job.gpus and job.timing and not os.path.exists(output)
+            return job.needs.get(stage, []) + ([str(layout.output("time", job.timing))] if waits else [])
+
+        return needed
 
     def gpus(self, stage: str) -> Callable[[Any], int]:
         """On a cluster this counts cards. On one host it counts seats, and a job that needs a card takes them all."""

@@ -22,6 +22,7 @@ OPTIONAL = {
     "--resolve-symbols": "false",
     "--discard-environment": "true",
     "--cuda-event-trace": "false",
+    "--nvtx-domain-exclude": "TSL",  # XLA's: nsys 2025.3 loses every event after the first of its ranges with a payload
 }
 WHAT = "--trace=cuda,nvtx"
 EXPORT_TIMEOUT_S = 3600.0
