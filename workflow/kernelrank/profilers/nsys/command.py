@@ -54,7 +54,8 @@ def wrapper(nsys: str, report: Path) -> list[str]:
 
 def verb(nsys: str, name: str) -> list[str]:
     """With the optional settings that it has."""
-    listed = re.findall(r"^\s*(?:-\w, )?(--[\w-]+)", _ask(nsys, name, "--help"), re.MULTILINE)
+    text = _ask(nsys, name, "--help").replace("[include|exclude]", "exclude")
+    listed = re.findall(r"^\s*(?:-\w, )?(--[\w-]+)", text, re.MULTILINE)
     return [nsys, name, *(f"{option}={value}" for option, value in OPTIONAL.items() if option in listed)]
 
 
