@@ -181,3 +181,12 @@ def test_init_makes_a_project_that_runs_and_overwrites_nothing(tmp_path):
     again = kernelrank("init", folder)
     assert (again.returncode, "exists already" in again.stderr) == (2, True)
     assert "not measured on a GPU" in kernelrank("record", cwd=folder).stderr
+
+
+def test_one_study_is_ranked_before_the_next_is_begun(demo):
+    entry = json.loads(demo.read("config/variants.yaml"))["studies"]["demo"]
+    names = ["second to none", "another", "last"]
+    demo.configure(**dict.fromkeys(names, entry)).run(env=NO_GPU)
+    logs = [path for path in demo.folder.glob("results/*/**/*.log") if path.stem in ("build", "check", "time")]
+    labels = [path.read_text().partition("\n")[0].split(None, 1)[1] for path in sorted(logs, key=os.path.getmtime)]
+    assert [label.partition("/")[0] for label in labels] == [name for name in names for _ in range(5)]

@@ -26,7 +26,6 @@ rule build:
         layout.OUTPUTS["build"],
     log:
         layout.LOGS["build"],
-    # All that leads to a ranking goes before the profilers.
-    priority: 1
+    priority: project.priority("build")
     shell:
         STAGE

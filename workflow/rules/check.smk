@@ -6,7 +6,7 @@ rule check:
         layout.OUTPUTS["check"],
     log:
         layout.LOGS["check"],
-    priority: 2
+    priority: project.priority("check")
     resources:
         gpu=project.gpus("check"),
     shell:

@@ -6,7 +6,7 @@ rule time:
         layout.OUTPUTS["time"],
     log:
         layout.LOGS["time"],
-    priority: 3
+    priority: project.priority("time")
     threads: project.timing_threads
     resources:
         gpu=project.gpus("time"),

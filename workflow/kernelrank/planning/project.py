@@ -25,6 +25,7 @@ from kernelrank.support import files, serial
 from kernelrank.support.errors import KernelrankError, suggestion
 
 OPTIONS = ("studies", "variants", "remeasure", "retry")
+TO_A_RANKING = ("build", "check", "time")
 
 
 @contextlib.contextmanager
@@ -56,6 +57,7 @@ class Project:
         self._pages = ""
         self._outputs: list[str] = []
         self._seats = 1
+        self._places: dict[str, int] = {}  # a study's folder -> how many studies come after it
         # Names the outputs of the jobs that run every time.
         self._token = uuid.uuid4().hex[:16]
         if workflow.is_main_process:
@@ -72,6 +74,7 @@ class Project:
             options.get("variants") or (os.path.relpath(configfiles[-1]) if configfiles else config.DEFAULT_PATH)
         )
         self._studies = load_studies(path, _names(options.get("studies", "")))
+        self._places = {files.slug(name): later for later, name in enumerate(reversed(self._studies))}
         wanted = options.get("remeasure", "")
         remeasure = list(self._studies) if _is_on(wanted) else _names(wanted) if wanted else []
         for name in set(remeasure) - self._studies.keys():
@@ -178,6 +181,15 @@ class Project:
             return job.needs.get(stage, []) + ([str(layout.output("time", job.timing))] if waits else [])
 
         return needed
+
+    def priority(self, stage: str) -> Callable[[Any], int]:
+        """One study after another reaches its ranking, and all of them before the profilers, which have 0."""
+
+        def rank(wildcards: Any) -> int:
+            later = self._places.get(wildcards.study, 0)
+            return later * len(TO_A_RANKING) + TO_A_RANKING.index(stage) + 1
+
+        return rank
 
     def gpus(self, stage: str) -> Callable[[Any], int]:
         """On a cluster this counts cards. On one host it counts seats, and a job that needs a card takes them all."""

@@ -15,7 +15,8 @@ Place = tuple[str, int]
 NOWHERE: Place = ("", 0)
 # Code that the user calls and did not write.
 FOREIGN = re.compile(
-    r"(?:site|dist)-packages/|^/usr/(?:include|lib)/|/(?:targets/[^/]+|cuda[-.\d]*|bin/\.\.)/include/|kernelrank_\w+\."
+    r"(?:site|dist)-packages/|^/usr/(?:include|lib)/|/(?:targets/[^/]+|cuda[-.\d]*|bin/\.\.)/include/"
+    r"|kernelrank_\w+\.|kernelrank/(?:compilers/headers/)?\w+\.h$"
 )
 # Lines without instructions are kept, so far from one that has some.
 CONTEXT = 3
