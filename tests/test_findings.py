@@ -5,10 +5,9 @@ import lzma
 import pytest
 
 from kernelrank.profilers.nsys.opening import read_profile
-from support import ROOT, Project
+from support import ROOT
 
 TIMELINE = ["launch_bound", "blocking_copy", "sync_in_loop", "pageable_copy", "allocation_in_loop", "small_grid"]
-INSIDE = ["uncoalesced", "low_occupancy", "bank_conflicts", "register_spill"]
 
 
 @pytest.fixture(scope="module")
@@ -17,12 +16,6 @@ def profile(tmp_path_factory):
     for level in ("node", "graph"):
         (folder / level).write_bytes(lzma.decompress((ROOT / f"tests/faults/{level}.sqlite.xz").read_bytes()))
     return lambda name, level="node": read_profile([folder / level], name)
-
-
-@pytest.fixture(scope="module")
-def recorded(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("inside")).copy("tests/faults")
-    return project.write({"config/variants.yaml": project.read("tests/faults/variants.yaml")}).judge()
 
 
 @pytest.mark.parametrize("kind", TIMELINE)
@@ -49,14 +42,3 @@ def test_a_memcpy_that_only_waits_is_not_blamed(profile):
 def test_the_stake_of_a_blocking_copy_is_the_idle_gpu_and_not_the_wait(profile):
     blocking = profile("blocking_copy")
     assert blocking.findings[0].at_stake_ns <= blocking.split.idle_ns < blocking.api[0].total_ns / 4
-
-
-@pytest.mark.parametrize("kind", INSIDE)
-def test_a_fault_inside_a_kernel(recorded, kind):
-    finding = recorded.variants[kind].profile.findings[0]
-    assert (finding.kind, finding.estimate) == (kind, True)
-
-
-def test_the_healthy_kernels_get_a_label_and_no_finding(recorded):
-    for name in ("twin", "registers_twin"):
-        assert (recorded.variants[name].profile.findings, recorded.variants[name].sizes["only"].bound) == ([], "memory")

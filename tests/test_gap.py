@@ -36,10 +36,10 @@ def test_the_sentence_names_the_category_that_grew():
     v1 = variant(2400, {"conv_tiled": 440, "relu": 20, "backward": 1900}, launches=9000)
     v2 = variant(3480, {"conv_fused": 1540, "backward": 1900}, launches=5000, rank=2)
     found = gap.between(study(v1=v1, v2=v2, categories={"conv forward": "conv_", "activation": "relu"}), "v1", "v2")
-    assert found.sentence.startswith(
-        "v2 is 1.45× slower than v1: conv forward takes 3.50× as long (+1.10 s, 102% of the gap)"
+    assert found.sentence == (
+        "v1 is 1.45× faster than v2. It spends 440 ms on conv forward, against 1.54 s. "
+        "It launches 9,000 kernels, against 5,000."
     )
-    assert "4,000 fewer kernels" in found.sentence
 
 
 KERNELS = st.dictionaries(st.sampled_from("abcdefghijklmnop"), st.floats(0.001, 100), min_size=1)

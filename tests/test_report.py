@@ -102,7 +102,7 @@ def test_the_studies_are_explained_unprompted(shipped):
     assert "9.0 sectors per request" in sentence("embedding", "strided_2d", "coalesced_1d")
     assert ": merge_single_thread takes" in sentence("map_put", "single_thread", "merge_path")
     assert ": conv forward takes" in sentence("autoencoder", "v2_fused", "v1_tiled")
-    assert "v2_fused is 1.17× slower than v1_tiled" in shipped.read("results/report_short.md")
+    assert "v1_tiled is 1.17× faster than v2_fused" in shipped.read("results/report_short.md")
     assert "the CPU (btree) has the least median at tiny" in shipped.read("results/logs/map_put_log.md")
 
 
@@ -229,7 +229,7 @@ def test_the_documented_python_example_runs(shipped):
     done = subprocess.run(
         [sys.executable, "-c", example], cwd=shipped.folder, capture_output=True, text=True, check=True
     )
-    assert "slower than" in done.stdout
+    assert "faster than" in done.stdout
 
 
 def test_an_edited_variant_is_not_passed_off_as_recorded(project):

@@ -249,4 +249,4 @@ def test_trace_variants_are_ranked_by_busy_time_but_never_across_gpus(project, o
     assert (result.variants["failed"].status, result.variants["pinned"].checked) == ("not_measured", False)
     gap = result.gaps[0]
     assert sum(row.difference_ns for row in gap.rows) == pytest.approx(gap.difference_ns)
-    assert "copies and memsets take" in gap.sentence
+    assert "on copies and memsets" in gap.sentence

@@ -12,7 +12,7 @@ from kernelrank.analysis import gap
 from kernelrank.formats.profile import TABLES, Finding, Profile
 from kernelrank.formats.summary import FORMAT, Gap, Summary, TargetResult, load_summary, ranking_records
 from kernelrank.planning import layout
-from kernelrank.profilers.nsys.opening import read_profile
+from kernelrank.profilers.reading import read_profile
 from kernelrank.support.errors import KernelrankError, unknown
 
 __all__ = [

@@ -1,12 +1,10 @@
 """One variant's row of the summary, before it is compared with any other."""
 
-import dataclasses
-
 import numpy as np
 
-from kernelrank.analysis import fairness, fallback, kernel_findings, roofline
+from kernelrank.analysis import fairness, fallback, roofline
+from kernelrank.analysis.kernels import findings
 from kernelrank.analysis.standings import Standings
-from kernelrank.analysis.traces import findings
 from kernelrank.config.model import CLOCKS
 from kernelrank.config.variant import Variant
 from kernelrank.formats.builds import Failure
@@ -40,11 +38,8 @@ def variant_result(standings: Standings, variant: Variant, about: Description) -
     point = result.sizes[largest].point if largest else next(iter(check.points))
     result.resources = check.points[point].resources
     if part := profiles.at(largest or variant.sizes[0], point):
-        result.profile, result.profile_size, result.trace = (
-            _with_spills(part.profile, result, standings),
-            part.size,
-            part.trace,
-        )
+        result.profile = findings.explained(part.profile, _setting(result, standings, part.size))
+        result.profile_size, result.trace, result.counters_report = part.size, part.trace, part.counters_report
     if largest is None:
         failure = _main_failure(failures, len(variant.points))
         result.status, result.message = failure.status, failure.message
@@ -141,10 +136,14 @@ def breakdown(profile: Profile) -> Breakdown | None:
     return Breakdown(kernels, copy_ns, idle_ns, sum(row.count for row in rows) / runs)
 
 
-def _with_spills(profile: Profile, result: VariantResult, standings: Standings) -> Profile:
-    bandwidth = standings.measured.timing.ceilings.get("bytes")
-    spills = kernel_findings.spill_findings(profile.kernels or [], result.resources, bandwidth)
-    return dataclasses.replace(profile, findings=findings.merged(profile, spills))
+def _setting(result: VariantResult, standings: Standings, size: str) -> findings.Setting:
+    shapes, at = standings.shapes.get(size), result.sizes.get(size)
+    return findings.Setting(
+        result.resources,
+        standings.measured.timing.ceilings.get("bytes"),
+        at.roofline if at else None,
+        any(spec.dtype in ("float64", "complex128") for spec in (*shapes.inputs, *shapes.outputs)) if shapes else None,
+    )
 
 
 def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, failures: dict[str, Failure]) -> None:

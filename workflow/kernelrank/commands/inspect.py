@@ -1,16 +1,20 @@
-"""`kernelrank inspect`: the tables and findings of a trace."""
+"""`kernelrank inspect`: the tables and findings of a trace, or of a report of Nsight Compute."""
 
 import argparse
 from pathlib import Path
 
-from kernelrank.profilers.nsys.opening import read_profile
+from kernelrank.profilers.reading import read_profile
 from kernelrank.render import terminal
 from kernelrank.support import serial
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="+", type=Path, metavar="FILE", help=".nsys-rep, .sqlite, or CSV or text from nsys stats"
+        "files",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help=".nsys-rep, .sqlite, .ncu-rep, or CSV or text from nsys stats",
     )
     parser.add_argument("--range", metavar="NAME", help="only the work launched inside this NVTX range")
     parser.add_argument("--run", type=int, metavar="N", help="which run, where a text holds several")

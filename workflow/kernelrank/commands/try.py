@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("study", metavar="STUDY")
     parser.add_argument("variants", nargs="*", metavar="VARIANT", help="default: those that have changed")
     parser.add_argument("--size", help="time only this one; all are checked")
-    parser.add_argument("--why", action="store_true", help="profile them too, and explain the difference")
+    parser.add_argument("--why", action="store_true", help="profile them too: the worst lines, and what differs")
     parser.add_argument("--watch", action="store_true", help="again at every save, until Ctrl-C")
     parser.add_argument("--json", action="store_true", help="one line for each verdict")
 

@@ -65,6 +65,8 @@ class Counters:
     multiprocessors: float | None = None
     lines: list[Line] = field(default_factory=list)
     own: dict[str, Real] = field(default_factory=dict)  # the user's metrics, for the longest launch
+    limit: str = ""  # a key of analysis.kernels.limits.UNITS, "latency" or "too_little_work"; empty if unknown
+    verdict: str = ""  # the limit in a sentence
 
 
 @dataclass(frozen=True)

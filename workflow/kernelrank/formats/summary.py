@@ -123,6 +123,7 @@ class VariantResult:
     notes: list[str] = field(default_factory=list)
     about: Description = field(default_factory=Description)
     fell_back: bool = False  # a benchmark's solution that launches only library kernels
+    counters_report: str | None = None  # the .ncu-rep
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,17 @@ class GapRow:
 
 
 @dataclass(frozen=True)
+class Cause:
+    """A counter in which two variants differ. Causes overlap, so they do not add up."""
+
+    name: str
+    slower: Real
+    faster: Real
+    unit: str  # "B", "share", or none for a count
+    explains_ns: Real  # an estimate
+
+
+@dataclass(frozen=True)
 class Gap:
     """Where the difference between two variants went. The rows sum to `difference_ns`."""
 
@@ -157,6 +169,7 @@ class Gap:
     difference_ns: Real
     rows: list[GapRow]
     sentence: str
+    causes: list[Cause] = field(default_factory=list)  # the one that explains most comes first
 
 
 @dataclass

@@ -21,7 +21,7 @@ CODE = {
         "support/dtypes.py support/processes.py support/seccomp.py support/usercode.py"
     ),
     "parse": (
-        "analysis/kernel_findings.py analysis/traces formats/profile.py profilers/nsys stages/parse.py "
+        "analysis/traces formats/profile.py profilers/nsys stages/parse.py "
         "support/cpp_names.py support/spreadsheet.py support/units.py"
     ),
     "judge": "analysis formats stages/judge.py support/code_text.py support/cpp_names.py support/units.py",

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 from kernelrank.formats.summary import SizeResult, StudyResult, VariantResult
 from kernelrank.render import canvas, palette, words
 from kernelrank.render.canvas import INK
-from kernelrank.render.profile_tables import anchor
+from kernelrank.render.table import anchor
 from kernelrank.render.trace_charts import gap_chart, split_chart, timeline_caption, timeline_chart
 from kernelrank.support import units
 

@@ -1,22 +1,17 @@
 """The tables of one profile. Rows get anchors, so that findings can link to them."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import Any
 
 from kernelrank.formats.builds import Resources
 from kernelrank.formats.profile import Evidence, KernelRow, MemoryRow, Profile
-from kernelrank.render.table import Cell, Row, Table, figure, whole_number, without_empty_columns
+from kernelrank.render.table import Cell, Row, Table, anchor, figure, whole_number, without_empty_columns
 from kernelrank.support import units
 from kernelrank.support.cpp_names import short_name
 
 # The CSV files and the summary hold every row.
 MAX_ROWS = 20
 DURATIONS = ["Share", "Total", "Count", "Mean", "Median", "Min", "Max"]
-
-
-def anchor(*parts: str) -> str:
-    return "a" + hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:10]
 
 
 def evidence_anchor(owner: str, evidence: Evidence) -> str:
@@ -94,6 +89,7 @@ def profile_tables(profile: Profile, owner: str = "") -> list[Table]:
         _table("Memory operations", memory_header, memory_rows(profile.memory or [], owner), cited),
         _table("NVTX ranges", ["Range", "Domain", "Count", "Host time", "Kernels", "Kernel time"], ranges, cited),
         _counters(profile, owner, cited),
+        _own_counters(profile),
     ]
     for lane in profile.lanes if profile.lanes and len(profile.lanes) > 1 else []:
         where = f"of process {lane.pid} on GPU {lane.device}"
@@ -104,6 +100,11 @@ def profile_tables(profile: Profile, owner: str = "") -> list[Table]:
 
 def _counters(profile: Profile, owner: str, cited: set[str]) -> Table:
     columns = {
+        "DRAM": ("dram_throughput", units.percent),
+        "L2": ("l2_throughput", units.percent),
+        "Shared": ("shared_throughput", units.percent),
+        "FMA pipe": ("fma_pipe", units.percent),
+        "Tensor pipe": ("tensor_pipe", units.percent),
         "Sectors per load": ("load_sectors_per_request", "{:.1f}".format),
         "Sectors per store": ("store_sectors_per_request", "{:.1f}".format),
         "Sector use": ("sector_use", units.percent),
@@ -122,6 +123,15 @@ def _counters(profile: Profile, owner: str, cited: set[str]) -> Table:
         for counters in sorted(profile.counters, key=lambda counters: -counters.duration_ns)
     ]
     return _table("Hardware counters", ["Kernel", *columns], rows, cited)
+
+
+def _own_counters(profile: Profile) -> Table:
+    rows = [
+        Row([name_cell(counters.kernel), Cell(name, style="code"), figure(value, units.number)])
+        for counters in profile.counters
+        for name, value in counters.own.items()
+    ]
+    return Table(["Kernel", "Metric", "Value"], rows, "Your metrics, in each kernel's longest launch")
 
 
 def resources_table(resources: Sequence[Resources]) -> Table:

@@ -1,12 +1,13 @@
 """The tables that compare a study's variants, and those of one variant's measurements."""
 
+from kernelrank.analysis.kernels import differences
 from kernelrank.analysis.roofline import RATE_UNITS
 from kernelrank.config.model import CLOCKS, PASSES
-from kernelrank.formats.summary import Gap, SizeResult, StudyResult, TargetResult, VariantResult
+from kernelrank.formats.summary import Cause, Gap, SizeResult, StudyResult, TargetResult, VariantResult
 from kernelrank.render import words
 from kernelrank.render.palette import colours
-from kernelrank.render.profile_tables import anchor, size
-from kernelrank.render.table import Cell, Row, Table, figure, whole_number, without_empty_columns
+from kernelrank.render.profile_tables import size
+from kernelrank.render.table import Cell, Row, Table, anchor, figure, whole_number, without_empty_columns
 from kernelrank.support import units
 
 # Beyond this a matrix cannot be read, and it would grow with the square of the study.
@@ -155,6 +156,16 @@ def gap(found: Gap) -> Table:
         cells("Total", sum(r.slower_ns for r in found.rows), sum(r.faster_ns for r in found.rows)), style="overall"
     )
     return Table(["Part", found.slower, found.faster, "Difference", "Share"], [*rows, total], sortable=False)
+
+
+def causes(found: Gap) -> Table:
+    def cells(cause: Cause) -> list[Cell]:
+        amounts = [figure(value, lambda n: differences.amount(n, cause.unit)) for value in (cause.slower, cause.faster)]
+        return [Cell(cause.name), *amounts, figure(min(cause.explains_ns / found.difference_ns, 1), units.percent)]
+
+    note = "An estimate from how busy each unit was. The causes overlap, so they do not add up."
+    header = ["Counter", found.slower, found.faster, "Can explain"]
+    return Table(header, [Row(cells(cause)) for cause in found.causes], note=note, sortable=False)
 
 
 def measurements(variant: VariantResult) -> Table:

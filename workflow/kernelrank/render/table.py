@@ -1,5 +1,6 @@
 """A table as plain text cells, which each kind of page escapes in its own way."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -40,6 +41,10 @@ class Table:
         return [
             any(row.cells[index].style.startswith("number") for row in self.rows) for index in range(len(self.header))
         ]
+
+
+def anchor(*parts: str) -> str:
+    return "a" + hashlib.sha256("\0".join(parts).encode(errors="replace")).hexdigest()[:10]
 
 
 def figure(value: Any, show: Callable[[Any], str], detail: str = "", style: str = "") -> Cell:

@@ -3,9 +3,9 @@
 from rich.cells import cell_len
 
 from kernelrank.analysis.compare import Comparison
-from kernelrank.formats.profile import Profile
+from kernelrank.formats.profile import Finding, Profile
 from kernelrank.formats.summary import Gap, StudyResult
-from kernelrank.render import profile_tables, study_tables, words
+from kernelrank.render import profile_tables, source_tables, study_tables, words
 from kernelrank.render.suites import SuiteView
 from kernelrank.render.table import Cell, Table
 from kernelrank.support import units
@@ -86,18 +86,37 @@ def comparison(result: Comparison) -> str:
 
 
 def gap(found: Gap) -> str:
-    return page([found.sentence, table(study_tables.gap(found))])
+    tables = (study_tables.gap(found), study_tables.causes(found))
+    return page([found.sentence, *(table(each) for each in tables if each)])
+
+
+def kernels(content: Profile) -> list[str]:
+    """What limits each of the main ones, and its worst lines."""
+    return [
+        "\n".join(filter(None, [kernel.verdict, *map(table, source_tables.worst_lines(kernel))]))
+        for kernel in source_tables.main_kernels(content)
+    ]
+
+
+def kind_and_place(finding: Finding) -> str:
+    return finding.kind + (f" at {finding.file}:{finding.line}" if finding.file else "")
 
 
 def profile(content: Profile) -> str:
     heading = ", ".join(filter(None, (content.gpu, content.nsys_version and f"nsys {content.nsys_version}")))
     findings = [
-        f"{finding.kind}: {'an estimated ' if finding.estimate else ''}{units.ns(finding.at_stake_ns)} at stake\n"
+        f"{kind_and_place(finding)}: {'an estimated ' * finding.estimate}{units.ns(finding.at_stake_ns)} at stake\n"
         f"  {finding.message}\n  Try: {finding.advice}"
-        for finding in content.findings
+        for finding in source_tables.worded(content)
     ]
     remarks = [*profile_tables.time_split(content), *content.notes, *(f"Warning: {text}" for text in content.warnings)]
     tables = [table(each) for each in profile_tables.profile_tables(content)]
     return page(
-        [heading, *tables, "\n".join(remarks), "\n".join(["Findings", *findings]) if findings else "No findings."]
+        [
+            heading,
+            *tables,
+            *kernels(content),
+            "\n".join(remarks),
+            "\n".join(["Findings", *findings]) if findings else "No findings.",
+        ]
     )

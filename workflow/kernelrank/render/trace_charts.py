@@ -4,7 +4,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
-from kernelrank.analysis.gap import AGAINST
+from kernelrank.analysis.gap_words import AGAINST
 from kernelrank.analysis.traces.timeline import MAX_OPS
 from kernelrank.formats.summary import Gap, SizeResult, StudyResult
 from kernelrank.render import canvas, palette

@@ -1,9 +1,11 @@
 """The verdict of `kernelrank try`, for the terminal."""
 
 import dataclasses
+import textwrap
 
+from kernelrank.formats.profile import Profile
 from kernelrank.formats.summary import StudyResult, VariantResult
-from kernelrank.render import study_tables, terminal, words
+from kernelrank.render import source_tables, study_tables, terminal, words
 from kernelrank.support import units
 from kernelrank.support.cpp_names import short_name
 
@@ -33,10 +35,13 @@ def _about(name: str, study: StudyResult, change: float | None) -> str:
     facts += [f"best point {point}" for at in list(variant.sizes.values())[-1:] if (point := at.point)]
     facts += [f"error {variant.error:.2g}"] if variant.error else []
     failed = [f"  {point.label}: {point.status}: {point.message}" for point in variant.points if point.status != "ok"]
+    profile = variant.profile or Profile()
     findings = [
-        f"  {each.message} Try: {each.advice}" for each in (variant.profile.findings if variant.profile else [])
+        f"  {terminal.kind_and_place(each)}: {each.message} Try: {each.advice}"
+        for each in source_tables.worded(profile)[:MAX_FINDINGS]
     ]
-    return "\n".join([", ".join(facts), *_resources(variant), *failed[:1], *findings[:MAX_FINDINGS]])
+    inside = [textwrap.indent(text, "  ") for text in terminal.kernels(profile)[:MAX_KERNELS]]
+    return "\n".join([", ".join(facts), *_resources(variant), *failed[:1], *inside, *findings])
 
 
 def _change(change: float | None, tie: float) -> str:

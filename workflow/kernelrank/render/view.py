@@ -1,15 +1,18 @@
 """A study as the templates see it. A user's own templates get the same objects."""
 
 import difflib
+import os
+import urllib.parse
 from dataclasses import dataclass
 
+from kernelrank.analysis.kernels.lines import place
 from kernelrank.formats.profile import Finding
-from kernelrank.formats.summary import StudyResult, VariantResult
+from kernelrank.formats.summary import Gap, StudyResult, VariantResult
 from kernelrank.planning import layout
-from kernelrank.render import palette, profile_tables, study_tables, words
+from kernelrank.render import palette, profile_tables, source_tables, study_tables, words
 from kernelrank.render.charts import Chart
-from kernelrank.render.profile_tables import anchor, evidence_anchor
-from kernelrank.render.table import Table, of_text
+from kernelrank.render.profile_tables import evidence_anchor
+from kernelrank.render.table import Table, anchor, of_text
 from kernelrank.support import units
 from kernelrank.support.cpp_names import short_name
 
@@ -45,13 +48,17 @@ class VariantView:
         self.profile_lines = profile_tables.time_split(profile) + profile.notes + profile.warnings if profile else []
         runs = units.count(profile.iterations, "run") if profile else ""
         self.profile_title = f"Under nsys: {runs}" + (f" at {result.profile_size}" if len(study.sizes) > 1 else "")
+        kernels = source_tables.main_kernels(profile) if profile else []
+        self.kernels = [(kernel.verdict, source_tables.listings(kernel, self.anchor)) for kernel in kernels]
+        report = result.counters_report
+        self.counters_link = report and urllib.parse.quote(os.path.relpath(report, layout.RESULTS))
         self.source_path = next(iter(result.about.files), "")
         self.source = study.sources.get(self.source_path, "")
         self.before, self.diff = before, _diff(study, study.variants[before], result) if before else []
 
     def findings(self) -> list[FindingView]:
         profile, views = self.result.profile, []
-        for finding in profile.findings if profile else []:
+        for finding in source_tables.worded(profile) if profile else []:
             stake = "time unknown"
             if profile and finding.at_stake_ns is not None:
                 stake = (
@@ -60,6 +67,11 @@ class VariantView:
                 stake += f", {units.percent(finding.at_stake_ns / profile.split.elapsed_ns)}" if profile.split else ""
                 stake += f"; {profile.iterations} runs were traced" if profile.iterations > 1 else ""
             links = [(f"{e.table}: {short_name(e.row)}", evidence_anchor(self.anchor, e)) for e in finding.evidence]
+            if finding.file:
+                at = source_tables.line_anchor(
+                    self.anchor, source_tables.kernel_of(finding), finding.file, finding.line
+                )
+                links.insert(0, (place(finding.file, finding.line), at))
             views.append(FindingView(self, finding, stake, links))
         return views
 
@@ -101,6 +113,14 @@ class StudyView:
             (each for view in self.variants for each in view.findings()), key=_stake_per_run, reverse=True
         )
         self.room_left = words.room_left(self.selected.result) if self.selected else []
+
+    def causes(self, gap: Gap) -> Table:
+        return study_tables.causes(gap)
+
+    def step(self, gap: Gap) -> VariantView | None:
+        """The later of two neighbours in a ladder, which has the diff of their sources."""
+        pair = {gap.slower, gap.faster}
+        return next((view for view in self.variants if view.diff and {view.name, view.before} == pair), None)
 
     def chart_path(self, chart: Chart) -> str:
         return layout.chart(self.name, chart.name).as_posix()

@@ -4,8 +4,6 @@ import dataclasses
 import functools
 from pathlib import Path
 
-from kernelrank.analysis import kernel_findings
-from kernelrank.analysis.traces import findings
 from kernelrank.analysis.traces.events import Trace
 from kernelrank.analysis.traces.overview import profile_of, require_gpu_work
 from kernelrank.formats import recording
@@ -49,7 +47,6 @@ def _captured(capture: Capture, largest: str) -> Profiles:
             continue
         if part.size == largest and profile.split:
             profile.counters = capture.counters.get(part.point, [])
-            profile.findings = findings.merged(profile, kernel_findings.counter_findings(profile))
         else:
             profile.timeline = None
         result.parts.append(ProfileAt(part.size, part.point, profile, part.trace, capture.reports.get(part.point)))

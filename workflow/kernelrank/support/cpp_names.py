@@ -67,3 +67,8 @@ def short_name(name: str, limit: int = 56) -> str:
         rest = f"…{functor[0]}…>" if functor else "…>"
     text = head + bracket + rest
     return (text if len(text) <= limit + 16 else text[: limit + 15] + "…") or name
+
+
+def base_name(kernel: str) -> str:
+    """What nsys, Nsight Compute and the compiler agree on in a kernel's name."""
+    return short_name(kernel).partition("<")[0]

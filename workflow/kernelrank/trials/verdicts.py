@@ -10,16 +10,15 @@ from pathlib import Path
 from kernelrank.config.model import Study
 from kernelrank.formats.builds import Product
 from kernelrank.formats.measurements import Machine
-from kernelrank.formats.profile import Measurements, Profiles
+from kernelrank.formats.profile import Measurements
 from kernelrank.formats.summary import Description, StudyResult
 from kernelrank.kinds import load_studies
 from kernelrank.measure.gpu import machine
 from kernelrank.planning import current, keys, layout, pruning
 from kernelrank.planning.jobs import VariantJob, write_job
 from kernelrank.planning.plan import Plan, narrowed
-from kernelrank.support import serial
 from kernelrank.support.errors import KernelrankError, unknown
-from kernelrank.trials import carriers
+from kernelrank.trials import carriers, explaining
 from kernelrank.trials.attempts import Attempts
 from kernelrank.trials.order import CannotIsolateError, Order
 
@@ -146,9 +145,9 @@ class Trials:
         self.settle()
         for name, (folder, job) in order.jobs.items():
             if "parse" in job.needs:
-                for stage in job.needs:
-                    carriers.run_stage(stage, folder, job.parser)
-                measured.profiles[name] = serial.load(layout.output("parse", folder, job.parser), Profiles)
+                for stage in layout.FOLLOWED:
+                    carriers.run_stage(stage, folder)
+                measured.profiles[name] = explaining.profiles(folder, job, measured.timing)
 
     def settle(self) -> None:
         if self._warm:

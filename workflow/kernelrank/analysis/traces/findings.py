@@ -9,7 +9,7 @@ import numpy as np
 from kernelrank.analysis.traces import activity
 from kernelrank.analysis.traces.activity import ALLOCATE, BLOCKING_COPY, RELEASE, SYNCHRONISE, Spans
 from kernelrank.analysis.traces.events import GRAPH, GRAPH_LAUNCH, KERNEL, MEMORY, Ints, Mask, Trace, sort_spans
-from kernelrank.formats.profile import Evidence, Finding, Profile
+from kernelrank.formats.profile import Evidence, Finding
 from kernelrank.support import units
 from kernelrank.support.cpp_names import short_name
 
@@ -295,11 +295,6 @@ def by_stake(findings: list[Finding], elapsed_ns: float) -> list[Finding]:
     """Those that matter, the largest first."""
     kept = [f for f in findings if f.at_stake_ns is None or f.at_stake_ns >= max(MIN_SHARE * elapsed_ns, 1)]
     return sorted(kept, key=lambda finding: -(finding.at_stake_ns or 0))
-
-
-def merged(profile: Profile, more: list[Finding]) -> list[Finding]:
-    """A profile's findings, with those of `more` that matter beside its elapsed time."""
-    return by_stake(profile.findings + by_stake(more, profile.split.elapsed_ns if profile.split else 0), 0)
 
 
 def find(trace: Trace, lane: int, waiting_ns: Ints, exclusive_ns: Any) -> list[Finding]:

@@ -46,7 +46,7 @@ def _kind(path: Path) -> str:
     elif path.suffix == ".qdstrm":
         reason = "is a capture that nsys could not finish. Install libdw and profile again."
     elif path.suffix == ".ncu-rep":
-        reason = "is a report of Nsight Compute. kernelrank reads those of Nsight Systems."
+        reason = "is no trace of Nsight Systems. `kernelrank inspect` reads a report of Nsight Compute, if it is whole."
     elif head.startswith(REPORT_MAGIC) or path.suffix in REPORT_SUFFIXES:
         return "report"
     elif "\0" in files.decode(head) or path.stat().st_size > MAX_TEXT_BYTES:

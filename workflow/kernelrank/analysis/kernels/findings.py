@@ -1,0 +1,83 @@
+"""A profile, with what its counters and the compiler show inside each kernel. The stakes are estimates."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from kernelrank.analysis.kernels import faults, limits
+from kernelrank.analysis.traces.findings import by_stake
+from kernelrank.formats.builds import Resources
+from kernelrank.formats.captures import Counters
+from kernelrank.formats.profile import Evidence, Finding, KernelRow, Profile
+from kernelrank.support.cpp_names import base_name, short_name
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a study knows beyond the profile."""
+
+    resources: Sequence[Resources] = ()
+    bytes_per_s: float | None = None
+    roofline: float | None = None  # the share of it that the variant reaches
+    has_doubles: bool | None = None  # among its inputs and outputs
+
+
+def explained(profile: Profile, setting: Setting) -> Profile:
+    found = [finding for kernel in profile.counters for finding in _counted(profile, kernel, setting.has_doubles)]
+    with_lines = {base_name(kernel.kernel) for kernel in profile.counters if kernel.lines}
+    found += filter(
+        None, (_spill(row, setting) for row in profile.kernels or [] if base_name(row.name) not in with_lines)
+    )
+    busy_ns = (profile.busy_ns or 0) * profile.iterations
+    # Above the roofline, work() overstates the work, and the roofline bounds nothing.
+    most_ns = (1 - setting.roofline) * busy_ns if setting.roofline and setting.roofline <= 1 else math.inf
+    capped = [dataclasses.replace(each, at_stake_ns=round(min(each.at_stake_ns or 0, most_ns))) for each in found]
+    # A recording may hold what an earlier release made of the same counters.
+    traced = [each for each in profile.findings if all(item.table != "counters" for item in each.evidence)]
+    kept = by_stake(capped, profile.split.elapsed_ns if profile.split else busy_ns)
+    return dataclasses.replace(
+        profile, findings=by_stake(traced + kept, 0), counters=[_with_limit(kernel) for kernel in profile.counters]
+    )
+
+
+def _with_limit(kernel: Counters) -> Counters:
+    kind, words = limits.limit(kernel)
+    return dataclasses.replace(kernel, limit=kind, verdict=words and f"{short_name(kernel.kernel)} {words}")
+
+
+def _counted(profile: Profile, kernel: Counters, has_doubles: bool | None) -> list[Finding]:
+    name = base_name(kernel.kernel)
+    rows = [row for row in profile.kernels or [] if base_name(row.name) == name]
+    namesakes_ns = sum(other.duration_ns for other in profile.counters if base_name(other.kernel) == name)
+    kernel_ns = sum(row.total_ns for row in rows) * kernel.duration_ns / (namesakes_ns or 1)
+    evidence = [Evidence("counters", kernel.kernel), *(Evidence("kernels", row.name) for row in rows[:1])]
+    return [
+        Finding(
+            fault.kind,
+            f"{short_name(kernel.kernel)} {fault.message}",
+            round(fault.share * kernel_ns),
+            fault.advice,
+            estimate=True,
+            evidence=evidence,
+            file=fault.line.file if fault.line else None,
+            line=fault.line.line if fault.line else None,
+        )
+        for fault in faults.find(kernel, has_doubles)
+    ]
+
+
+def _spill(row: KernelRow, setting: Setting) -> Finding | None:
+    """Each spilled byte is taken to be stored and loaded once by every thread, at the speed of memory."""
+    own = next((item for item in setting.resources if short_name(item.kernel) == short_name(row.name)), None)
+    if not (own and own.spill_bytes and row.threads and setting.bytes_per_s):
+        return None
+    cost_ns = 2 * own.spill_bytes * row.threads * row.count / setting.bytes_per_s * 1e9
+    return Finding(
+        "register_spill",
+        f"{short_name(row.name)} spills {own.spill_bytes:,} bytes a thread beyond its {own.registers} registers.",
+        round(row.total_ns * cost_ns / (cost_ns + row.total_ns)),
+        "Hold less in each thread, or loosen __launch_bounds__ or -maxrregcount.",
+        estimate=True,
+        evidence=[Evidence("kernels", row.name)],
+    )
