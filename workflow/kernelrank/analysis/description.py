@@ -44,9 +44,10 @@ def describe(variant: Variant, key: str, texts: dict[str, str]) -> Description:
 
 def _entry(variant: Variant) -> dict[str, str]:
     entry = {name: _choices(variant, name) for name in variant.points[0]} | {"where": variant.where or ""}
+    entry["search"] = str(variant.search or "")
     return {name: text for name, text in (entry | variant.described()).items() if text}
 
 
 def _choices(variant: Variant, param: str) -> str:
-    values = {point[param] for point in variant.points}
+    values = variant.values[param]
     return ", ".join(map(str, sorted(values, key=lambda value: (isinstance(value, str), value))))

@@ -32,7 +32,8 @@ def variant_result(standings: Standings, variant: Variant, about: Description) -
     for size in study.by_size(variant.sizes):
         if at_size := _size_result(standings, variant, size, check, profiles):
             result.sizes[size] = at_size
-    if len(variant.points) > 1:
+    result.search = standings.measured.searches.get(name)
+    if variant.is_sweep:
         result.points = [_point_result(standings, variant, label, check, failures) for label in variant.labelled_points]
     largest = next(reversed(result.sizes), None)
     point = result.sizes[largest].point if largest else next(iter(check.points))

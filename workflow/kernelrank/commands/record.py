@@ -91,6 +91,7 @@ def record(study: Study) -> int:
         products={name: variant.product for name, variant in variants.items() if variant.product},
         digest=hashlib.sha256(b"".join(contents.values())).hexdigest()[:16],
         reads=reads,
+        finalists={name: search.finalists for name, search in measured.searches.items()},
         optional=portable.not_in_checkouts({path for paths in reads.values() for path in paths}),
     )
     serial.save(folder / recording.MANIFEST, manifest, indent=2)

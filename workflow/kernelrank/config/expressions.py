@@ -60,7 +60,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
 
 
 @functools.lru_cache(maxsize=4096)
-def _parse(text: str) -> ast.expr:
+def parse(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise ExpressionError(f"an expression may have at most {MAX_LENGTH} characters")
     try:
@@ -71,13 +71,13 @@ def _parse(text: str) -> ast.expr:
 
 
 def names(text: str) -> set[str]:
-    return {node.id for node in ast.walk(_parse(text)) if isinstance(node, ast.Name)} - FUNCTIONS.keys()
+    return {node.id for node in ast.walk(parse(text)) if isinstance(node, ast.Name)} - FUNCTIONS.keys()
 
 
 def evaluate(text: str, values: Mapping[str, Any]) -> Any:
     """The value of `text`. Between whole numbers, `/` rounds up."""
     try:
-        return _walk(_parse(text), values)
+        return _walk(parse(text), values)
     except ExpressionError:
         raise
     except ZeroDivisionError:

@@ -5,16 +5,18 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from kernelrank.config import expressions
+from kernelrank.config import expressions, space
 from kernelrank.config.place import Place, existing_file, located, require_matches
 from kernelrank.config.schema import OutputToleranceEntry, RunKeys, StudyEntry
 from kernelrank.config.variant import Dialect, Tolerance, Variant
-from kernelrank.formats.measurements import Values
+from kernelrank.formats.measurements import Value, Values
 
 # Long enough for torch.compile or an autotuner on a slow host.
 DEFAULT_TIMEOUT_S = 120.0
 # Each point is compiled and checked at every size; a thousand already take minutes.
 MAX_POINTS = 2000
+# A search lists the points that meet `where`, which takes seconds for so many.
+MAX_SEARCHED = 2**21
 
 
 def resolve_variant(
@@ -55,8 +57,12 @@ def resolve_variant(
         own_counters=counters if isinstance(counters, list) else [],
         peer=entry.peer,
         dialect=dialect,
+        search=entry.search,
+        choices=_choices(entry) if entry.search else {},
         **kind.own_fields(entry, study, place),
     )
+    if variant.search and variant.always_made:
+        raise (place / "search").error("`build:` commands make all points beforehand, so they cannot be searched")
     for size in entry.sizes or []:
         (place / "sizes").require(size, sizes, "size")
     if not variant.sizes:
@@ -79,22 +85,28 @@ def _tolerance(entry: OutputToleranceEntry, study: StudyEntry, place: Place) -> 
     )
 
 
+def _choices(entry: RunKeys) -> dict[str, list[Value]]:
+    return {name: list(dict.fromkeys(values)) for name, values in entry.params.items()}
+
+
 def _points(entry: RunKeys, sizes: dict[str, Values], place: Place) -> list[Values]:
     size_names = set(next(iter(sizes.values())))
     for name in entry.params:
         if not name.isidentifier() or name in size_names:
             raise (place / "params" / name).error("a param needs a name that is an identifier, and no size's")
-    choices = [list(dict.fromkeys(values)) for values in entry.params.values()]
-    if (count := math.prod(map(len, choices))) > MAX_POINTS:
-        raise (place / "params").error(f"the sweep has {count:,} points, and at most {MAX_POINTS:,} are allowed")
-    points = [dict(zip(entry.params, values, strict=True)) for values in itertools.product(*choices)]
+    choices = _choices(entry)
+    count = math.prod(map(len, choices.values()))
+    if entry.search and count == 1:
+        raise (place / "search").error("there is nothing to search. Give a param a list of values.")
+    if count > (most := MAX_SEARCHED if entry.search else MAX_POINTS):
+        remedy = "" if entry.search else ". Add `search: 100` to measure only so many of them."
+        raise (place / "params").error(f"the sweep has {count:,} points, and at most {most:,} are allowed{remedy}")
     used = [values for name, values in sizes.items() if entry.sizes is None or name in entry.sizes] or sizes.values()
     with located(place / "where"):
-        points = [
-            point
-            for point in points
-            if any(all(expressions.evaluate(text, size | point) for text in entry.where) for size in used)
-        ]
+        for name in (name for text in entry.where for name in expressions.names(text)):
+            expressions.evaluate(name, next(iter(used)) | dict.fromkeys(choices, 0))
+        found = (itertools.islice(space.within(choices, entry.where, size), entry.search and 1) for size in used)
+        points = [space.point(choices, indices) for indices in sorted(set().union(*found))]
     if not points:
         raise (place / "where").error("no point of the sweep meets this condition")
     return points

@@ -130,6 +130,7 @@ class RunKeys(CommonKeys):
     source: str | None = None
     params: dict[str, Sweep] = {}
     where: Texts = []
+    search: Annotated[int, Field(ge=1), BeforeValidator(_number)] | None = None
     prepared: Texts = []
     tolerance: Tolerances = None
     sanitize: bool | None = None

@@ -1,15 +1,15 @@
 """What every variant has, and the interface that each kind of variant fills in."""
 
 import functools
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from kernelrank.config.expressions import evaluate
 from kernelrank.config.place import Place
 from kernelrank.config.schema import CommonKeys, StudyEntry
 from kernelrank.formats.builds import Build, Failure, PointBuild
-from kernelrank.formats.measurements import Values
+from kernelrank.formats.measurements import Value, Values
 from kernelrank.formats.profile import Profiles
 from kernelrank.support import code_text, dependencies, files
 from kernelrank.support.errors import VariantError
@@ -97,12 +97,31 @@ class Variant:
     own_counters: list[str] = field(default_factory=list)  # Nsight Compute metrics that the user adds
     peer: bool = False
     dialect: Dialect = Dialect()
+    search: int | None = (
+        None  # the most points to measure. `points` are then its finalists, or examples before it has run.
+    )
+    choices: dict[str, list[Value]] = field(default_factory=dict)  # of each param, where `points` are only some of all
 
     @functools.cached_property
     def labelled_points(self) -> dict[str, Values]:
         """Each point by the params that vary, such as "BLOCK=128". The only point of a plain variant is ""."""
-        swept = [name for name in self.points[0] if len({point[name] for point in self.points}) > 1]
+        swept = [name for name, values in self.values.items() if len(values) > 1]
         return {" ".join(f"{name}={point[name]}" for name in swept): point for point in self.points}
+
+    @property
+    def values(self) -> dict[str, list[Value]]:
+        """Of each param."""
+        return self.choices or {
+            name: list(dict.fromkeys(each[name] for each in self.points)) for name in self.points[0]
+        }
+
+    @property
+    def is_sweep(self) -> bool:
+        return len(self.points) > 1 or bool(self.search)
+
+    def only(self, points: list[Values]) -> Self:
+        """With these points, under the labels that they have here."""
+        return replace(self, points=points, choices=self.values)
 
     def points_at(self, size: Values) -> dict[str, Values]:
         points = self.labelled_points.items()

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from kernelrank.formats.builds import Failure
 from kernelrank.formats.captures import Counters
 from kernelrank.formats.measurements import Check, Timing
+from kernelrank.formats.searches import Search
 
 # The NVTX domain of the ranges that kernelrank puts around a variant.
 DOMAIN = "kernelrank"
@@ -190,3 +191,4 @@ class Measurements:
     timing: Timing
     checks: dict[str, Check] = field(default_factory=dict)
     profiles: dict[str, Profiles] = field(default_factory=dict)
+    searches: dict[str, Search] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelrank.formats.captures import Capture
-from kernelrank.formats.measurements import Machine
+from kernelrank.formats.measurements import Machine, Values
 from kernelrank.formats.profile import Measurements
 from kernelrank.support import files, serial
 from kernelrank.support.errors import KernelrankError
@@ -29,6 +29,7 @@ class Recording:
     digest: str = ""  # of the other files, so that results made from an older recording are not current
     reads: dict[str, dict[str, str]] = field(default_factory=dict)  # variant -> file of the project -> digest
     optional: list[str] = field(default_factory=list)  # those of the files that a checkout may lack
+    finalists: dict[str, list[Values]] = field(default_factory=dict)  # of the variants that were searched
 
 
 @dataclass

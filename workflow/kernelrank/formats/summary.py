@@ -9,6 +9,7 @@ from typing import Any, Literal
 from kernelrank.formats.builds import Resources
 from kernelrank.formats.measurements import Conditions, Machine, Screened, Shapes, Values
 from kernelrank.formats.profile import Profile
+from kernelrank.formats.searches import Search
 from kernelrank.support import serial
 from kernelrank.support.errors import KernelrankError, Status, unknown
 from kernelrank.support.serial import Real
@@ -124,6 +125,7 @@ class VariantResult:
     about: Description = field(default_factory=Description)
     fell_back: bool = False  # a benchmark's solution that launches only library kernels
     counters_report: str | None = None  # the .ncu-rep
+    search: Search | None = None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from kernelrank.formats.builds import Failure
 from kernelrank.formats.measurements import BROKEN_PROBLEM, Check, Timing
+from kernelrank.formats.searches import Ledger
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import Job, StudyJob, VariantJob
 from kernelrank.support import serial
@@ -31,6 +32,17 @@ class Again:
         for folder, job in jobs.items():
             if self.covers(folder, job):
                 shutil.rmtree(folder, ignore_errors=True)
+                if isinstance(job, VariantJob) and job.ledger and not job.variant.search:
+                    shutil.rmtree(job.ledger, ignore_errors=True)
+
+    def clear_search(self, folder: str, job: VariantJob) -> None:
+        ledger = Ledger(job.ledger)
+        probes = list(ledger.read().values()) if self.retry else []
+        kept = [probe for probe in probes if not (probe.failure and probe.failure.status in RETRIED)]
+        if job.study.name in self.remeasure or kept != probes:
+            ledger.path.unlink(missing_ok=True)
+            ledger.add(*kept if job.study.name not in self.remeasure else ())
+            layout.output("search", folder).unlink(missing_ok=True)
 
 
 def _failures(folder: str, job: Job) -> Iterable[Failure | None]:

@@ -41,6 +41,8 @@ class VariantJob(Job):
     absence: Failure | None = None
     environment: dict[str, str] = field(default_factory=dict)  # digests of the planner's variables
     on_cluster: bool = False
+    ledger: str = ""  # of a sweep: the folder that keeps its points' times, whichever points it has
+    earlier: str = ""  # the folder of the same sweep with other points, whose builds and checks still hold
 
     @property
     def variant(self) -> Variant:
@@ -62,6 +64,7 @@ class StudyJob(Job):
     modes: dict[str, Mode]
     keys: dict[str, str]
     ceilings_cache: str = ""
+    searches: dict[str, str] = field(default_factory=dict)  # variant -> folder
     unverified: dict[str, str] = field(default_factory=dict)  # reused variant -> why what it read is not known
 
 

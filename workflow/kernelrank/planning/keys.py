@@ -22,6 +22,8 @@ def variant_key(study: Study, variant: Variant) -> str:
     """Covers all that affects the measurement, and nothing of the machine, so recordings can be held against it."""
     # Fields at their defaults are left out, so that a release which adds one keeps every key.
     changed = {name: value for name, value in _changed_fields(variant).items() if name not in NOT_MEASURED}
+    if variant.search:  # its points are an outcome
+        changed["points"] = []
     trailing = {field.name for field in dataclasses.fields(Variant)} - set(LEADING)
     entry = {"kind": variant.kind} | {name: changed[name] for name in sorted(changed, key=trailing.__contains__)}
     sizes = {name: study.sizes[name] for name in variant.sizes}
@@ -29,6 +31,11 @@ def variant_key(study: Study, variant: Variant) -> str:
     others = [dataclasses.replace(study.variants[name], tolerance=None) for name in variant.yardsticks]
     contents = [*map(digests.file_digest, paths), *(variant_key(study, other) for other in others)]
     return digests.digest(entry, sizes, study.check_sizes, contents)
+
+
+def family_key(study: Study, variant: Variant) -> str:
+    """The same for all sweeps of one variant, whatever their points."""
+    return variant_key(study, dataclasses.replace(variant, points=[], where=None, search=None, choices={}))
 
 
 def named_files(study: Study, variant: Variant) -> list[str]:

@@ -19,6 +19,7 @@ REQUEST = PAGES / "requested"
 CURRENT = "current"
 JOB = "job.json"
 KNOWN = "known.json"  # in a variant's folder: what timing found out about it
+LAST_CHECKED = "last_checked"  # in a ledger's folder: names the variant's folder that had these points last
 TERMINAL = ".terminal.txt"
 # Pages whose number varies, relative to RESULTS. Those that the current report does not have are removed.
 GENERATED_PAGES = ("logs/*_log.md", "*/charts/*.svg", "*/study.html")
@@ -28,9 +29,11 @@ TIMING_FOLDER = f"{RESULTS}/{{study}}/timing/{{key}}"
 VERDICT_FOLDER = f"{RESULTS}/{{study}}/verdict/{{key}}"
 PAGES_FOLDER = f"{PAGES}/{{key}}"
 PRODUCT_FOLDER = f"{RESULTS}/{{study}}/products/{{variant}}/{{key}}"
+SEARCH_FOLDER = f"{RESULTS}/{{study}}/searches/{{variant}}/{{key}}"
+LEDGER_FOLDER = f"{RESULTS}/{{study}}/points/{{variant}}/{{key}}"
 MACHINE_FOLDER = f"{RESULTS}/.machine/{{key}}"
 # Matches a path below RESULTS, with a slash at its end, unless the user put it there.
-OWN_PARTS = re.compile(r"$|\.|[^/]+/(variants|timing|verdict|products|builds|trials)/")
+OWN_PARTS = re.compile(r"$|\.|[^/]+/(variants|timing|verdict|products|builds|trials|searches|points)/")
 
 # The stages whose reads are followed, and those that run the same code while a clock runs.
 FOLLOWED, UNDISTURBED = ("build", "check"), ("profile", "time")
@@ -40,6 +43,7 @@ VARIANT_STAGES = (*FOLLOWED, "profile")
 OUTPUTS = {
     "probe": f"{MACHINE_FOLDER}/machine.json",
     "make": f"{PRODUCT_FOLDER}/product.json",
+    "search": f"{SEARCH_FOLDER}/search.json",
     "build": f"{VARIANT_FOLDER}/build.json",
     "check": f"{VARIANT_FOLDER}/check.json",
     "profile": f"{VARIANT_FOLDER}/capture.json",

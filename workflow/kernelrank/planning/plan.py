@@ -1,6 +1,7 @@
 """Studies to jobs. Each job's folder is named by a hash of all that it depends on, its inputs' folders included."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from kernelrank.config.model import Study
@@ -9,14 +10,15 @@ from kernelrank.formats import history, recording
 from kernelrank.formats.builds import Failure, Product
 from kernelrank.formats.measurements import Machine
 from kernelrank.formats.recording import Recording
+from kernelrank.formats.searches import Search
 from kernelrank.formats.summary import Origin
 from kernelrank.measure.gpu.machine import cupy_problem
 from kernelrank.planning import keys, layout, release
 from kernelrank.planning.again import Again
 from kernelrank.planning.jobs import Job, Mode, PagesJob, StudyJob, VariantJob
-from kernelrank.planning.reuse import caveats, folders, portable, variables
+from kernelrank.planning.reuse import caveats, folders, portable, sweeps, variables
 from kernelrank.planning.reuse.present import Present
-from kernelrank.support import digests, tools
+from kernelrank.support import digests, serial, tools
 
 # With no GPU and no recording to go by, kernels are compiled for this one.
 DEFAULT_ARCH = "sm_90"
@@ -32,6 +34,7 @@ class Plan:
     seats: int = 1
     products: Products = field(default_factory=dict)
     jobs: dict[str, Job] = field(default_factory=dict)  # by folder
+    searches: dict[tuple[str, str], str] = field(default_factory=dict)  # the folders of those that are finished
     again: Again = field(default_factory=Again)
     now: Present = field(default_factory=Present)
 
@@ -42,7 +45,9 @@ class Plan:
             layout.PAGES_FOLDER, digests.digest(verdicts, release.code("render"), release.templates())
         )
         needs = {"render": [str(layout.output("judge", verdict)) for verdict in verdicts.values()]}
-        self.jobs[folder] = PagesJob(needs=needs, studies=verdicts, folders=[*self.jobs, folder])
+        ledgers = [job.ledger for job in self.jobs.values() if isinstance(job, VariantJob) and job.ledger]
+        used = [*self.jobs, *self.searches.values(), *ledgers, folder]
+        self.jobs[folder] = PagesJob(needs=needs, studies=verdicts, folders=used)
         return folder
 
     @property
@@ -55,18 +60,49 @@ class Plan:
         """The study as it runs on this machine."""
         return study if self.machine.gpu or self.on_cluster or self._source(study)[1] else study.without_gpu()
 
-    def add_variant(self, study: Study, variant: Variant) -> tuple[str, VariantJob]:
+    def searched(self, study: Study, run: Callable[[str, VariantJob], None]) -> Study:
+        """With each search's finalists as its points. `run` carries out one that is not finished, if it will."""
+        study, variants = self.placed(study), dict[str, Variant]()
         machine, saved = self._source(study)
+        for variant in (variant for variant in study.variants.values() if variant.search):
+            job, _ = self._keyed_job(study, variant, machine, saved)
+            if saved and job.mode == "recorded":
+                variants[variant.name] = variant.only(saved.finalists[variant.name])
+            elif job.mode == "live":
+                key = digests.digest(job.ledger, job.key)
+                folder = layout.folder(layout.SEARCH_FOLDER, key, study.name, variant.name)
+                run(folder, job)
+                if (output := layout.output("search", folder)).exists():
+                    self.searches[study.name, variant.name] = folder
+                    variants[variant.name] = variant.only(serial.load(output, Search).finalists)
+        return dataclasses.replace(study, variants=study.variants | variants)
+
+    def add_variant(self, study: Study, variant: Variant) -> tuple[str, VariantJob]:
+        job, setting = self._keyed_job(study, variant, *self._source(study))
+        key = digests.digest(job.key, *setting, *([variant.points] if variant.search else []))
+        planned = layout.folder(layout.VARIANT_FOLDER, key, study.name, variant.name)
+        folder = folders.choose(planned, layout.VARIANT_STAGES, self.now)
+        if job.ledger and not (self.again.retry or study.name in self.again.remeasure or variant.always_made):
+            job.earlier = sweeps.earlier(job.ledger, folder, self.now)
+        job.needs = _variant_needs(job, folder)
+        self.jobs[folder] = job
+        return folder, job
+
+    def _keyed_job(
+        self, study: Study, variant: Variant, machine: Machine, saved: Recording | None
+    ) -> tuple[VariantJob, list[object]]:
+        """With what its result depends on besides its portable key."""
         job = self._variant_job(study, variant, machine, saved)
         context = [job.mode, job.arch, job.product, job.build_failure, job.absence, saved and saved.digest]
         live = [variant.timeout_s, study.rank_by, machine, keys.toolchain(study, variant), release.code("measure")]
         runs_here = job.mode == "live" and not variant.imported
-        key = digests.digest(job.key, context, live, runs_here and variables.of_libraries(self.now.environment))
-        planned = layout.folder(layout.VARIANT_FOLDER, key, study.name, variant.name)
-        folder = folders.choose(planned, layout.VARIANT_STAGES, self.now)
-        job.needs = _variant_needs(job, folder)
-        self.jobs[folder] = job
-        return folder, job
+        setting: list[object] = [context, live, runs_here and variables.of_libraries(self.now.environment)]
+        if runs_here and variant.is_sweep:
+            key = digests.digest(keys.family_key(study, variant), setting)
+            job.ledger = folders.choose(
+                layout.folder(layout.LEDGER_FOLDER, key, study.name, variant.name), ["check"], self.now
+            )
+        return job, setting
 
     def _source(self, study: Study) -> tuple[Machine, Recording | None]:
         """As much of this machine as the study uses, and the recording that stands in for its GPU."""
@@ -96,6 +132,7 @@ class Plan:
             modes={name: job.mode for name, job in jobs.items()},
             keys={name: job.key for name, job in jobs.items()},
             ceilings_cache=str(layout.CACHE / f"ceilings-{digests.digest(machine, code)}.json"),
+            searches={name: self.searches[study.name, name] for name in jobs if (study.name, name) in self.searches},
         )
         if timed:
             key = digests.digest(sorted(timed.values()), study.baseline, study.time_budget_s, _selection(study, jobs))

@@ -65,7 +65,9 @@ class Progress(logging.Handler):
             return
         if stage in layout.OUTPUTS:
             self._running[layout.OUTPUTS[stage].format_map(wildcards)] = stage, label
-        if self._console.is_interactive:
+        if stage == "search":  # it prints its own progress
+            self._bar.live.stop()
+        elif self._console.is_interactive:
             self._bar.start()
 
     def _finished(self, folder: Path, stage: str, label: str) -> None:

@@ -57,6 +57,7 @@ class Project:
         self._pages = ""
         self._outputs: list[str] = []
         self._seats = 1
+        self._searched: set[str] = set()  # the plan is made anew after each checkpoint
         self._places: dict[str, int] = {}  # a study's folder -> how many studies come after it
         # Names the outputs of the jobs that run every time.
         self._token = uuid.uuid4().hex[:16]
@@ -133,7 +134,8 @@ class Project:
         for study, variant in variants:
             if variant.always_made:
                 plan.products[study.name, variant.name] = self._product(study, variant)
-        self._pages = plan.add_report(self._studies)
+        studies = {name: plan.searched(study, self._search) for name, study in self._studies.items()}
+        self._pages = plan.add_report(studies)
         self._jobs |= plan.jobs
         if not dry:
             self._again.clear(plan.jobs)
@@ -150,17 +152,27 @@ class Project:
         job = VariantJob(label=f"{study.name}/{variant.name}", study=narrowed(study, variant))
         return serial.load(self._after("make", job, study.name, variant.name), Product)
 
+    def _search(self, folder: str, job: VariantJob) -> None:
+        if self._dry:
+            return
+        if job.label not in self._searched:
+            self._searched.add(job.label)
+            self._again.clear_search(folder, job)
+        if not layout.output("search", folder).exists():
+            self._after("search", job, job.study.name, job.variant.name, os.path.basename(folder))
+
     @staticmethod
     def _cards(here: Machine) -> int:
         return len(machine.alike_cards()) if here.gpu else 1
 
-    def _after(self, stage: str, job: Job, study: str = "", variant: str = "") -> Path:
+    def _after(self, stage: str, job: Job, study: str = "", variant: str = "", key: str = "") -> Path:
         """The output of a checkpoint. Until it has run, this raises, and Snakemake asks again afterwards."""
-        folder = layout.folder(os.path.dirname(layout.OUTPUTS[stage]), self._token, study, variant)
+        key = key or self._token
+        folder = layout.folder(os.path.dirname(layout.OUTPUTS[stage]), key, study, variant)
         self._jobs[folder] = job
         write_job(folder, job)
         wildcards = {"study": files.slug(study), "variant": files.slug(variant)} if study else {}
-        getattr(self._checkpoints, stage).get(key=self._token, **wildcards)
+        getattr(self._checkpoints, stage).get(key=key, **wildcards)
         return layout.output(stage, folder)
 
     def _job(self, stage: str, wildcards: Any) -> Job:
@@ -199,6 +211,12 @@ class Project:
             return job.gpus * (1 if job.seats > 1 else self._seats)
 
         return wanted
+
+    def search_gpus(self, wildcards: Any) -> int:
+        return self._job("search", wildcards).gpus * self._seats
+
+    def all_threads(self, _: Any) -> int:
+        return 1 if self._workflow.non_local_exec else self._cores
 
     def timing_threads(self, wildcards: Any) -> int:
         """All cores, so that no other job disturbs the timing; on a host with several cards, one card's share."""

@@ -12,6 +12,7 @@ KEPT_KEYS = 3
 
 
 def mark_current(folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
     link = folder.with_name(layout.CURRENT)
     if not link.is_symlink() or os.readlink(link) != folder.name:
         link.unlink(missing_ok=True)

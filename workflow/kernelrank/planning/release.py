@@ -14,10 +14,10 @@ CODE = {
     "measure": (
         "compilers kinds measure suites "
         "config/expressions.py config/model.py config/variant.py formats/builds.py "
-        "formats/measurements.py formats/reads.py profilers/ncu profilers/nsys/command.py "
+        "formats/measurements.py formats/reads.py formats/searches.py profilers/ncu profilers/nsys/command.py "
         "profilers/nsys/session.py profilers/sanitizer.py "
         "planning/reuse planning/tasks.py stages/build.py stages/capture.py stages/check.py stages/counting.py "
-        "stages/profiled.py stages/sanitizing.py stages/timing.py trials/referee.py support/accesses.py "
+        "stages/profiled.py stages/sanitizing.py stages/search.py stages/timing.py trials/referee.py support/accesses.py "
         "support/dtypes.py support/processes.py support/seccomp.py support/usercode.py"
     ),
     "parse": (

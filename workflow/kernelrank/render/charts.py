@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from kernelrank.formats.summary import SizeResult, StudyResult, VariantResult
-from kernelrank.render import canvas, palette, words
+from kernelrank.render import canvas, palette, searches, words
 from kernelrank.render.canvas import INK
 from kernelrank.render.table import anchor
 from kernelrank.render.trace_charts import gap_chart, split_chart, timeline_caption, timeline_chart
@@ -229,9 +229,11 @@ def _plots(study: StudyResult) -> Iterator[tuple[str, str, str, Axes | None]]:
         )
     for index, name in enumerate(filter(None, (study.selected, study.rival))):
         yield f"timeline{index}", f"One iteration of {name}", timeline_caption(study, name), timeline_chart(study, name)
-    swept = [
-        (n, v) for n, v in study.in_rank_order() if sum(bool(p.sizes) for p in v.points) >= MIN_SWEEP_POINTS and v.sizes
-    ]
+    for index, (name, variant) in enumerate(item for item in study.in_rank_order() if item[1].search):
+        caption = f"Each point's time at {searches.size_of(variant)}, and the best so far. {searches.summary(variant)}"
+        yield f"search{index}", f"Search of {name}", caption, searches.chart(study, name)
+    grids = [(n, v) for n, v in study.in_rank_order() if v.sizes and not v.search]
+    swept = [(n, v) for n, v in grids if sum(bool(p.sizes) for p in v.points) >= MIN_SWEEP_POINTS]
     for index, (name, variant) in enumerate(swept[:MAX_SWEEPS]):
         yield (
             f"sweep{index}",

@@ -9,7 +9,7 @@ from kernelrank.analysis.kernels.lines import place
 from kernelrank.formats.profile import Finding
 from kernelrank.formats.summary import Gap, StudyResult, VariantResult
 from kernelrank.planning import layout
-from kernelrank.render import palette, profile_tables, source_tables, study_tables, words
+from kernelrank.render import palette, profile_tables, searches, source_tables, study_tables, words
 from kernelrank.render.charts import Chart
 from kernelrank.render.profile_tables import evidence_anchor
 from kernelrank.render.table import Table, anchor, of_text
@@ -41,6 +41,7 @@ class VariantView:
         self.points = {size: at.point for size, at in result.sizes.items() if at.point}
         self.tables = [
             study_tables.measurements(result),
+            *searches.tables(result),
             study_tables.points(result),
             profile_tables.resources_table(result.resources),
         ]

@@ -9,6 +9,7 @@ from kernelrank.planning.reuse import following
 MODULES = {
     "probe": "build",
     "make": "build",
+    "search": "search",
     "build": "build",
     "check": "check",
     "time": "timing",

@@ -20,7 +20,7 @@ from kernelrank.planning.jobs import VariantJob, read_job
 from kernelrank.planning.tasks import passing_build, running
 from kernelrank.profilers.nsys import command, session
 from kernelrank.stages.counting import count
-from kernelrank.stages.profiled import run_program
+from kernelrank.stages.profiled import contenders, run_program
 from kernelrank.support import files, knock, processes, serial, tools
 from kernelrank.support.errors import KernelrankError
 
@@ -34,6 +34,7 @@ def profile(folder: Path) -> None:
     if job.mode == "recorded":
         capture = _unpack(job, folder)
     elif (build := passing_build(folder)).points:
+        build = build.only(contenders(list(build.points), folder, job.variant.sizes))
         with running("trace", job, {job.variant.name: build}, folder) as task:
             counting = dataclasses.replace(task, purpose="count", folder=f"{task.folder}/count", failures={})
             # Most of a profiler's time is its start, and workers take turns on the GPU. A program does not.

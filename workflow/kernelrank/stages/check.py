@@ -12,6 +12,7 @@ from kernelrank.measure.worker.supervisor import supervise
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import VariantJob, read_job
 from kernelrank.planning.plan import narrowed
+from kernelrank.planning.reuse import sweeps
 from kernelrank.planning.tasks import running
 from kernelrank.profilers.sanitizer import sanitize
 from kernelrank.support import files, serial
@@ -30,10 +31,30 @@ def check(folder: Path) -> None:
         if failure := next(filter(None, failures), None):
             result.notes.append(f"Not built on this machine: {failure.message}")
     else:
-        result = before_running(job, build)
-        if result.passing:
-            result = _run_fairly(job, build, result, folder)
+        known = sweeps.checks(job)
+        result = checked(job, build.only([label for label in build.points if label not in known.points]), folder)
+        result = _joined(known, result, list(build.points)) if known.points else result
     serial.save(layout.output("check", folder), result)
+
+
+def checked(job: VariantJob, build: Build, folder: Path) -> Check:
+    start = before_running(job, build)
+    return _run_fairly(job, build, start, folder) if start.passing else start
+
+
+def _joined(old: Check, new: Check, labels: list[str]) -> Check:
+    def both(first: list[str], second: list[str]) -> list[str]:
+        return list(dict.fromkeys([*first, *second]))
+
+    return Check(
+        {label: (old.points | new.points)[label] for label in labels},
+        old.shapes | new.shapes,
+        sanitized=old.sanitized and (new.sanitized or not new.passing),
+        notes=both(old.notes, new.notes),
+        warnings=both(old.warnings, new.warnings),
+        doubts=both(old.doubts, new.doubts),
+        prepares=sorted({*old.prepares, *new.prepares}),
+    )
 
 
 def before_running(job: VariantJob, build: Build) -> Check:

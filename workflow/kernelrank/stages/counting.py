@@ -4,15 +4,13 @@ import dataclasses
 from pathlib import Path
 
 from kernelrank.formats.captures import Capture, Counters
-from kernelrank.formats.measurements import Known
 from kernelrank.measure.worker.supervisor import run_worker
 from kernelrank.measure.worker.task import Task
-from kernelrank.planning import layout
 from kernelrank.planning.jobs import VariantJob
 from kernelrank.profilers.ncu import command, report
 from kernelrank.profilers.nsys.command import environment
-from kernelrank.stages.profiled import run_program
-from kernelrank.support import serial, tools
+from kernelrank.stages.profiled import contenders, run_program
+from kernelrank.support import tools
 from kernelrank.support.errors import KernelrankError
 
 # How much longer than a variant's timeout a step may take.
@@ -21,7 +19,8 @@ NCU_PATIENCE = 10
 
 def count(job: VariantJob, task: Task, folder: Path, capture: Capture) -> None:
     variant = job.variant
-    labels = _contenders(job, task, folder)
+    size = job.study.largest_size(variant)
+    labels = contenders(task.alive_at(variant.name, job.study.sizes[size]), folder, [size])
     task.builds = {variant.name: task.builds[variant.name].only(labels)}
     for index, group in enumerate([[label] for label in labels] if variant.standalone else [labels]):
         path = folder / f"counters{index or ''}{report.SUFFIX}"
@@ -38,15 +37,6 @@ def count(job: VariantJob, task: Task, folder: Path, capture: Capture) -> None:
             for name in variant.own_counters
             if not any(each.startswith(f"{name}.") for each in found)
         ]
-
-
-def _contenders(job: VariantJob, task: Task, folder: Path) -> list[str]:
-    """The points at the largest size, less those that a finished sweep has dropped. Only the winner's are shown."""
-    size = job.study.largest_size(job.variant)
-    labels = task.alive_at(job.variant.name, job.study.sizes[size])
-    known = serial.load(folder / layout.KNOWN, Known) if (folder / layout.KNOWN).exists() else Known()
-    sweep = known.sweeps.get(size, {})
-    return [label for label in labels if not (label in sweep and sweep[label].dropped)] or labels
 
 
 def _counted(job: VariantJob, task: Task, labels: list[str], path: Path, own: list[str]) -> list[list[Counters]]:

@@ -4,9 +4,10 @@ from pathlib import Path
 
 from kernelrank.analysis import judge as judging
 from kernelrank.analysis.description import describe
-from kernelrank.formats import history
+from kernelrank.formats import history, recording
 from kernelrank.formats.measurements import Check, Timing
 from kernelrank.formats.profile import Measurements, Profiles
+from kernelrank.formats.searches import Search
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import StudyJob, read_job
 from kernelrank.planning.reuse import caveats
@@ -24,6 +25,12 @@ def gather(job: StudyJob) -> Measurements:
             measured.checks[name] = serial.load(layout.output("check", folder), Check)
         if (parsed := layout.output("parse", folder, job.parser)).exists():
             measured.profiles[name] = serial.load(parsed, Profiles)
+    measured.searches = {
+        name: serial.load(layout.output("search", folder), Search) for name, folder in job.searches.items()
+    }
+    if replayed := [name for name, mode in job.modes.items() if mode == "recorded" and job.study.variants[name].search]:
+        recorded = recording.contents(job.study.recording).measurements.searches
+        measured.searches |= {name: recorded[name] for name in replayed}
     return measured
 
 

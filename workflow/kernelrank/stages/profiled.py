@@ -1,12 +1,14 @@
-"""Running a program variant under a profiler."""
+"""What the two profilers share: which points they run, and how they run a program."""
 
 import typing
 from pathlib import Path
 
+from kernelrank.formats.measurements import Known
 from kernelrank.measure.worker.task import TIMING_SEED, Task
+from kernelrank.planning import layout
 from kernelrank.planning.jobs import VariantJob
 from kernelrank.profilers.nsys import command
-from kernelrank.support import processes
+from kernelrank.support import processes, serial
 from kernelrank.support.errors import VariantError
 
 if typing.TYPE_CHECKING:
@@ -33,3 +35,12 @@ def run_program(
     return processes.run(
         [*wrapper, *runner.command], log, limit_s, runner.environment(command.environment()), runner.cwd
     )
+
+
+def contenders(labels: list[str], folder: Path, sizes: list[str]) -> list[str]:
+    """Less the points that a finished sweep has dropped at all these sizes. Only a winner's profile is shown."""
+    known = serial.load(folder / layout.KNOWN, Known) if (folder / layout.KNOWN).exists() else Known()
+    if not all(size in known.sweeps for size in sizes):
+        return labels
+    kept = {label for size in sizes for label, point in known.sweeps[size].items() if not point.dropped}
+    return [label for label in labels if label in kept] or labels

@@ -10,7 +10,7 @@ from kernelrank.formats.summary import Description
 from kernelrank.measure.gpu import claims, machine, monitor
 from kernelrank.measure.worker.supervisor import supervise
 from kernelrank.planning import layout
-from kernelrank.planning.jobs import StudyJob, read_job
+from kernelrank.planning.jobs import StudyJob, VariantJob, read_job
 from kernelrank.planning.tasks import passing_build, running
 from kernelrank.stages.sanitizing import sanitized, timed
 from kernelrank.support import files, serial, tools, units
@@ -54,6 +54,8 @@ def _live(job: StudyJob, folder: Path) -> Timing:
         timing.machine = machine.describe(with_gpu=card is not None)
         if card and (busy := monitor.foreign_load(card)) > monitor.BUSY_UTILISATION:
             timing.warnings.append(f"The GPU was {units.percent(busy)} busy with other work when timing began.")
+        ledgers = {name: read_job(Path(job.variants[name]), VariantJob).ledger for name in builds}
+        task.ledgers = {} if timing.warnings else {name: ledger for name, ledger in ledgers.items() if ledger}
         serial.save(task.state, timing)
         watcher = monitor.Monitor(card) if card else None
         with watcher or contextlib.nullcontext():

@@ -80,14 +80,15 @@ class Warm:
         self._process.join()
 
 
-def run_stage(stage: str, folder: Path, parser: str = "") -> None:
+def run_stage(stage: str, folder: Path, parser: str = "", aloud: bool = False) -> None:
     """As a rule would, unless its output is there."""
     output, log = layout.output(stage, folder, parser), layout.log(stage, folder)
     if not output.exists():
         command = [sys.executable, "-P", "-m", "kernelrank", "stage", "--log", str(log), stage, str(output)]
-        done = subprocess.run(command, capture_output=True, text=True, errors="replace", check=False)
+        said = None if aloud else subprocess.PIPE
+        done = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=said, text=True, errors="replace", check=False)
         if done.returncode:
-            raise KernelrankError(done.stderr.strip().rpartition("kernelrank: ")[2])
+            raise KernelrankError((done.stderr or f"The {stage} stage failed.").strip().rpartition("kernelrank: ")[2])
 
 
 def through_stages(order: Order, scratch: Path) -> Measurements:

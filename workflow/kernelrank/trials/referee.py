@@ -183,7 +183,9 @@ class Referee:
             if stage == "check" and job.variant.sanitize and job.gpus:
                 continue
             paths = (self._shared.paths if stage == "check" else {}) | seen.paths
-            following.save(stage, folder, following.record(job, dataclasses.replace(seen, paths=paths), self._owners))
+            following.save(
+                stage, folder, job, following.record(job, dataclasses.replace(seen, paths=paths), self._owners)
+            )
             if stage == "check":
                 serial.save(layout.output("check", folder), checks[name])
         self._seen.clear()

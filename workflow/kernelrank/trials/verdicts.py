@@ -1,5 +1,6 @@
 """One trial after another: which variants to run, beside which, and what they came to."""
 
+import dataclasses
 import importlib
 import os
 import uuid
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from kernelrank.config.model import Study
+from kernelrank.config.variant import Variant
 from kernelrank.formats.builds import Product
 from kernelrank.formats.measurements import Machine
 from kernelrank.formats.profile import Measurements
@@ -48,6 +50,7 @@ class Trials:
         self._planned: dict[str, tuple[Path, VariantJob]] = {}
         self._machines: dict[bool, Machine] = {}
         self._first = True
+        self._finalists: dict[str, Variant] = {}
 
     def load(self) -> Study:
         request = self._request
@@ -110,14 +113,35 @@ class Trials:
         on_gpu = any(variant.may_use_gpu for variant in study.variants.values())
         here = self._machines[on_gpu] = self._machines.get(on_gpu) or machine.describe(with_gpu=on_gpu)
         plan, self._planned = Plan(here, replays=False), {}
-        study = plan.placed(study)
+        study = self._searched(plan, study)
         for variant in study.variants.values():
             if not variant.imported and self._request.size in (None, *variant.sizes):
                 if variant.always_made:
                     plan.products[study.name, variant.name] = _make(study, variant.name)
                 folder, job = plan.add_variant(study, variant)
-                self._planned[variant.name] = Path(folder), job
+                self._planned[variant.name] = Path(folder), dataclasses.replace(job, earlier="")
         return study, here
+
+    def _searched(self, plan: Plan, study: Study) -> Study:
+        """A search is too slow for every save, so a watch goes on with the finalists of its first."""
+        wanted = [*self._request.variants, study.baseline] if self._request.variants else list(study.variants)
+        kept = {name: variant for name, variant in study.variants.items() if self._is_kept(variant)}
+
+        def search(folder: str, job: VariantJob) -> None:
+            if job.variant.name in wanted and job.variant.name not in kept:
+                write_job(folder, job)
+                carriers.run_stage("search", Path(folder), aloud=True)
+
+        study = plan.searched(study, search)
+        variants = {name: study.variants[name].only(self._finalists[name].points) for name in kept}
+        self._finalists |= {name: study.variants[name] for _, name in plan.searches if name not in kept}
+        return dataclasses.replace(study, variants=study.variants | variants)
+
+    def _is_kept(self, variant: Variant) -> bool:
+        last = self._finalists.get(variant.name)
+        return bool(
+            last and (last.choices, last.where, last.search) == (variant.choices, variant.where, variant.search)
+        )
 
     def _carry_out(self, order: Order) -> Measurements:
         for folder, job in order.jobs.values():

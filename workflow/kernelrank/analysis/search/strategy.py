@@ -20,11 +20,12 @@ LEADERS, SAMPLED = 8, 3000
 def choose(
     choices: Sequence[Sequence[Value]], allowed: Points, tried: Points, times: Floats, count: int, seed: int
 ) -> Points:
-    """Up to `count` of `allowed` that are not in `tried`. The time of a point that failed is infinite."""
+    """Up to `count` of `allowed` that are not in `tried`. A failure's time is infinite, and an unknown one NaN."""
     rng, shape = np.random.default_rng([seed, len(tried)]), [len(values) for values in choices]
     fresh = allowed[
         ~np.isin(np.ravel_multi_index(tuple(allowed.T), shape), np.ravel_multi_index(tuple(tried.T), shape))
     ]
+    tried, times = tried[~np.isnan(times)], times[~np.isnan(times)]
     if len(tried) < RANDOM_POINTS or len(fresh) <= count or np.isfinite(times).sum() < 2:
         return fresh[rng.choice(len(fresh), min(count, len(fresh)), replace=False)]
     order = np.argsort(times, kind="stable")

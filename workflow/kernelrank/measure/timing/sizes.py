@@ -2,14 +2,13 @@
 
 import dataclasses
 import random
-import statistics
 import time
 
-from kernelrank.config.variant import Variant
-from kernelrank.formats.measurements import Known, Screened, SizeTiming, Timing
+from kernelrank.formats.measurements import Known, SizeTiming, Timing
 from kernelrank.measure.bench import Bench
 from kernelrank.measure.gpu import ceilings
 from kernelrank.measure.gpu.device import device
+from kernelrank.measure.timing import screening
 from kernelrank.measure.timing.audit import audit
 from kernelrank.measure.timing.entrant import Entrant
 from kernelrank.measure.timing.rounds import StoppingRule, take_turns
@@ -17,10 +16,6 @@ from kernelrank.measure.worker.quarters import runs_apart
 from kernelrank.measure.worker.task import TIMING_SEED, Task
 from kernelrank.support import serial
 
-# One turn is good to a few percent, so a point this far behind after it cannot be the best.
-CLEAR_LOSER = 1.10
-MAX_FINALISTS = 8
-SCREENING_ROUNDS = (5, 15)
 SHARED_PROCESS = (
     "Some variants were timed in one process, where one can disturb another. This happens if the GPU allows only one "
     "process or has no memory for more, or if inputs() returns a function or an object of its own."
@@ -77,10 +72,10 @@ def time_size(bench: Bench, baseline: str, pace: Pace = THOROUGH, ready: Ready |
     start, result, ready = time.perf_counter(), SizeTiming(), {} if ready is None else ready
     for variant in bench.variants:
         labels = [] if (variant.name, False) in ready else bench.points(variant)
-        if labels and len(variant.points) > 1:
+        if labels and variant.is_sweep:
             screened = bench.task.known.get(variant.name, Known()).sweeps.get(bench.size_name, {})
             if screened.keys() != set(labels):
-                screened = _screen(bench, variant, labels)
+                screened = screening.screen(bench, variant, labels)
             result.sweeps[variant.name] = screened
             labels = sorted(screened, key=lambda label: (screened[label].dropped, screened[label].median_ms))
         # The winner starts from nothing: the samples that chose it were partly luck.
@@ -122,24 +117,3 @@ def _hold_rounds(bench: Bench, entrants: list[Entrant], rule: StoppingRule) -> N
                     entrant.note(entrant.player.review_habits())
         if not any(entrant.void for entrant in entrants if not entrant.failed):
             return
-
-
-def _screen(bench: Bench, variant: Variant, labels: list[str]) -> dict[str, Screened]:
-    """One turn for every point, one point in memory at a time; then rounds among those that might be the best."""
-    screened = {}
-    for label in labels:
-        entrant = Entrant.enter(bench, variant, label, all_clocks=False)
-        if entrant and (median_ms := entrant.turn(last=True)):
-            screened[label] = Screened(median_ms, len(entrant.ranked_ms), dropped=True)
-        del entrant
-    order = sorted(screened, key=lambda label: screened[label].median_ms)[:MAX_FINALISTS]
-    close = [label for label in order if screened[label].median_ms <= CLEAR_LOSER * screened[order[0]].median_ms]
-    if len(close) == 1:
-        return screened | {close[0]: Screened(screened[close[0]].median_ms, screened[close[0]].samples, dropped=False)}
-    finalists = [entrant for label in close if (entrant := Entrant.enter(bench, variant, label, all_clocks=False))]
-    rule = StoppingRule(bench.study.time_budget_s / 2, min_rounds=SCREENING_ROUNDS[0], max_rounds=SCREENING_ROUNDS[1])
-    take_turns([entrant.turn for entrant in finalists], rule, random.Random())
-    for entrant in finalists:
-        if not entrant.failed:
-            screened[entrant.label] = Screened(statistics.median(entrant.ranked_ms), len(entrant.ranked_ms), False)
-    return {label: point for label, point in screened.items() if label in bench.task.alive(variant.name)}

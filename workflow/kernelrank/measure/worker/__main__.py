@@ -13,7 +13,7 @@ from kernelrank.measure.checking.workspace import GUARD_BYTES
 from kernelrank.measure.gpu import claims
 from kernelrank.measure.gpu.device import device
 from kernelrank.measure.preloading import import_libraries, libraries_of
-from kernelrank.measure.timing import sizes
+from kernelrank.measure.timing import screening, sizes
 from kernelrank.measure.worker import remote, workloads
 from kernelrank.measure.worker.nursery import Nursery
 from kernelrank.measure.worker.quarters import Quarters, runs_apart
@@ -24,10 +24,13 @@ from kernelrank.support.errors import KernelrankError
 JOBS = {
     "check": points.check_task,
     "time": sizes.time_study,
+    "screen": screening.probe,
     "trace": workloads.trace,
     "count": workloads.count,
     "exercise": workloads.exercise,
 }
+# No profiler or sanitizer is attached.
+UNWATCHED = ("check", "time", "screen")
 
 
 def _carry_out(task: Task, journal: Journal) -> None:
@@ -36,7 +39,7 @@ def _carry_out(task: Task, journal: Journal) -> None:
     bench = Bench(task, journal, guard_bytes=0 if exact else GUARD_BYTES)
     bench.own_step("starting CUDA")
     # Under a profiler there is one variant and nothing to check, so it runs here.
-    apart = [variant for variant in bench.variants if runs_apart(variant) and task.purpose in ("check", "time")]
+    apart = [variant for variant in bench.variants if runs_apart(variant) and task.purpose in UNWATCHED]
     import_libraries(["cupy"] * bench.gpu)
     nursery = Nursery(lambda: import_libraries(libraries_of(apart)), remote.serve) if apart else None
     import_libraries(libraries_of([variant for variant in bench.variants if variant not in apart]))
@@ -93,7 +96,7 @@ def main(path: str) -> None:
     task = pickle.loads(files.read_bytes(path))
     processes.end_with_parent(at_once=not any(task.study.variants[name].standalone for name in task.builds))
     status = work(task)
-    if task.purpose in ("check", "time"):  # unloading torch takes a second; a profiler, though, needs an orderly exit
+    if task.purpose in UNWATCHED:  # unloading torch takes a second; a profiler, though, needs an orderly exit
         os._exit(status)
     sys.exit(status)
 

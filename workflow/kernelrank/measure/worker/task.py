@@ -18,7 +18,7 @@ RESTART = 75
 # For steps that are not a variant's, such as importing torch or computing a reference.
 OWN_STEP_LIMIT_S = 1800.0
 
-Purpose = Literal["check", "time", "trace", "count", "exercise"]
+Purpose = Literal["check", "time", "screen", "trace", "count", "exercise"]
 # Timing and profiling draw inputs that are unlike the two of the check.
 CHECK_SEEDS, TIMING_SEED = (0, 1), 2
 
@@ -36,6 +36,7 @@ class Task:
     has_gpu: bool = False
     prepares: dict[str, list[str]] = field(default_factory=dict)  # by variant, as its check found
     known: dict[str, Known] = field(default_factory=dict)  # by variant
+    ledgers: dict[str, str] = field(default_factory=dict)  # by variant: where its points' times are kept
     sizes: list[str] = field(default_factory=list)  # to be timed or sanitized, if not all
     problem: ModuleType | None = None  # in place of the study's file, for a caller in this process
     log: str = os.devnull

@@ -17,7 +17,7 @@ def choose(planned: str, stages: Sequence[str], now: Present) -> str:
     stem = planned[:-RUN_DIGITS]
     runs = sorted(glob.glob(glob.escape(stem) + "?" * RUN_DIGITS))
     for folder in sorted(runs, key=lambda run: _progress(run, stages), reverse=True):
-        if all(_holds(folder, stage, now) for stage in stages):
+        if all(holds(folder, stage, now) for stage in stages):
             return folder
     while planned in runs:
         planned = stem + digests.digest(planned, runs)[:RUN_DIGITS]
@@ -30,7 +30,7 @@ def _progress(folder: str, stages: Sequence[str]) -> tuple[int, list[float]]:
     return len(dates), dates
 
 
-def _holds(folder: str, stage: str, now: Present) -> bool:
+def holds(folder: str, stage: str, now: Present) -> bool:
     """A stage that is yet to run holds. One that was killed before it could say what it read does not."""
     if not layout.output(stage, folder).exists():
         return True

@@ -12,7 +12,7 @@ from pathlib import Path
 from kernelrank.formats.reads import Reads
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import StudyJob, VariantJob, read_job
-from kernelrank.planning.reuse import present
+from kernelrank.planning.reuse import present, sweeps
 from kernelrank.planning.reuse.guessing import guess
 from kernelrank.planning.reuse.learning import delegate, learn
 from kernelrank.planning.reuse.owners import Owners
@@ -26,13 +26,20 @@ def run(stage: str, folder: Path, work: Callable[[], None]) -> None:
         return
     layout.reads(stage, folder).unlink(missing_ok=True)
     if stage in layout.FOLLOWED:
-        reads = _followed(read_job(folder, VariantJob), work)
+        job = read_job(folder, VariantJob)
+        save(stage, folder, job, _followed(job, work))
     else:
-        reads = _undisturbed(list(read_job(folder, StudyJob).variants.values()) if stage == "time" else [folder], work)
-    save(stage, folder, reads)
+        variants = list(read_job(folder, StudyJob).variants.values()) if stage == "time" else [str(folder)]
+        _write(stage, folder, _undisturbed(variants, work))
 
 
-def save(stage: str, folder: Path, reads: Reads) -> None:
+def save(stage: str, folder: Path, job: VariantJob, reads: Reads) -> None:
+    _write(stage, folder, sweeps.with_earlier(job, stage, reads))
+    if stage == "check" and job.ledger:
+        sweeps.note_check(job, folder)
+
+
+def _write(stage: str, folder: Path, reads: Reads) -> None:
     files.write(layout.reads(stage, folder), json.dumps(reads, default=vars))  # a file's name need not be UTF-8
 
 
@@ -60,7 +67,7 @@ def record(job: VariantJob, seen: accesses.Accesses, owners: Owners, made: Path 
     return learn(job, seen, owners)
 
 
-def _undisturbed(variants: list[str] | list[Path], work: Callable[[], None]) -> Reads:
+def _undisturbed(variants: list[str], work: Callable[[], None]) -> Reads:
     """Following a timing or a profile would distort it. It is enough that the files were those that were checked."""
     checked = [each for folder in variants for reads in present.of_variant(folder) for each in reads.files.items()]
     sources = {path: digests.version(path) for path, _ in checked if path.endswith(SOURCE_SUFFIXES)}
