@@ -1,5 +1,6 @@
 """Choosing GPUs, with a stand-in for NVML."""
 
+import ast
 import os
 import subprocess
 import sys
@@ -19,7 +20,7 @@ MEETS_ANOTHER_CARD = """
 
 @pytest.mark.parametrize(
     ("visible", "indices"),
-    [("2, 0", [2, 0]), ("0,2,-1,1", [0, 2]), ("-1", []), ("", []), ("GPU-1", [1]), ("3,1", [3]), ("1,3,", [1])],
+    [("2, 0", [2, 0]), ("0,2,-1,1", [0, 2]), ("-1", []), ("", []), ("GPU-1", [1]), ("3,1", [3]), ("1,3,", [1]), ("2,9,0", [2]), ("1,GPU-nope", [1])],
 )
 def test_the_visible_cards_of_the_first_ones_model_are_used(tmp_path, visible, indices):
     code = "from kernelrank.measure.gpu.machine import alike_cards\nprint([card.handle for card in alike_cards()])"
@@ -54,3 +55,38 @@ def test_a_broken_driver_is_not_passed_off_as_no_gpu(project):
     assert "The NVIDIA driver does not work: Driver/library version mismatch" in project.run(env=env, status=1)
     doctor = kernelrank("doctor", cwd=project.folder, env=env)
     assert (doctor.returncode, doctor.stdout.split()[:2]) == (1, ["broken", "GPU"])
+
+
+def asked(expression, models, folder, **variables):
+    code = f"from kernelrank.measure.gpu import cards, claims, machine, monitor\nprint(repr(({expression})))"
+    env = {name: value for name, value in os.environ.items() if name != "CUDA_VISIBLE_DEVICES"}
+    env |= mock_cards(models, folder) | variables
+    return ast.literal_eval(subprocess.check_output([sys.executable, "-c", code], env=env, text=True))
+
+
+@pytest.mark.parametrize("fault", ["denied", "lost"])
+def test_a_card_that_cannot_be_opened_does_not_block_the_others(tmp_path, fault):
+    uuids = "[card.uuid for card in cards.cards()]"
+    assert asked(uuids, ["A", fault, "A"], tmp_path) == ["GPU-0-mock", "GPU-2-mock"]
+    assert asked(uuids, [fault, "A"], tmp_path, CUDA_VISIBLE_DEVICES="0") == ["GPU-1-mock"]
+
+
+def test_a_denied_card_alone_gets_advice_that_fits(project):
+    project.configure(s={"variants": {"v": {"command": "true", "gpu": True}}})
+    said = project.run(env=mock_cards(["denied"], project.folder) | {"CUDA_VISIBLE_DEVICES": "0"}, status=1)
+    assert "GPU 0 cannot be used: Insufficient Permissions" in said and "reboot" not in said
+
+
+@pytest.mark.parametrize("visible", [None, "0", "GPU-0-mock", "MIG-0-1-mock"])
+def test_a_slice_has_its_own_name_and_memory_and_no_energy(tmp_path, visible):
+    facts = "(here := machine.describe()).gpu, here.gpu_memory_bytes, here.arch, monitor.energy_j(cards.cards()[0])"
+    variables = {"CUDA_VISIBLE_DEVICES": visible} if visible else {}
+    assert asked(facts, ["sliced"], tmp_path, **variables) == ("sliced MIG 1g 10gb", 10 * 2**30, "sm_90", None)
+    assert asked(facts, ["whole"], tmp_path) == ("whole", 80 * 2**30, "sm_90", 5)
+
+
+def test_a_jetson_is_named_to_cuda_by_its_number(project):
+    project.write({"say.py": "import os\nopen('visible', 'w').write(os.environ['CUDA_VISIBLE_DEVICES'])"})
+    project.configure(s={"time_budget": 0.1, "variants": {"v": {"command": "{python} say.py", "gpu": True}}})
+    project.run(env=mock_cards(["Orin"], project.folder) | {"CUDA_VISIBLE_DEVICES": "0"})
+    assert (project.read("visible"), project.summary()["studies"]["s"]["machine"]["gpu"]) == ("0", "Orin")

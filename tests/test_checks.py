@@ -84,10 +84,9 @@ def test_the_problems_own_check_accepts_ties_in_any_order(project):
 
 
 @pytest.mark.parametrize(("body", "words"), [("return False", "must return None"), ("nope", "NameError")])
-def test_a_mistake_in_that_check_stops_the_run(project, body, words):
+def test_a_mistake_in_that_check_is_the_problems(project, body, words):
     study(project, problem(*TIES, f"def check(got, expected): {body}"), {"v": "def run(out): out[:] = 0"}, {"n": 99})
-    with pytest.raises(KernelrankError, match=words):
-        project.judge()
+    assert words in project.judge().broken_problem
 
 
 def off_by(first, second=0):

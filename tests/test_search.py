@@ -146,8 +146,8 @@ def test_points_that_were_taken_over_run_again_when_a_file_that_they_read_change
 @pytest.mark.parametrize(
     ("entry", "words"),
     [
-        ({"params": dict.fromkeys("ABCD", list(range(10)))}, "Add `search: 100`"),
-        ({"params": dict.fromkeys("ABCDEFG", list(range(10))), "search": 5}, "10,000,000 points"),
+        ({"params": dict.fromkeys("ABCD", tuple(range(10)))}, "Add `search: 100`"),
+        ({"params": dict.fromkeys("ABCDEFG", tuple(range(10))), "search": 5}, "10,000,000 points"),
         ({"params": {"A": 1}, "search": 5}, "nothing to search"),
         ({"search": 0}, "search"),
         ({"search": 5, "where": "A > 99"}, "no point"),

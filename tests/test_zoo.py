@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from kernelrank.support.errors import KernelrankError
 from studies import statuses, study
 from support import DOUBLING, NO_GPU, Project, kernelrank
 
@@ -181,6 +180,6 @@ def test_a_baseline_that_stands_in_for_wrong_variants_is_no_success(project):
     assert (result.selected, result.verdict) == ("base", "inconclusive")
 
 
-def test_a_mistake_in_the_problem_stops_the_run_and_names_its_line(project):
-    with pytest.raises(KernelrankError, match=r"problem\.py:7: NameError"):
-        study(project, DOUBLING.replace("2 * x", "2 * z"), {"v": "def run(x): return 2 * x"}, {"n": 9}).judge()
+def test_a_mistake_in_the_only_problem_fails_the_run_and_names_its_line(project):
+    study(project, DOUBLING.replace("2 * x", "2 * z"), {"v": "def run(x): return 2 * x"}, {"n": 9})
+    assert "problem.py:7: NameError" in project.run(status=1)

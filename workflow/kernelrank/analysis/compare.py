@@ -1,8 +1,10 @@
 """The regression gate: two summaries, variant by variant."""
 
+import dataclasses
 import math
 from dataclasses import dataclass, field
 
+from kernelrank.formats.measurements import BROKEN_PROBLEM
 from kernelrank.formats.summary import Interval, SizeResult, StudyResult, Summary, VariantResult
 from kernelrank.support import units
 from kernelrank.support.cpp_names import short_name
@@ -52,7 +54,10 @@ def compare(old: Summary, new: Summary, threshold: float = 0.05, speedups: bool 
                 status = f"it is {news[name].status}" if name in news and news[name].status != "ok" else ""
                 changes.append(Change(study, name, "added" if name in news else "removed", status))
             else:
-                changes.append(Change(study, name, *_judge(olds[name], news[name], threshold, speedups)))
+                pair = [olds[name], news[name]]
+                if before and after and before.final_sizes != after.final_sizes:  # the Finals are different means
+                    pair = [dataclasses.replace(each, final_ms=None, speedup=None) for each in pair]
+                changes.append(Change(study, name, *_judge(pair[0], pair[1], threshold, speedups)))
     if all(change.kind in ("added", "removed", "not_compared") for change in changes):
         raise KernelrankError("The summaries have no measured variant in common, so there is nothing to compare.")
     return Comparison(changes)
@@ -79,6 +84,8 @@ def _require_comparable(name: str, old: StudyResult, new: StudyResult, speedups:
 
 
 def _judge(old: VariantResult, new: VariantResult, threshold: float, speedups: bool) -> tuple[str, str, float | None]:
+    if old.status == "ok" and new.message.startswith(BROKEN_PROBLEM):
+        return "broken", new.message, None
     if old.status in UNKNOWN or new.status in UNKNOWN:
         return "not_compared", f"{old.status} before, {new.status} now", None
     if new.status != "ok":

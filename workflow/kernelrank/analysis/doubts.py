@@ -55,7 +55,7 @@ def too_good(standings: Standings, name: str, result: VariantResult) -> str:
     for size in reversed(standings.study.by_size(standings.study.final_sizes)):
         at, timing = result.sizes[size], standings.measured.timing.sizes.get(size)
         gpu_ms = at.clocks_ms.get("cold") or at.clocks_ms.get("hot")
-        if at.roofline and at.roofline >= roofline.BEYOND_CACHES:
+        if at.roofline and at.roofline >= roofline.most_share(at.bound, standings.measured.timing.ceilings):
             return f"at {size} it runs at {units.ratio(at.roofline)} what this GPU can do"
         if gpu_ms and timing and timing.empty_ms and gpu_ms <= EMPTY_NOISE * timing.empty_ms:
             return f"at {size} it takes {units.ms(gpu_ms)}, and an empty kernel takes {units.ms(timing.empty_ms)}"

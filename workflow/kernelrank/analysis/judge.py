@@ -2,7 +2,7 @@
 
 import itertools
 
-from kernelrank.analysis import doubts, gap, ranking, targets
+from kernelrank.analysis import doubts, fitting, gap, ranking, targets
 from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.variant_result import variant_result
 from kernelrank.config.model import Study
@@ -15,6 +15,14 @@ from kernelrank.support import units
 THROTTLED_SHARE = 0.1
 # A noise floor this many times the tie is worth a warning: it, and no longer the tie, decides what is a win.
 NOISY = 2.0
+FATES = {
+    "build_failed": "does not build",
+    "wrong": "is wrong",
+    "crashed": "crashed",
+    "timed_out": "timed out",
+    "unavailable": "cannot run here",
+    "not_measured": "was not measured",
+}
 
 
 def judge(study: Study, measured: Measurements, origin: Origin, about: dict[str, Description]) -> StudyResult:
@@ -39,7 +47,7 @@ def judge(study: Study, measured: Measurements, origin: Origin, about: dict[str,
         date=None if origin == "imported" else timing.date,
         sizes={size: study.sizes[size] for size in study.by_size(list(study.sizes))},
         check_sizes=study.check_sizes,
-        final_sizes=study.final_sizes,
+        final_sizes=standings.study.final_sizes,
         rank_by=study.rank_by,
         tie=study.tie,
         time_budget_s=study.time_budget_s,
@@ -54,7 +62,8 @@ def judge(study: Study, measured: Measurements, origin: Origin, about: dict[str,
     result.gaps = [found for pair in _pairs(standings, result) if (found := gap.between(result, *pair))]
     result.doubt = doubts.too_good(standings, selected, variants[selected]) if selected else ""
     alarm = [f"Do not trust the time of {selected}, the selected variant: {result.doubt}."] if result.doubt else []
-    result.warnings = alarm + doubts.about_study(standings) + timing.warnings + _warnings(result)
+    result.warnings = alarm + fitting.about_study(study, measured) + doubts.about_study(standings)
+    result.warnings += timing.warnings + _warnings(result)
     return result
 
 
@@ -96,7 +105,7 @@ def _warnings(result: StudyResult) -> list[str]:
         cause = (
             ("is not ranked" if baseline.message else "has no Final")
             if baseline.status == "ok"
-            else f"is {baseline.status}"
+            else FATES[baseline.status]
         )
         warnings.append(f"The baseline, {result.baseline}, {cause}, so there are no speedups over it.")
     for reason, share in (result.conditions.throttled if result.conditions else {}).items():

@@ -2,7 +2,7 @@
 
 import functools
 
-from kernelrank.analysis import fairness, statistics
+from kernelrank.analysis import fairness, fitting, statistics
 from kernelrank.analysis.statistics import Estimate
 from kernelrank.config.model import Study
 from kernelrank.formats.builds import Failure
@@ -12,7 +12,7 @@ from kernelrank.formats.profile import Measurements, Profile
 
 class Standings:
     def __init__(self, study: Study, measured: Measurements) -> None:
-        self.study, self.measured = study, measured
+        self.study, self.measured = fitting.fitted(study, measured), measured
         self._times: dict[tuple[str, str, str], Estimate | None] = {}
         self._objections: dict[str, str] = {}
 
@@ -27,7 +27,8 @@ class Standings:
     def samples(self, name: str, size: str) -> Samples | None:
         timing = self.measured.timing.sizes.get(size)
         samples = timing.variants.get(name) if timing and size in self.study.variants[name].sizes else None
-        return samples if samples and samples.point not in self.failures(name) else None
+        fits = size not in fitting.unfit(self.measured, name)
+        return samples if samples and fits and samples.point not in self.failures(name) else None
 
     def imported(self, name: str) -> Profile | None:
         parts = self.measured.profiles[name].parts if self.study.variants[name].imported else []

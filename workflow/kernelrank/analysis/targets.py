@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from kernelrank.analysis import roofline, statistics
+from kernelrank.analysis import fitting, roofline, statistics
 from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.statistics import Estimate
 from kernelrank.config.model import BEST, Bound, Target
@@ -75,6 +75,8 @@ def evaluate(
             return unmeasured(f"{each}: {results[each].status.replace('_', ' ')}")
         if standings.objection(each):
             return unmeasured(f"{each} is not ranked")
+        if size in fitting.unfit(standings.measured, each):
+            return unmeasured(f"{size} does not fit in memory")
         value = _quantity(target, each, results[each], standings, size, rate)
         if value is None or (values and not value.value):
             return unmeasured(f"{each} has no such figure")

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kernelrank.analysis import fairness, fallback, roofline
+from kernelrank.analysis import fairness, fallback, fitting, roofline
 from kernelrank.analysis.kernels import findings
 from kernelrank.analysis.standings import Standings
 from kernelrank.config.model import CLOCKS
@@ -150,8 +150,11 @@ def _setting(result: VariantResult, standings: Standings, size: str) -> findings
 def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, failures: dict[str, Failure]) -> None:
     study, notes = standings.study, result.notes
     shares = {size: at.roofline for size, at in result.sizes.items() if at.roofline}
-    result.warnings += filter(None, [roofline.warning(shares)])
-    notes += filter(None, [roofline.note(shares, next(reversed(result.sizes.values())).bound)])
+    bound = next(reversed(result.sizes.values())).bound
+    most = roofline.most_share(bound, standings.measured.timing.ceilings)
+    result.warnings += filter(None, [roofline.warning(shares, most)])
+    result.warnings += fitting.about_variant(study, standings.measured, variant.name)
+    notes += filter(None, [roofline.note(shares, bound, most)])
     if failures:
         result.warnings.append(f"{len(failures)} of its {len(variant.points)} points failed, and are left out.")
     samples = [each for size in result.sizes if (each := standings.samples(variant.name, size))]

@@ -1,6 +1,7 @@
 """The configuration once it has been validated: what every stage works from."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 
 from kernelrank.config.variant import Dialect, Variant
@@ -69,6 +70,13 @@ class Study:
         variants = {name: variant.without_gpu() for name, variant in self.variants.items()}
         rank_by = "end_to_end" if self.rank_by in CLOCKS else self.rank_by
         return self if variants == self.variants else replace(self, variants=variants, rank_by=rank_by)
+
+    def without_sizes(self, name: str, sizes: Collection[str]) -> "Study":
+        """One variant without these. It keeps its last size, at which it has then failed."""
+        left = [size for size in self.variants[name].sizes if size not in sizes]
+        if left in ([], self.variants[name].sizes):
+            return self
+        return replace(self, variants=self.variants | {name: replace(self.variants[name], sizes=left)})
 
     def by_size(self, names: list[str]) -> list[str]:
         """Size names from the smallest to the largest, by the product of their numbers."""

@@ -74,6 +74,7 @@ class Check:
     warnings: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)  # about the study, whichever variant is checked
     prepares: list[str] = field(default_factory=list)  # the inputs that it works on outside its time
+    unfit: dict[str, str] = field(default_factory=dict)  # size -> how it ran out of memory there
 
     @property
     def passing(self) -> list[str]:
@@ -160,3 +161,4 @@ class Timing:
     warnings: list[str] = field(default_factory=list)
     own_processes: int = 1  # the most that kernelrank had on the GPU at once
     sanitized: dict[str, str] = field(default_factory=dict)  # variant -> why the sanitizer could not tell, or ""
+    unfit: dict[str, dict[str, str]] = field(default_factory=dict)  # variant -> size -> how it ran out of memory

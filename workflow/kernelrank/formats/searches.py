@@ -1,4 +1,4 @@
-"""The points of a sweep that have been measured. Recordings and summaries store a `Search`, so new fields need defaults."""
+"""The points of a sweep that have been measured. A `Search` is stored, so a new field needs a default."""
 
 import contextlib
 import json

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from kernelrank.formats.builds import Resources
-from kernelrank.formats.measurements import Conditions, Machine, Screened, Shapes, Values
+from kernelrank.formats.measurements import BROKEN_PROBLEM, Conditions, Machine, Screened, Shapes, Values
 from kernelrank.formats.profile import Profile
 from kernelrank.formats.searches import Search
 from kernelrank.support import serial
@@ -215,6 +215,12 @@ class StudyResult:
             return item[1].status != "ok", item[1].rank is None, item[1].final_ms or 0.0
 
         return sorted(self.variants.items(), key=place)
+
+    @property
+    def broken_problem(self) -> str:
+        """Why the problem fails, if that is why nothing is ranked."""
+        messages = (each.message for each in self.variants.values() if each.message.startswith(BROKEN_PROBLEM))
+        return "" if self.selected else next(messages, "")
 
     @property
     def rival(self) -> str | None:

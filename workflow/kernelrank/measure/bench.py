@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import gc
 import os
 import random
 import sys
@@ -17,18 +18,32 @@ from kernelrank.measure.checking import verifying
 from kernelrank.measure.checking.memory import Block
 from kernelrank.measure.checking.problem import Case
 from kernelrank.measure.checking.workspace import GUARD_BYTES, Workspace
+from kernelrank.measure.gpu import footprint
 from kernelrank.measure.gpu.device import device
 from kernelrank.measure.runner import Setting
 from kernelrank.measure.worker.player import Player
 from kernelrank.measure.worker.quarters import Quarters
 from kernelrank.measure.worker.task import CHECK_SEEDS, OWN_STEP_LIMIT_S, TIMING_SEED, Entry, Journal, Task
-from kernelrank.support import usercode
-from kernelrank.support.errors import KernelrankError
+from kernelrank.support import units, usercode
+from kernelrank.support.errors import KernelrankError, NoRoomError
 from kernelrank.support.files import slug
 
 
 class ContextLostError(BaseException):
     """The GPU refuses all further work from this process."""
+
+
+@contextlib.contextmanager
+def own_memory() -> Iterator[None]:
+    """What kernelrank itself cannot allocate is no variant's fault."""
+    try:
+        yield
+    except KernelrankError:
+        raise
+    except Exception as error:
+        if not usercode.is_out_of_memory(error):
+            raise
+        raise NoRoomError(usercode.explain(error)[1]) from None
 
 
 class Bench:
@@ -51,6 +66,7 @@ class Bench:
         self._workspaces: dict[bool, Workspace] = {}
         self._held: list[Block] = []  # of earlier sizes, while a variant keeps a view of them
         self._step = Entry()
+        self._has_run: set[str] = set()  # the variants of which a point has got through an attempt at this size
         self.drawn: dict[int, Case] | None = None  # by seed. Set it to keep the current size's cases for later tasks.
         self.unseen: dict[frozenset[str], Case | None] = {}  # drawn ahead, by the inputs that they keep
 
@@ -64,6 +80,7 @@ class Bench:
     def use(self, size_name: str, seed: int) -> None:
         """Draw inputs, and put them into the buffers. Those of the same size go into the same ones."""
         self.turn_to(size_name)
+        self.case = None  # or two would be in memory at once
         self.case = self.draw(seed) if self.study.problem else None
         if self.quarters:
             self.quarters.wait_until_ready()
@@ -73,7 +90,7 @@ class Bench:
                 self.load(variant, self.case)
 
     def turn_to(self, size_name: str) -> None:
-        self.own_step(f"making inputs at size {size_name}")
+        self.own_step(f"turning to size {size_name}")
         if size_name != self.size_name:
             self.free()
         self.size_name, self.size = size_name, (self.study.sizes | self.study.check_sizes)[size_name]
@@ -85,6 +102,32 @@ class Bench:
         self._held = [block for block in (*self._held, *blocks) if block.name in in_use]
         self._workspaces.clear()
         self.case, self.drawn, self.unseen = None, None if self.drawn is None else {}, {}
+        self._has_run.clear()
+        if self.gpu and blocks:
+            footprint.make_room()
+
+    @contextlib.contextmanager
+    def fitting(self, size_name: str) -> Iterator[None]:
+        """Running out of memory in the block costs this size, which the task then no longer has."""
+        try:
+            with own_memory():
+                yield
+            return
+        except NoRoomError as error:
+            message, name = str(error), error.variant
+        if self.quarters:
+            self.quarters.end(None if name is None else [name])
+        if name and self.task.purpose == "time" and footprint.is_short(self.gpu):
+            name = None  # it fitted when it was checked alone, so the variants do not fit together
+        self.free()
+        gc.collect()
+        if self.gpu:
+            footprint.give_back()
+            message += f" The GPU has {units.amount(device().runtime.memGetInfo()[0], 'B')} free."
+        self._journal.write(Entry(variant=name, size=size_name, unfit=message))
+        self.own_step("between sizes")
+        self.task.leave_out(size_name, message, name)
+        self.assign(self.task)
 
     def draw(self, seed: int, kept: Collection[str] = ()) -> Case:
         """Another case of the current size, with these inputs as they are in the current one."""
@@ -92,7 +135,11 @@ class Bench:
         if self.drawn and seed in self.drawn:
             return self.drawn[seed]
         problem = self.task.problem or self.study.problem
+        self._journal.write(Entry(f"making inputs at size {self.size_name}", by_problem=True, size=self.size_name))
         case = Case(problem, self.size, seed, self.gpu, self.case.select(kept) if self.case else {}, self.study.dialect)
+        self.own_step(f"preparing size {self.size_name}")
+        if self.gpu:
+            footprint.make_room()
         if self.drawn is not None and seed in (*CHECK_SEEDS, TIMING_SEED):
             self.drawn[seed] = case
         if self.quarters and not case.can_be_sent:
@@ -125,7 +172,8 @@ class Bench:
 
     def load(self, variant: Variant, case: Case, instead: Mapping[str, Any] | None = None) -> Workspace:
         """Put a case into this variant's buffers, with other values for some of its inputs."""
-        self.workspace(variant).load(*case.contents(instead or {}))
+        with own_memory():
+            self.workspace(variant).load(*case.contents(instead or {}))
         return self.workspace(variant)
 
     def swap(self, variant: Variant, player: Player, case: Case) -> None:
@@ -162,6 +210,8 @@ class Bench:
             if self.task.log != os.devnull:
                 traceback.print_exc(file=sys.stdout)
             status, message = usercode.explain(error)
+            if usercode.is_out_of_memory(error) and self._can_do_without_size(variant):
+                raise NoRoomError(message, variant.name) from None
             if self.case and status in ("wrong", "build_failed"):
                 message = "\n".join([message, *self.case.hints(message)])
             failure = Failure(status, message if status == "unavailable" else f"{self._step.doing}: {message}")
@@ -174,7 +224,15 @@ class Bench:
                 self.quarters.end([each.name for each in self.variants if not self.task.alive(each.name)])
             if self.case:
                 self.load(variant, self.case)
+        else:
+            self._has_run.add(variant.name)
         self.own_step("between variants")
+
+    def _can_do_without_size(self, variant: Variant) -> bool:
+        """It has run at a smaller one. In a sweep whose other points fit, the fault is this point's."""
+        smaller = self.study.by_size(variant.sizes)[0]
+        is_larger = self.size_name in variant.sizes and self.size_name != smaller
+        return is_larger and not (variant.is_sweep and variant.name in self._has_run)
 
     def announce(self, doing: str) -> None:
         """What the current attempt is doing from now on, for the message of its failure."""
@@ -188,8 +246,8 @@ class Bench:
             step()
         except KernelrankError:
             raise
-        except (Exception, SystemExit):
-            if self.gpu and not device().is_healthy():
+        except (Exception, SystemExit) as error:
+            if usercode.is_out_of_memory(error) or (self.gpu and not device().is_healthy()):
                 raise
             return False
         return True
@@ -206,6 +264,7 @@ class Bench:
     def verify(self, variant: Variant, case: Case) -> float | None:
         """Hold the outputs of the last kept run against a case, and give the largest error."""
         self.beat(limited=False)
-        error = verifying.verify(self.workspace(variant), case, variant)
+        with own_memory():
+            error = verifying.verify(self.workspace(variant), case, variant)
         self.beat()
         return error

@@ -3,18 +3,16 @@
 import contextlib
 from collections.abc import Collection
 
-import psutil
-
 from kernelrank.config.variant import Variant
 from kernelrank.formats.measurements import Check, Timing
 from kernelrank.measure.bench import Bench
 from kernelrank.measure.checking import points
-from kernelrank.measure.gpu.device import device
+from kernelrank.measure.gpu import footprint
 from kernelrank.measure.timing import sizes
 from kernelrank.measure.worker.quarters import Quarters
 from kernelrank.measure.worker.remote import ProcessLostError
 from kernelrank.measure.worker.task import CHECK_SEEDS, TIMING_SEED, Task
-from kernelrank.support.errors import KernelrankError
+from kernelrank.support.errors import KernelrankError, NoRoomError
 
 # Cases of other sizes are kept only while this share of the memory is free.
 MIN_FREE_SHARE = 0.5
@@ -29,7 +27,7 @@ class Session:
         self._ready: dict[str, sizes.Ready] = {}
 
     def _bench(self, task: Task, size: str) -> Bench:
-        if not (size in self._benches and self._benches[size].drawn) and self._is_short_of_memory():
+        if not (size in self._benches and self._benches[size].drawn) and footprint.is_short(self._gpu, MIN_FREE_SHARE):
             self._ready.clear()
             for bench in self._benches.values():
                 bench.free()
@@ -39,17 +37,13 @@ class Session:
         self._benches[size].assign(task)
         return self._benches[size]
 
-    def _is_short_of_memory(self) -> bool:
-        host = psutil.virtual_memory()
-        free, total = device().runtime.memGetInfo() if self._gpu else (host.available, host.total)
-        return bool(free < MIN_FREE_SHARE * total)
-
     def prepare(self, task: Task, size: str, checked: bool) -> bool:
         """Draw a size's cases ahead. Returns whether variants can still have their own processes."""
         bench = self._bench(task, size)
         bench.turn_to(size)
-        for seed in (*(CHECK_SEEDS if checked else ()), *([TIMING_SEED] if size in task.study.sizes else ())):
-            bench.draw(seed)
+        with contextlib.suppress(NoRoomError):  # whoever needs the size will find that out
+            for seed in (*(CHECK_SEEDS if checked else ()), *([TIMING_SEED] if size in task.study.sizes else ())):
+                bench.draw(seed)
         return bench.quarters is not None
 
     def check(self, task: Task, variant: Variant, check: Check) -> Check:
@@ -59,6 +53,7 @@ class Session:
                 points.check_size(self._bench(task, size), variant, size, check)
         for label, failure in task.failures.get(variant.name, {}).items():
             check.points[label].failure = failure
+        check.unfit = task.unfit.get(variant.name, {})
         return check
 
     def time(self, task: Task, timing: Timing) -> Timing:
@@ -67,11 +62,14 @@ class Session:
             for key in [key for key, entrant in ready.items() if key[0] not in task.builds or entrant.failed]:
                 del ready[key]
             try:
-                bench.use(size, TIMING_SEED)
-                timing.sizes[size] = sizes.time_size(bench, task.study.baseline, sizes.BRISK, ready)
+                with bench.fitting(size):
+                    bench.use(size, TIMING_SEED)
+                    timing.sizes[size] = sizes.time_size(bench, task.study.baseline, sizes.BRISK, ready)
+                if bench.case is None:  # its buffers are gone
+                    ready.clear()
             except ProcessLostError:  # a point has taken others of its sweep with it
                 self._ready.clear()
-        timing.failures = task.failures
+        timing.failures, timing.unfit = task.failures, task.unfit
         return timing
 
     def dismiss(self, names: Collection[str]) -> None:

@@ -23,9 +23,7 @@ class Again:
     def covers(self, folder: str, job: Job) -> bool:
         if isinstance(job, VariantJob | StudyJob) and job.study.name in self.remeasure:
             return True
-        return self.retry and any(
-            each.status in RETRIED or each.message.startswith(BROKEN_PROBLEM) for each in _failures(folder, job) if each
-        )
+        return self.retry and (any(map(_is_retried, _failures(folder, job))) or _lacked_memory(folder, job))
 
     def clear(self, jobs: Mapping[str, Job]) -> None:
         """Snakemake then reruns whatever comes after the folders that are gone."""
@@ -38,11 +36,21 @@ class Again:
     def clear_search(self, folder: str, job: VariantJob) -> None:
         ledger = Ledger(job.ledger)
         probes = list(ledger.read().values()) if self.retry else []
-        kept = [probe for probe in probes if not (probe.failure and probe.failure.status in RETRIED)]
+        kept = [probe for probe in probes if not _is_retried(probe.failure)]
         if job.study.name in self.remeasure or kept != probes:
             ledger.path.unlink(missing_ok=True)
             ledger.add(*kept if job.study.name not in self.remeasure else ())
             layout.output("search", folder).unlink(missing_ok=True)
+
+
+def _is_retried(failure: Failure | None) -> bool:
+    return failure is not None and (failure.status in RETRIED or failure.message.startswith(BROKEN_PROBLEM))
+
+
+def _lacked_memory(folder: str, job: Job) -> bool:
+    if isinstance(job, VariantJob) and (path := layout.output("check", folder)).exists():
+        return bool(serial.load(path, Check).unfit)
+    return (path := layout.output("time", folder)).exists() and bool(serial.load(path, Timing).unfit)
 
 
 def _failures(folder: str, job: Job) -> Iterable[Failure | None]:

@@ -17,8 +17,8 @@ CODE = {
         "formats/measurements.py formats/reads.py formats/searches.py profilers/ncu profilers/nsys/command.py "
         "profilers/nsys/session.py profilers/sanitizer.py "
         "planning/reuse planning/tasks.py stages/build.py stages/capture.py stages/check.py stages/counting.py "
-        "stages/profiled.py stages/sanitizing.py stages/search.py stages/timing.py trials/referee.py support/accesses.py "
-        "support/dtypes.py support/processes.py support/seccomp.py support/usercode.py"
+        "stages/profiled.py stages/sanitizing.py stages/search.py stages/timing.py trials/referee.py "
+        "support/accesses.py support/dtypes.py support/processes.py support/seccomp.py support/usercode.py"
     ),
     "parse": (
         "analysis/traces formats/profile.py profilers/nsys stages/parse.py "

@@ -3,9 +3,10 @@
 import contextlib
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+from kernelrank.config.model import Study
 from kernelrank.formats.builds import Build
 from kernelrank.formats.measurements import Check
 from kernelrank.measure.gpu import claims
@@ -35,3 +36,10 @@ def passing_build(folder: str | Path) -> Build:
     """The points that passed their check. No other is ever timed or profiled."""
     build = serial.load(layout.output("build", folder), Build)
     return build.only(serial.load(layout.output("check", folder), Check).passing)
+
+
+def fitted(study: Study, checks: Mapping[str, Check]) -> Study:
+    """Without the sizes at which a check ran out of memory. What was not checked is never timed or profiled."""
+    for name, check in checks.items():
+        study = study.without_sizes(name, check.unfit)
+    return study

@@ -50,7 +50,8 @@ def tables(variant: VariantResult) -> list[Table]:
         "Always failed",
         "Never tried",
     ]
-    note = f"{summary(variant)} These are the search's quick times at {size}. A value that it seldom tried may look worse than it is."
+    note = f"{summary(variant)} These are the search's quick times at {size}. "
+    note += "A value that it seldom tried may look worse than it is."
     params = Table(
         header, [Row(cells(each)) for each in effects.effects(variant.search, size)], "Which params matter", note
     )

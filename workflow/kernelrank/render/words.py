@@ -9,6 +9,7 @@ CLOCK_NAMES = {
     "hot": "GPU time with a warm cache",
     "end_to_end": "host time from the call until the work is done",
 }
+BANDWIDTHS = {"bytes": "copy", "l2": "L2"}
 
 
 def settings(values: Values) -> str:
@@ -176,7 +177,7 @@ def room_left(variant: VariantResult) -> list[str]:
 def method(study: StudyResult) -> list[tuple[str, str]]:
     machine, state = study.machine, study.conditions
     ceilings = [
-        f"copy {units.amount(rate, 'B/s')}" if name == "bytes" else f"{name} {units.amount(rate, 'FLOP/s')}"
+        f"{BANDWIDTHS.get(name, name)} {units.amount(rate, 'B/s' if name in BANDWIDTHS else 'FLOP/s')}"
         for name, rate in study.ceilings.items()
     ]
     memory = units.amount(machine.gpu_memory_bytes, "B") if machine.gpu_memory_bytes else None

@@ -54,6 +54,7 @@ def _joined(old: Check, new: Check, labels: list[str]) -> Check:
         warnings=both(old.warnings, new.warnings),
         doubts=both(old.doubts, new.doubts),
         prepares=sorted({*old.prepares, *new.prepares}),
+        unfit=old.unfit | new.unfit,
     )
 
 
@@ -94,7 +95,7 @@ def _run_fairly(job: VariantJob, build: Build, start: Check, folder: Path) -> Ch
             result = _run(job, build, start, folder)
             failed = {label: point for label, point in result.points.items() if point.failure}
             final = {label: point for label, point in failed.items() if not _may_be_crowding(point)}
-            if final == failed:
+            if final == failed and not result.unfit:
                 return result
             start = dataclasses.replace(start, points=start.points | final)
     return _run(dataclasses.replace(job, seats=1), build, start, folder)
@@ -118,6 +119,7 @@ def _run(job: VariantJob, build: Build, start: Check, folder: Path) -> Check:
         result = serial.load(task.state, Check)
         for label, failure in task.failures.get(name, {}).items():
             result.points[label].failure = failure
+        result.unfit = task.unfit.get(name, {})
         if job.variant.sanitize and job.gpus and result.passing:
             sizes = [*job.study.check_sizes, job.study.by_size(job.variant.sizes)[0]]
             outcomes = sanitize(task, name, result.passing, sizes, folder)

@@ -8,6 +8,7 @@ from kernelrank.formats.summary import StudyResult
 from kernelrank.planning import layout, pruning
 from kernelrank.planning.jobs import PagesJob, read_job
 from kernelrank.support import files, serial
+from kernelrank.support.errors import KernelrankError
 
 
 def publish(folder: Path) -> None:
@@ -35,6 +36,19 @@ def publish(folder: Path) -> None:
     for pattern in (layout.PRODUCT_FOLDER, layout.MACHINE_FOLDER):
         for slot in Path().glob(os.path.dirname(pattern).format(study="*", variant="*")):
             pruning.prune(slot, keep=1)
+    _require_a_working_problem(job)
+
+
+def _require_a_working_problem(job: PagesJob) -> None:
+    """One broken problem is a part of the report. If there is nothing else to report, the run has failed."""
+    causes = []
+    for name, verdict in job.studies.items():
+        study = serial.load(layout.output("judge", verdict), StudyResult)
+        if study.suite or not study.broken_problem:
+            return
+        causes.append(f"{name}: {study.broken_problem}")
+    if causes:
+        raise KernelrankError("\n".join(causes))
 
 
 def _is_newer_than_history(study: str, verdict: str) -> bool:

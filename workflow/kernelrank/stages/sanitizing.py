@@ -23,7 +23,7 @@ OUTCOMES = "sanitized.json"
 
 
 def timed(task: Task) -> Timing:
-    return dataclasses.replace(serial.load(task.state, Timing), failures=task.failures)
+    return dataclasses.replace(serial.load(task.state, Timing), failures=task.failures, unfit=task.unfit)
 
 
 def sanitized(job: StudyJob, task: Task, checks: dict[str, Check], log: Path) -> Timing:

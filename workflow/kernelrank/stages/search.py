@@ -12,7 +12,7 @@ from pathlib import Path
 from kernelrank.analysis.search.course import Course
 from kernelrank.config.variant import Variant
 from kernelrank.formats.builds import Build
-from kernelrank.formats.measurements import Check, Values
+from kernelrank.formats.measurements import BROKEN_PROBLEM, Check, Values
 from kernelrank.formats.searches import Ledger, Probe
 from kernelrank.measure.preloading import import_libraries, libraries_of
 from kernelrank.measure.worker.supervisor import WORKER, supervise
@@ -35,9 +35,14 @@ def search(folder: Path) -> None:
     probes = course.own(ledger.read().values())
     while batch := course.next(probes):
         with tempfile.TemporaryDirectory(prefix=".batch-", dir=folder) as scratch:
-            _measure(job, batch, Path(scratch), layout.log("search", folder))
+            unfit = _measure(job, batch, Path(scratch), layout.log("search", folder))
+        if unfit:
+            job = dataclasses.replace(job, study=job.study.without_sizes(job.variant.name, unfit))
+            course = Course(job.study, job.variant)
         before, probes = probes, course.own(ledger.read().values())
-        if probes == before:
+        if probes and all(each.failure and each.failure.message.startswith(BROKEN_PROBLEM) for each in probes):
+            break
+        if probes == before and not unfit:
             raise KernelrankError(
                 f"{job.label}: the search gets no further. Its log is {layout.log('search', folder)}."
             )
@@ -50,8 +55,9 @@ def _with(job: VariantJob, variant: Variant) -> VariantJob:
     return dataclasses.replace(job, study=dataclasses.replace(job.study, variants=variants))
 
 
-def _measure(job: VariantJob, batch: list[Values], scratch: Path, log: Path) -> None:
-    variant = dataclasses.replace(job.variant.only(batch), sanitize=False)
+def _measure(job: VariantJob, batch: list[Values], scratch: Path, log: Path) -> list[str]:
+    """Returns the sizes that do not fit in memory."""
+    variant, unfit = dataclasses.replace(job.variant.only(batch), sanitize=False), list[str]()
     cores = min(len(batch), int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1))  # as Snakemake sets it
     groups = [_with(job, variant.only(batch[index::cores])) for index in range(cores)]
     with ProcessPoolExecutor(cores, multiprocessing.get_context("fork"), processes.end_with_parent) as pool:
@@ -64,10 +70,12 @@ def _measure(job: VariantJob, batch: list[Values], scratch: Path, log: Path) -> 
             task.ledgers = {variant.name: job.ledger}
             supervise(task, log)
         failures |= task.failures.get(variant.name, {})
+        unfit += task.unfit.get(variant.name, {})
     files.require_space(scratch)
     for label, failure in failures.items():
         brief = dataclasses.replace(failure, message=failure.message[:MAX_MESSAGE_CHARACTERS])
         Ledger(job.ledger).add(Probe(variant.labelled_points[label], failure=brief))
+    return unfit
 
 
 def _prepare(job: VariantJob, folder: Path) -> tuple[Build, Check]:

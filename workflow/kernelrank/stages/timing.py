@@ -1,6 +1,7 @@
 """The time stage: all of a study's correct variants on one card, and then the sanitizer over the one that wins."""
 
 import contextlib
+import dataclasses
 from pathlib import Path
 
 from kernelrank.formats import recording
@@ -11,7 +12,7 @@ from kernelrank.measure.gpu import claims, machine, monitor
 from kernelrank.measure.worker.supervisor import supervise
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import StudyJob, VariantJob, read_job
-from kernelrank.planning.tasks import passing_build, running
+from kernelrank.planning.tasks import fitted, passing_build, running
 from kernelrank.stages.sanitizing import sanitized, timed
 from kernelrank.support import files, serial, tools, units
 from kernelrank.support.errors import KernelrankError
@@ -38,6 +39,7 @@ def _live(job: StudyJob, folder: Path) -> Timing:
     timing, log = Timing(machine=job.machine), layout.log("time", folder)
     if not builds:
         return timing
+    job = dataclasses.replace(job, study=fitted(job.study, checks))
     with running("time", job, builds, folder) as task:
         task.ceilings_cache, task.prepares = (
             job.ceilings_cache,

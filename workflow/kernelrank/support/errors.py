@@ -1,4 +1,4 @@
-"""The two ways that things go wrong: the run cannot go on, or one variant cannot."""
+"""The ways that things go wrong, by what cannot go on: the run, a study, a size or a variant."""
 
 import difflib
 from collections.abc import Iterable
@@ -9,6 +9,18 @@ Status = Literal["ok", "build_failed", "wrong", "crashed", "timed_out", "unavail
 
 class KernelrankError(Exception):
     """A mistake in the user's files or machine. Its text is shown as it is, without a traceback."""
+
+
+class ProblemError(KernelrankError):
+    """A study's problem failed. That costs the study, and no other."""
+
+
+class NoRoomError(KernelrankError):
+    """A size does not fit in memory. That costs the size: one variant's, or with none named, everyone's."""
+
+    def __init__(self, message: str, variant: str | None = None) -> None:
+        super().__init__(message)
+        self.variant = variant
 
 
 class VariantError(Exception):

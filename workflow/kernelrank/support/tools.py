@@ -8,7 +8,10 @@ import shutil
 import sys
 
 NSIGHT_SYSTEMS = ("/opt/nvidia/nsight-systems*/*/bin", "{cuda}/nsight-systems*/bin", "/usr/lib/nsight-systems/bin")
-NSIGHT_COMPUTE = ("/opt/nvidia/nsight-compute/*", "{cuda}/nsight-compute*", "{cuda}/nsight-compute/*")
+NSIGHT_COMPUTE = (
+    *("/opt/nvidia/nsight-compute/*", "{cuda}/nsight-compute*", "{cuda}/nsight-compute/*"),
+    "/usr/local/NVIDIA-Nsight-Compute*",
+)
 FOLDERS = {
     # Nsight Compute carries a working nsys of its own.
     "nsys": ("{cuda}/bin", *NSIGHT_SYSTEMS, *(f"{root}/host/target-linux-*" for root in NSIGHT_COMPUTE)),

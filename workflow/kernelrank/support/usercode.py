@@ -5,6 +5,7 @@ import functools
 import importlib.util
 import inspect
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable, Mapping
@@ -17,6 +18,10 @@ from kernelrank.support.errors import Status, VariantError
 
 COMPILE_ERRORS = {"SyntaxError", "CompileException", "CompilationError", "OutOfResources", "PTXASError"}
 MAX_MESSAGE_CHARACTERS = 1500
+# The words of CUDA, its libraries, torch on the CPU, XLA and the kernel.
+NO_MEMORY = re.compile(
+    r"out of memory|_OUT_OF_MEMORY|_ALLOC(ATION)?_FAILED|can(no|')t allocate memory|RESOURCE_EXHAUSTED", re.IGNORECASE
+)
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 NOT_EDITED = (PACKAGE, os.path.dirname(os.__file__) + os.sep)
 # The names under which the user's files are loaded begin with this.
@@ -110,7 +115,8 @@ def unknown_name(asker: str, name: str, available: Mapping[str, Any]) -> Variant
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    return any(kind.__name__ in ("MemoryError", "OutOfMemoryError") for kind in type(error).__mro__)
+    kinds = {kind.__name__ for kind in type(error).__mro__}
+    return bool(kinds & {"MemoryError", "OutOfMemoryError"} or NO_MEMORY.search(str(error)))
 
 
 def explain(error: BaseException) -> tuple[Status, str]:
@@ -123,7 +129,7 @@ def explain(error: BaseException) -> tuple[Status, str]:
     if len(text) > MAX_MESSAGE_CHARACTERS:
         text = f"{text[: MAX_MESSAGE_CHARACTERS // 2]}\n…\n{text[-MAX_MESSAGE_CHARACTERS // 2 :]}"
     kinds = {kind.__name__ for kind in type(error).__mro__}
-    if is_out_of_memory(error):
+    if is_out_of_memory(error) and "out of memory" not in text:
         text = f"out of memory. {text}"
     own = [
         frame

@@ -73,8 +73,8 @@ def _card() -> Iterator[None]:
     gpu = device()
     if gpu.cupy.cuda.Device().id != gpu.number:
         raise KernelrankError(f"bench() has used GPU {gpu.number} in this process, and cannot change to another.")
-    name = f"GPU-{uuid.UUID(bytes=gpu.runtime.getDeviceProperties(gpu.number)['uuid'].ljust(16, bytes(1))[:16])}"
-    with claims.claim_card([next((card for card in machine.cards() if card.uuid == name), machine.cards()[0])]):
+    name = str(uuid.UUID(bytes=gpu.runtime.getDeviceProperties(gpu.number)["uuid"].ljust(16, bytes(1))[:16]))
+    with claims.claim_card([next((card for card in machine.cards() if card.uuid.endswith(name)), machine.cards()[0])]):
         gpu.synchronise()
         yield
     if "torch" in sys.modules:

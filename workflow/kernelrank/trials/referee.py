@@ -26,6 +26,7 @@ from kernelrank.measure.worker.task import Task
 from kernelrank.planning import layout
 from kernelrank.planning.reuse import following
 from kernelrank.planning.reuse.owners import Owners
+from kernelrank.planning.tasks import fitted
 from kernelrank.stages import build as building
 from kernelrank.stages import check as checking
 from kernelrank.support import accesses, digests, serial
@@ -95,6 +96,7 @@ class Referee:
             checks = self._checks(order, builds)
             task = self._task(order, order.to_time(builds, checks))
             task.sizes, task.prepares = order.sizes, {name: check.prepares for name, check in checks.items()}
+            task.study = fitted(task.study, checks)
             timing = self._session.time(task, Timing(machine=order.machine))
             yield Measurements(timing, checks)
             self._window()

@@ -1,9 +1,10 @@
 """The keys of a whole program, and what they come to."""
 
 import itertools
+import json
 import os
+import re
 import shlex
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from kernelrank.config.expressions import PLACEHOLDER
@@ -58,7 +59,8 @@ def read_program(entry: ProgramKeys, study: StudyEntry, place: Place) -> Program
     except ValueError as error:
         raise (place / "build").error(str(error)) from None
     build = [list(words) for line in lines for joins, words in itertools.groupby(line, "&&".__eq__) if not joins]
-    _refuse_shell_syntax(itertools.chain(*build), place / "build")
+    for words in build:
+        _refuse_shell_syntax(words, place / "build")
     if not study.problem:  # with one, the names of its arrays are known only when it runs
         known = [*entry.params, *next(iter(study.sizes.values()), {}), "build_dir", "python"]
         known += ["program"] if entry.program or entry.source else []
@@ -74,9 +76,14 @@ def read_program(entry: ProgramKeys, study: StudyEntry, place: Place) -> Program
     )
 
 
-def _refuse_shell_syntax(words: Iterable[str], place: Place) -> None:
+def _refuse_shell_syntax(words: list[str], place: Place) -> None:
     if operators := SHELL_OPERATORS.intersection(words):
         raise place.error(f"no shell runs this command, so {min(operators)} cannot work. Use a script.")
+    if words and (assigned := re.fullmatch(r"([A-Za-z_]\w*)=(.*)", words[0], re.DOTALL)):
+        raise place.error(
+            f"no shell runs this command, so {words[0]} cannot work. "
+            f"Write `env: {{{assigned[1]}: {json.dumps(assigned[2])}}}`, or begin the command with `env`."
+        )
 
 
 def _metric(name: str, entry: MetricEntry) -> Metric:

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from kernelrank.measure.checking.tensors import array_module, view_at
+from kernelrank.measure.gpu import footprint
 from kernelrank.measure.gpu.device import device
+from kernelrank.support import units
 
 # CUDA shares whole pages of this size, and two blocks on one page would be mapped together.
 PAGE_BYTES = 2 << 20
@@ -28,7 +30,11 @@ class Block:
             return
         self.nbytes = (nbytes // PAGE_BYTES + 1) * PAGE_BYTES
         if gpu:
-            memory = device().cupy.cuda.Memory(self.nbytes)
+            footprint.make_room(self.nbytes)
+            try:
+                memory = device().cupy.cuda.Memory(self.nbytes)
+            except device().runtime.CUDARuntimeError as error:
+                raise MemoryError(f"a buffer needs {units.amount(self.nbytes, 'B')} ({error})") from None
             self._handle = device().runtime.ipcGetMemHandle(memory.ptr)
         else:
             descriptor = os.memfd_create("kernelrank")

@@ -26,6 +26,12 @@ def sizes_to_check(study: Study, variant: Variant) -> list[str]:
 
 
 def check_size(bench: Bench, variant: Variant, size: str, check: Check) -> None:
+    if size not in bench.task.unfit.get(variant.name, {}):
+        with bench.fitting(size):
+            _check_points(bench, bench.study.variants[variant.name], size, check)
+
+
+def _check_points(bench: Bench, variant: Variant, size: str, check: Check) -> None:
     second = prepare_size(bench, variant, size, check)
     for label in bench.points(variant):
         check_point(bench, variant, label, second, check)
@@ -42,8 +48,7 @@ def prepare_size(bench: Bench, variant: Variant, size: str, check: Check) -> Cas
     bench.gauge(second)
     if size in variant.sizes:
         check.shapes[size] = bench.case.shapes()
-    if size == bench.study.largest_size(variant):
-        check.doubts = verifying.doubts(bench.case, second)
+        check.doubts = verifying.doubts(bench.case, second)  # those of the largest size that fits are kept
     return second
 
 

@@ -16,7 +16,7 @@ from kernelrank.measure.checking.limits import Expected
 from kernelrank.measure.checking.tensors import Tensor, adopt, array_module, is_array
 from kernelrank.measure.checking.workspace import Terms
 from kernelrank.support import dtypes, usercode
-from kernelrank.support.errors import KernelrankError
+from kernelrank.support.errors import KernelrankError, NoRoomError, ProblemError
 
 PRECISIONS = ("float64", "float32", "tf32", "float16", "bfloat16", "fp8", "int8")
 # An element's movement is the largest of this many random draws, so that it is almost never small by chance.
@@ -25,7 +25,7 @@ NUMPY = Dialect()
 
 
 class Case:
-    """One size with one draw of inputs, on the GPU if `gpu`. A mistake in problem.py stops the run."""
+    """One size with one draw of inputs, on the GPU if `gpu`."""
 
     def __init__(
         self,
@@ -128,6 +128,8 @@ class Case:
             answer = self._check(got)
         except Exception as error:
             with self._blamed("check()"):  # it may fail on a wrong result, but never on the reference's
+                if usercode.is_out_of_memory(error):
+                    raise
                 self._check({name: expected.values for name, expected in self.expected.items()})
             return usercode.explain(error)[1]
         with self._blamed("check()"):
@@ -207,7 +209,8 @@ class Case:
             message = usercode.explain(error)[1]
             where = "" if message.startswith(f"{self.path}:") else f"{self.path}: "
             size = ", ".join(f"{name}={value}" for name, value in self.size.items())
-            raise KernelrankError(f"{where}{message} (in {doing}, with {size or 'no sizes'})") from None
+            kind = NoRoomError if usercode.is_out_of_memory(error) else ProblemError
+            raise kind(f"{where}{message} (in {doing}, with {size or 'no sizes'})") from None
 
 
 def _caller(problem: str | ModuleType, size: Values, seed: int, gpu: bool, dialect: Dialect) -> Caller:

@@ -1,4 +1,4 @@
-"""What the card can do at best: its copy bandwidth, and its arithmetic rate in each precision. Measured once."""
+"""What the card can do at best: the bandwidth of its memory and its L2, and its arithmetic rates. Measured once."""
 
 import os
 import statistics
@@ -11,20 +11,30 @@ from kernelrank.support import serial
 
 # Far beyond any L2, so that the copy measures memory.
 COPY_BYTES = 1 << 30
+# A quarter of L2 stays in it, even where each half of the chip keeps a copy.
+L2_FRACTION, L2_READS = 4, 256
 MATRIX_SIDE = 8192
 FMA_STEPS, FMA_CHAINS = 4096, 16
 REPEATS = 7
 
 
+def of_memory(cache: str) -> dict[str, float]:
+    return _measured(["bytes", "l2"], cache)
+
+
 def for_work(work: Work, cache: str) -> dict[str, float]:
     """The ceilings that `work` is held against, per second. One that this card or software lacks is left out."""
+    return of_memory(cache) | _measured([work.precision] if work.flops else [], cache)
+
+
+def _measured(names: list[str], cache: str) -> dict[str, float]:
     known = serial.load(cache, dict[str, float | None]) if os.path.exists(cache) else {}
-    wanted = ["bytes", *([work.precision] if work.flops else [])]
-    for name in wanted:
+    for name in names:
         if name not in known:
-            known[name] = _copy_rate() if name == "bytes" else _fma_rate() if name == "float32" else _matrix_rate(name)
+            own = {"bytes": _copy_rate, "l2": _l2_rate, "float32": _fma_rate}
+            known[name] = own[name]() if name in own else _matrix_rate(name)
             serial.save(cache, known)
-    return {name: rate for name in wanted if (rate := known[name])}
+    return {name: rate for name in names if (rate := known[name])}
 
 
 def _seconds(run: Callable[[], Any]) -> float:
@@ -42,6 +52,15 @@ def _copy_rate() -> float:
     kernel = gpu.kernels.kernel("kernelrank_copy").bind(source, target, threads=floats // 4, block=256, stream=0)
     fastest_s = min(_seconds(kernel), _seconds(lambda: gpu.copy(target.data.ptr, source.data.ptr, source.nbytes)))
     return 2.0 * int(source.nbytes) / fastest_s
+
+
+def _l2_rate() -> float:
+    gpu = device()
+    threads = gpu.multiprocessors * 2048
+    quads = 1 << (gpu.l2_bytes // L2_FRACTION // 16).bit_length() - 1
+    source = gpu.cupy.zeros(4 * quads, "float32")
+    reread = gpu.kernels.kernel("kernelrank_reread").bind(source, quads, L2_READS, threads=threads, block=256, stream=0)
+    return 16.0 * threads * L2_READS / _seconds(reread)
 
 
 def _fma_rate() -> float:

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kernelrank.formats.measurements import Machine
-from kernelrank.measure.gpu.machine import Card, alike_cards, cards
+from kernelrank.measure.gpu.cards import Card, alike_cards, cards
 from kernelrank.support.errors import KernelrankError
 
 # Shared by all users and projects of a host, which is why it is not under TMPDIR. Containers need a shared one.
@@ -30,7 +30,7 @@ def seats_on(machine: Machine) -> int:
 
 
 def _open(card: Card, purpose: str) -> int:
-    path = LOCK_FOLDER / f"kernelrank-{card.uuid}.{purpose}"
+    path = LOCK_FOLDER / f"kernelrank-{card.uuid.replace('/', '-')}.{purpose}"
     try:
         return os.open(path, os.O_RDONLY)  # it may be another user's, which O_CREAT would be refused for
     except FileNotFoundError:
@@ -86,13 +86,13 @@ def claim_gpu(seats: int = 1) -> Iterator[Card]:
     """Claim a card, and make it the only one that this process's children see."""
     with claim_card(alike_cards(), seats) as card:
         if "CUDA_VISIBLE_DEVICES" in os.environ or len(cards()) > 1:
-            os.environ["CUDA_VISIBLE_DEVICES"] = card.uuid  # CUDA and NVML number cards differently
+            os.environ["CUDA_VISIBLE_DEVICES"] = card.selector  # CUDA and NVML number cards differently
         yield card
 
 
 def claimed_card() -> Card:
     """Inside `claim_gpu`, or in a process that was started there."""
-    return next((card for card in cards() if card.uuid == os.environ.get("CUDA_VISIBLE_DEVICES")), cards()[0])
+    return next((card for card in cards() if card.selector == os.environ.get("CUDA_VISIBLE_DEVICES")), cards()[0])
 
 
 class Turn:

@@ -27,8 +27,8 @@ class Device:
         attributes = cupy.cuda.Device().attributes
         self.number: int = cupy.cuda.Device().id
         self.multiprocessors: int = attributes["MultiProcessorCount"]
-        self._l2_bytes: int = attributes["L2CacheSize"]
-        self._l2_filler = cupy.cuda.Memory(self._l2_bytes)
+        self.l2_bytes: int = attributes["L2CacheSize"]
+        self._l2_filler = cupy.cuda.Memory(self.l2_bytes)
         self._flags_address = self.runtime.hostAlloc(64, HOST_ALLOC_MAPPED)
         self._flags = (ctypes.c_int * 3).from_address(self._flags_address)
         self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
@@ -84,7 +84,7 @@ class Device:
 
     def flush_l2(self) -> None:
         self._driver.cuCtxResetPersistingL2Cache()  # persisting lines survive a memset
-        self.fill(self._l2_filler.ptr, 0, self._l2_bytes)
+        self.fill(self._l2_filler.ptr, 0, self.l2_bytes)
 
     def differs(self, pairs: Iterable[tuple[Any, Any]]) -> bool:
         """Whether any of these pairs of arrays do. It waits only once, which on a shared card is most of its time."""

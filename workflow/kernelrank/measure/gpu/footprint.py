@@ -5,11 +5,15 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+import psutil
+
 from kernelrank.formats.builds import Resources
 from kernelrank.measure.gpu import kernels
 from kernelrank.measure.gpu.device import device
 
-MIN_FREE_SHARE = 0.3
+# Allocating anew takes milliseconds, so pools keep their blocks while this share of the card is free,
+# and while they keep less than this share of what is free.
+MIN_FREE_SHARE, MAX_KEPT_SHARE = 0.3, 0.25
 
 
 class Footprint:
@@ -75,10 +79,23 @@ def _triton_kernels() -> Iterator[None]:
         jit.JITFunction.run = original
 
 
-def make_room() -> None:
-    """Each variant's process has allocators of its own, which give back what they hoard when the card fills up."""
+def is_short(gpu: bool, free_share: float = MIN_FREE_SHARE) -> bool:
+    host = psutil.virtual_memory()
+    free, total = device().runtime.memGetInfo() if gpu else (host.available, host.total)
+    return bool(free < free_share * total)
+
+
+def make_room(wanted_bytes: int = 0) -> None:
+    """CuPy and torch, in each process, keep what they have freed. They give it back when another may need it."""
     free, total = device().runtime.memGetInfo()
-    if free < MIN_FREE_SHARE * total:
-        device().cupy.get_default_memory_pool().free_all_blocks()
-        if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
-            torch.cuda.empty_cache()
+    torch = sys.modules.get("torch")
+    kept = device().cupy.get_default_memory_pool().free_bytes()
+    kept += torch.cuda.memory_reserved() - torch.cuda.memory_allocated() if torch and torch.cuda.is_initialized() else 0
+    if free - wanted_bytes < MIN_FREE_SHARE * total or kept > MAX_KEPT_SHARE * free:
+        give_back()
+
+
+def give_back() -> None:
+    device().cupy.get_default_memory_pool().free_all_blocks()
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        torch.cuda.empty_cache()

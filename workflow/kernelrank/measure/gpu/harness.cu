@@ -38,6 +38,18 @@ extern "C" __global__ void kernelrank_copy(const float4* __restrict__ from, floa
   to[i] = from[i];
 }
 
+// Reads 16 bytes `reads` times a thread, past L1, from a buffer of zeros whose length is a power of two.
+extern "C" __global__ void kernelrank_reread(float4* zeros, unsigned count, int reads) {
+  const unsigned first = blockIdx.x * blockDim.x + threadIdx.x, stride = gridDim.x * blockDim.x + 256;
+  float sum = 0;
+#pragma unroll 8
+  for (int read = 0; read < reads; ++read) {
+    const float4 value = __ldcg(zeros + ((first + read * stride) & (count - 1)));
+    sum += value.x + value.y + value.z + value.w;
+  }
+  if (sum != 0) zeros->x = sum;  // never, but the compiler cannot know
+}
+
 // 2 * 16 * steps operations a thread, in chains that do not wait for each other.
 extern "C" __global__ void kernelrank_fma(float* out, float factor, int steps) {
   float chains[16];

@@ -1,86 +1,21 @@
-"""What this machine is. It asks NVML, which is quick and creates no CUDA context."""
+"""What this machine is: its GPU, its CPU and the software that can change a measurement."""
 
 import contextlib
-import functools
-import glob
 import importlib.metadata
-import itertools
-import os
 import platform
 import re
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from kernelrank.formats.measurements import Machine
-from kernelrank.support.errors import KernelrankError
+from kernelrank.measure.gpu.cards import Card, alike_cards, cards
+
+__all__ = ["Card", "alike_cards", "cards", "cupy_problem", "describe", "software"]
 
 # Packages whose version can change a measurement.
 PACKAGES = (
     *("cupy", "cupy-cuda12x", "cupy-cuda13x", "cuda-bindings", "nvidia-cuda-nvrtc", "nvidia-cuda-nvrtc-cu12"),
     *("torch", "triton", "numpy"),
 )
-
-
-@dataclass(frozen=True)
-class Card:
-    uuid: str
-    name: str
-    handle: Any
-
-
-@functools.cache
-def cards() -> list[Card]:
-    """The GPUs that CUDA_VISIBLE_DEVICES leaves. A driver that is there but does not work is an error."""
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    listed = filter(None, map(str.strip, (visible or "").split(",")))
-    names = list(itertools.takewhile(lambda name: name != "-1", listed))  # as in CUDA, -1 ends the list
-    if visible is not None and not names:
-        return []
-    import pynvml
-
-    try:
-        pynvml.nvmlInit()
-        handles = [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
-        found = [Card(pynvml.nvmlDeviceGetUUID(handle), pynvml.nvmlDeviceGetName(handle), handle) for handle in handles]
-    except pynvml.NVMLError as error:
-        absent = error.value in (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
-        if absent and not _has_nvidia_hardware(driver_installed=error.value == pynvml.NVML_ERROR_DRIVER_NOT_LOADED):
-            return []
-        raise KernelrankError(
-            f"The NVIDIA driver does not work: {error}. Mend it until nvidia-smi runs (after an upgrade, reboot), "
-            'or set CUDA_VISIBLE_DEVICES="" to work from recordings.'
-        ) from None
-    if visible is None or not found:
-        return found
-    return [_named_card(name, found) for name in names]
-
-
-def _named_card(name: str, found: list[Card]) -> Card:
-    import pynvml
-
-    for index, card in enumerate(found):
-        if name == str(index) or (name.startswith("GPU-") and card.uuid.startswith(name)):
-            return card
-    try:
-        instance = pynvml.nvmlDeviceGetHandleByUUID(name)
-        parent = pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(instance)
-        return Card(name, pynvml.nvmlDeviceGetName(instance), parent)
-    except pynvml.NVMLError:
-        raise KernelrankError(
-            f"CUDA_VISIBLE_DEVICES names {name!r}, which is no GPU here. See nvidia-smi -L."
-        ) from None
-
-
-def _has_nvidia_hardware(driver_installed: bool) -> bool:
-    """A container sees the host's PCI devices even when it was given no GPU, so those count only with a driver."""
-    if glob.glob("/dev/nvidia[0-9]*"):
-        return True
-    devices = map(Path, glob.glob("/sys/bus/pci/devices/*")) if driver_installed else ()
-    return any(
-        (d / "vendor").read_text().startswith("0x10de") and (d / "class").read_text().startswith("0x03")
-        for d in devices
-    )
 
 
 def software() -> dict[str, str]:
@@ -106,7 +41,7 @@ def describe(with_gpu: bool = True) -> Machine:
         memory = pynvml.nvmlDeviceGetMemoryInfo(card.handle).total
     return Machine(
         gpu=card.name,
-        arch="sm_{}{}".format(*pynvml.nvmlDeviceGetCudaComputeCapability(card.handle)),
+        arch="sm_{}{}".format(*pynvml.nvmlDeviceGetCudaComputeCapability(card.board)),
         gpu_memory_bytes=memory,
         driver=pynvml.nvmlSystemGetDriverVersion(),
         cuda=f"{cuda // 1000}.{cuda % 1000 // 10}",
@@ -123,8 +58,3 @@ def cupy_problem(machine: Machine) -> str | None:
     if len(builds) > 1:
         return f"{' and '.join(builds)} are both installed and overwrite each other. Uninstall both, and install one."
     return None
-
-
-def alike_cards() -> list[Card]:
-    """The cards that jobs are spread over: those of the first one's model, so that one key fits them all."""
-    return [card for card in cards() if card.name == cards()[0].name]

@@ -9,7 +9,7 @@ from typing import Any
 import pynvml
 
 from kernelrank.formats.measurements import Conditions
-from kernelrank.measure.gpu.machine import Card
+from kernelrank.measure.gpu.cards import Card
 
 INTERVAL_S = 0.1
 # NVML's bits for clocks that are held down, other than by idleness or by the user's own setting.
@@ -29,7 +29,8 @@ def ask(query: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def energy_j(card: Card) -> float | None:
-    millijoules = ask(pynvml.nvmlDeviceGetTotalEnergyConsumption, card.handle)
+    """None for a MIG slice: the counter is the whole card's."""
+    millijoules = ask(pynvml.nvmlDeviceGetTotalEnergyConsumption, card.handle) if card.parent is None else None
     return None if millijoules is None else millijoules / 1e3
 
 
@@ -70,17 +71,17 @@ class Monitor:
             self._read()
 
     def _read(self) -> None:
-        handle = self._card.handle
-        memory = ask(pynvml.nvmlDeviceGetMemoryInfo, handle)
-        processes = ask(pynvml.nvmlDeviceGetComputeRunningProcesses, handle)
-        milliwatts = ask(pynvml.nvmlDeviceGetPowerUsage, handle)
+        card, handle = self._card, self._card.board
+        memory = ask(pynvml.nvmlDeviceGetMemoryInfo, card.handle)
+        processes = ask(pynvml.nvmlDeviceGetComputeRunningProcesses, card.handle)
+        milliwatts = ask(pynvml.nvmlDeviceGetPowerUsage, handle) if card.parent is None else None
         reading = {
             "sm": ask(pynvml.nvmlDeviceGetClockInfo, handle, pynvml.NVML_CLOCK_SM),
             "memory_clock": ask(pynvml.nvmlDeviceGetClockInfo, handle, pynvml.NVML_CLOCK_MEM),
             "temperature": ask(pynvml.nvmlDeviceGetTemperature, handle, pynvml.NVML_TEMPERATURE_GPU),
             "reasons": ask(pynvml.nvmlDeviceGetCurrentClocksThrottleReasons, handle),
-            "utilisation": utilisation(self._card),
-            "energy": energy_j(self._card),
+            "utilisation": utilisation(card),
+            "energy": energy_j(card),
             "power": None if milliwatts is None else milliwatts / 1e3,
             "memory": None if memory is None else memory.used,
             "processes": None if processes is None else len(processes),

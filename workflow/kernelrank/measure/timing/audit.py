@@ -8,12 +8,12 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-from kernelrank.measure.bench import Bench
+from kernelrank.measure.bench import Bench, own_memory
 from kernelrank.measure.checking import verifying
 from kernelrank.measure.checking.problem import Case
 from kernelrank.measure.timing.entrant import Entrant
 from kernelrank.measure.timing.stopwatch import SLOW_RUN_S
-from kernelrank.support.errors import KernelrankError
+from kernelrank.support.errors import KernelrankError, NoRoomError
 
 # By how much a single run must be slower than its repeats, as a share and in ms. The host's clock is the noisier.
 GPU_MARGIN, HOST_MARGIN = (0.1, 0.001), (0.25, 0.02)
@@ -45,11 +45,11 @@ def _audit_group(bench: Bench, prepared: frozenset[str], hearings: list["_Hearin
     for number in range(MAX_DRAWS):
         if not hearings or (number >= CONFIRMATIONS and time.perf_counter() - start > bench.study.time_budget_s):
             break
-        bench.own_step(f"making new inputs at size {bench.size_name}")
+        case = None  # or two would be in memory at once
         try:
             case = bench.draw_unseen(prepared)
-        except KernelrankError:
-            if not prepared:
+        except KernelrankError as error:
+            if not prepared or isinstance(error, NoRoomError):
                 raise
             for hearing in hearings:  # the reference refuses inputs of two draws
                 hearing.entrant.samples.unaudited = True
@@ -79,7 +79,8 @@ class _Hearing:
                 entrant.samples.unaudited = True
             elif self._survives(lambda: times_ms.append(self._sample(case, checked=True))):
                 bench.beat(limited=False)
-                verifying.verify_change(bench.workspace(entrant.variant), usual, case, entrant.variant, self._mixed)
+                with own_memory():
+                    verifying.verify_change(bench.workspace(entrant.variant), usual, case, entrant.variant, self._mixed)
                 if self._survives(lambda: times_ms.extend(self._sample(case) for _ in range(repeats))):
                     bench.swap(entrant.variant, entrant.player, usual)
                     self._new_ms.append(times_ms[0])

@@ -27,8 +27,9 @@ def probe(bench: Bench) -> None:
         known = _known(bench, variant, size)
         labels = bench.task.alive_at(variant.name, bench.study.sizes[size])
         if any(identity(variant.labelled_points[label]) not in known for label in labels):
-            bench.use(size, TIMING_SEED)
-            _first_turns(bench, variant, bench.points(variant), PROMISING_TURNS)
+            with bench.fitting(size):
+                bench.use(size, TIMING_SEED)
+                _first_turns(bench, variant, bench.points(variant), PROMISING_TURNS)
 
 
 def _known(bench: Bench, variant: Variant, size: str) -> dict[str, Screened]:

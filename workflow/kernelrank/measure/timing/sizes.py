@@ -40,14 +40,18 @@ BRISK = Pace(StoppingRule(0, precision=0.005, min_rounds=7, max_rounds=12), all_
 
 
 def time_study(bench: Bench) -> None:
-    task, study = bench.task, bench.study
+    task = bench.task
     timing = serial.load(task.state, Timing)
     while size := next_size(task, timing):
-        bench.use(size, TIMING_SEED)
-        if bench.gpu and bench.case:
-            bench.own_step("measuring the GPU's ceilings")
-            timing.ceilings |= ceilings.for_work(bench.case.shapes().work, task.ceilings_cache)
-        timing.sizes[size] = time_size(bench, study.baseline)
+        with bench.fitting(size):
+            bench.turn_to(size)
+            if bench.gpu:  # before the case takes the memory that this needs
+                timing.ceilings |= ceilings.of_memory(task.ceilings_cache)
+            bench.use(size, TIMING_SEED)
+            if bench.gpu and bench.case:
+                bench.own_step("measuring the GPU's ceilings")
+                timing.ceilings |= ceilings.for_work(bench.case.shapes().work, task.ceilings_cache)
+            timing.sizes[size] = time_size(bench, task.study.baseline)
         if bench.quarters:
             timing.own_processes = max(timing.own_processes, 1 + bench.quarters.most_on_gpu)
         if (not bench.quarters or bench.quarters.crowded) and sum(map(runs_apart, bench.variants)) > 1:

@@ -19,7 +19,7 @@ from kernelrank.measure.worker.nursery import Nursery
 from kernelrank.measure.worker.quarters import Quarters, runs_apart
 from kernelrank.measure.worker.task import RESTART, Entry, Journal, Task
 from kernelrank.support import files, processes, usercode
-from kernelrank.support.errors import KernelrankError
+from kernelrank.support.errors import KernelrankError, ProblemError
 
 JOBS = {
     "check": points.check_task,
@@ -70,7 +70,7 @@ def work(task: Task) -> int:
     except (ContextLostError, remote.ProcessLostError):
         return RESTART
     except KernelrankError as error:
-        journal.write(Entry(fatal=str(error)))
+        journal.write(Entry(fatal=str(error), by_problem=isinstance(error, ProblemError)))
         return 1
     except Exception as error:
         traceback.print_exc()

@@ -20,7 +20,7 @@ from kernelrank.measure.gpu import claims
 from kernelrank.measure.worker.nursery import Nursery
 from kernelrank.measure.worker.task import RESTART, Entry, Task
 from kernelrank.support import files, processes, serial
-from kernelrank.support.errors import KernelrankError
+from kernelrank.support.errors import KernelrankError, ProblemError
 
 POLL_S = 0.05
 WORKER = "kernelrank.measure.worker"
@@ -74,11 +74,11 @@ def _started(
 
 
 def supervise(task: Task, log: Path) -> None:
-    """Failures end up in `task.failures`. A problem that the user did not write fails its own study, and no other."""
+    """Failures end up in `task.failures`. A problem that fails does so for its own study, and no other."""
     try:
         _restart_until_done(task, log)
     except KernelrankError as error:
-        if not task.study.dialect.format:
+        if not (isinstance(error, ProblemError) or task.study.dialect.format):
             raise
         for name in task.builds:
             for label in task.alive(name):
@@ -88,18 +88,18 @@ def supervise(task: Task, log: Path) -> None:
 def _restart_until_done(task: Task, log: Path) -> None:
     """Each restart has one more failure."""
     while True:
-        failed = _failed_points(task)
+        failed = _failures(task)
         finished = run_worker(task, log)
         if finished.code == 0:
             return
-        if _failed_points(task) == failed:
+        if _failures(task) == failed:
             raise KernelrankError(
                 f"{task.study.name}: the {task.purpose} stage {finished.describe()}\nIts log is {log}."
             )
 
 
-def _failed_points(task: Task) -> int:
-    return sum(map(len, task.failures.values()))
+def _failures(task: Task) -> int:
+    return sum(map(len, task.failures.values())) + sum(map(len, task.unfit.values()))
 
 
 def run_worker(
@@ -123,7 +123,9 @@ def run_worker(
             *lines, pending = (pending + journal.read()).split(b"\n")
             for entry in (serial.restore(json.loads(line), Entry) for line in lines):
                 if entry.fatal:
-                    raise KernelrankError(entry.fatal)
+                    raise (ProblemError if entry.by_problem else KernelrankError)(entry.fatal)
+                if entry.unfit:
+                    task.leave_out(entry.size, entry.unfit, entry.variant)
                 if entry.failure and entry.variant is not None:
                     task.fail(entry.variant, entry.point, entry.failure)
                 step, done = (step if entry.failure else entry), entry.doing == "done"
@@ -138,4 +140,8 @@ def run_worker(
         else:
             failure = Failure("crashed", f"{step.doing}: the process {finished.describe()}")
         task.fail(step.variant, step.point, failure)
+    elif step.by_problem and code == -signal.SIGKILL:
+        task.leave_out(step.size, "the process was killed, as Linux does when the host runs out of memory")
+    elif step.by_problem and code != RESTART:
+        raise ProblemError(f"{task.study.problem}: {step.doing}, the process {finished.describe()}")
     return processes.Finished(1 if code == 0 else code, finished.output)

@@ -11,7 +11,7 @@ from typing import Literal
 from kernelrank.config.model import Study
 from kernelrank.config.variant import Variant
 from kernelrank.formats.builds import Build, Failure
-from kernelrank.formats.measurements import Known, Values
+from kernelrank.formats.measurements import BROKEN_PROBLEM, Known, Values
 
 # The exit status of a worker whose CUDA context is lost, and that wants to go on in a new process.
 RESTART = 75
@@ -32,6 +32,7 @@ class Task:
     builds: dict[str, Build]
     folder: str  # private to this task: its journal, its state and the files of programs
     failures: Failures = field(default_factory=dict)
+    unfit: dict[str, dict[str, str]] = field(default_factory=dict)  # variant -> size -> how it ran out of memory
     ceilings_cache: str = ""
     has_gpu: bool = False
     prepares: dict[str, list[str]] = field(default_factory=dict)  # by variant, as its check found
@@ -71,10 +72,19 @@ class Task:
     def fail(self, variant: str, point: str, failure: Failure) -> None:
         self.failures.setdefault(variant, {}).setdefault(point, failure)
 
+    def leave_out(self, size: str, message: str, variant: str | None = None) -> None:
+        """A size that does not fit in memory, for one variant or for all. One that has no timed size left fails."""
+        for name in self.builds if variant is None else [variant]:
+            if size in (*self.study.variants[name].sizes, *self.study.check_sizes):
+                self.unfit.setdefault(name, {}).setdefault(size, message)
+                self.study = self.study.without_sizes(name, [size])
+                for label in self.alive(name) if size in self.study.variants[name].sizes else ():
+                    self.fail(name, label, Failure("not_measured", f"{BROKEN_PROBLEM} no size fits. {message}"))
+
 
 @dataclass(frozen=True)
 class Entry:
-    """A line of the journal: a step that begins, a variant that failed, or the reason why nothing can go on."""
+    """A line of the journal: a step that begins, a variant or a size that failed, or why nothing can go on."""
 
     doing: str = ""
     variant: str | None = None
@@ -83,6 +93,9 @@ class Entry:
     at: float = field(default_factory=time.monotonic)
     failure: Failure | None = None
     fatal: str | None = None
+    by_problem: bool = False  # whether that reason, or this step, is the problem's
+    size: str = ""
+    unfit: str | None = None  # how `size` ran out of memory
 
 
 class Journal:
