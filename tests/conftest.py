@@ -1,7 +1,7 @@
 import pytest
 from hypothesis import settings
 
-from kernelrank.measure.gpu import machine
+from kernelrank.measure.gpu import cards
 from kernelrank.support import tools
 from support import ROOT, Project
 
@@ -10,7 +10,7 @@ settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    if not machine.cards():
+    if not cards.cards():
         for item in items:
             if item.get_closest_marker("gpu"):
                 item.add_marker(pytest.mark.skip(reason="no GPU"))

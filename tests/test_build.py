@@ -57,17 +57,6 @@ def test_a_compile_error_says_what_is_wrong(tmp_path, text, kernel, words):
         compiled(tmp_path, tmp_path / "k.cu", kernel)
 
 
-@pytest.mark.parametrize(
-    "source",
-    sorted([*ROOT.glob("kernels/sorted_map/*.cu"), *ROOT.glob("kernels/autoencoder/*.cu")]),
-    ids=lambda path: path.name,
-)
-def test_the_kernels_that_python_variants_load_compile(tmp_path, source):
-    unit = Unit(str(source), {}, [], "sm_90")
-    kernels = compile_kernels(unit, list(map(Wanted, unit.declarations.kernels)), tmp_path).kernels
-    assert kernels and all(kernel.resources.registers for kernel in kernels)
-
-
 def test_scalars_take_the_declared_type_or_are_refused():
     value = cuda.converter(Parameter("alpha", "float"))(2)
     assert (value, value.dtype) == (2.0, np.float32)

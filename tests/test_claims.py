@@ -13,7 +13,7 @@ from kernelrank import stages
 from kernelrank.formats.measurements import Check, Machine
 from kernelrank.kinds import load_studies
 from kernelrank.measure.gpu import claims
-from kernelrank.measure.gpu.machine import Card
+from kernelrank.measure.gpu.cards import Card
 from kernelrank.measure.worker.supervisor import run_worker
 from kernelrank.measure.worker.task import Task
 from kernelrank.planning import layout

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from kernelrank.formats.measurements import Check
-from kernelrank.measure.gpu import claims, machine
+from kernelrank.measure.gpu import cards, claims, machine
 from kernelrank.support import serial, tools
 from support import Project, kernelrank
 
@@ -234,7 +234,7 @@ def test_variants_that_do_not_fit_on_the_card_together_are_not_blamed(project):
         def run(x, y, out):
             out[:] = 2 * x + y
     """
-    if claims.seats_on(machine.describe()) < 2 or len(machine.alike_cards()) > 1:
+    if claims.seats_on(machine.describe()) < 2 or len(cards.alike_cards()) > 1:
         pytest.skip("the checks do not share a card here")
     variants = {name: {"source": "greedy.py"} for name in ("one", "other")}
     study = {"problem": "tests/zoo/problem.py", "sizes": {"only": {"n": 1009}}, "time_budget": 0.1, "timeout": 30}

@@ -2,26 +2,22 @@
 
 import argparse
 import ctypes.util
-import importlib.metadata
 import os
-import subprocess
-import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Literal
 
 from kernelrank.commands.options import add_config
-from kernelrank.compilers import libraries, nvcc, nvrtc
+from kernelrank.compilers import libraries, nvcc
 from kernelrank.formats import recording
 from kernelrank.formats.measurements import Machine
 from kernelrank.kinds import load_studies
-from kernelrank.measure.gpu import machine
+from kernelrank.measure.gpu import cards, machine
+from kernelrank.measure.gpu.health import Diagnosis, examine_packages
 from kernelrank.planning import keys
 from kernelrank.planning.reuse import portable
 from kernelrank.planning.reuse.present import Present
 from kernelrank.profilers.nsys import command
 from kernelrank.support import accesses, tools
-from kernelrank.support.errors import KernelrankError, VariantError
+from kernelrank.support.errors import KernelrankError
 
 USES = {
     "nsys": "Without it, variants are ranked but not explained.",
@@ -30,14 +26,6 @@ USES = {
     "compute-sanitizer": "Without it, a variant with a memory fault can be selected.",
 }
 COMMON_LIBRARIES = ("CUB and Thrust", "cuBLAS", "cuRAND")
-LAUNCH_TIMEOUT_S = 120
-
-
-@dataclass(frozen=True)
-class Diagnosis:
-    state: Literal["ok", "absent", "broken"]
-    subject: str
-    detail: str
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,60 +42,20 @@ def run(options: argparse.Namespace) -> int:
 def examine(config: str) -> list[Diagnosis]:
     try:
         here = machine.describe()
-        found = [_gpu(here)]
+        unusable = cards.census().unusable if here.gpu else []
+        found = [_gpu(here), *(Diagnosis("absent", "GPU", text) for text in unusable)]
     except KernelrankError as error:
         here, found = machine.describe(with_gpu=False), [Diagnosis("broken", "GPU", str(error))]
-    return [*found, *_cupy(here), *_packages(), *_tools(here), _following(), *_project(config)]
+    return [*found, *examine_packages(here), *_tools(here), _following(), *_project(config)]
 
 
 def _gpu(here: Machine) -> Diagnosis:
     if here.gpu:
         return Diagnosis(
-            "ok", "GPU", f"{len(machine.alike_cards())} × {here.gpu}, driver {here.driver} for CUDA {here.cuda}"
+            "ok", "GPU", f"{len(cards.alike_cards())} × {here.gpu}, driver {here.driver} for CUDA {here.cuda}"
         )
     hidden = " CUDA_VISIBLE_DEVICES hides all of them." if "CUDA_VISIBLE_DEVICES" in os.environ else ""
     return Diagnosis("absent", "GPU", f"none, so GPU studies come from their recordings.{hidden}")
-
-
-def _cupy(here: Machine) -> Iterator[Diagnosis]:
-    builds = [f"{name} {version}" for name, version in here.software.items() if name.startswith("cupy")]
-    if problem := machine.cupy_problem(here):
-        yield Diagnosis("broken" if builds or here.gpu else "absent", "CuPy", problem)
-        return
-    yield Diagnosis("ok", "CuPy", builds[0])
-    try:
-        yield Diagnosis("ok", "NVRTC", "{}.{}".format(*nvrtc.binding().getVersion()))
-    except VariantError as error:
-        yield Diagnosis("broken", "NVRTC", str(error))
-    if here.gpu:
-        code = "from kernelrank.measure.gpu.device import device; device().time_ms(lambda: None, 0.01)"
-        try:
-            run = subprocess.run(
-                [sys.executable, "-P", "-c", code],
-                capture_output=True,
-                text=True,
-                timeout=LAUNCH_TIMEOUT_S,
-                check=False,
-            )
-            failure = (
-                run.stderr.rpartition("Error: ")[2].splitlines()[0] if run.returncode and run.stderr else run.returncode
-            )
-        except subprocess.TimeoutExpired:
-            failure = f"it did not finish in {LAUNCH_TIMEOUT_S} s"
-        remedy = f"The driver supports CUDA up to {here.cuda}; install the matching extra, cuda12 or cuda13."
-        yield (
-            Diagnosis("broken", "Launch", f"{failure}. {remedy}")
-            if failure
-            else Diagnosis("ok", "Launch", "a kernel compiled and ran")
-        )
-
-
-def _packages() -> Iterator[Diagnosis]:
-    for name in ("snakemake", "nvtx", "torch", "triton"):
-        try:
-            yield Diagnosis("ok", name, importlib.metadata.version(name))
-        except importlib.metadata.PackageNotFoundError:
-            yield Diagnosis("absent", name, f"not installed. For what needs it: pip install {name}")
 
 
 def _tools(here: Machine) -> Iterator[Diagnosis]:

@@ -63,7 +63,7 @@ def missing_part(refusal: Refusal, toolkit: libraries.Toolkit) -> VariantError |
     if header and (library := libraries.library_of(header)) and not libraries.header_folder(library, toolkit):
         return VariantError("unavailable", f"{header} was not found. {library.remedy(toolkit.major)}")
     if header and libraries.TORCH_HEADER.fullmatch(header) and not libraries.header_folders([header], toolkit):
-        return VariantError("unavailable", f"{header} was not found. Install PyTorch: `pip install torch`.")
+        return VariantError("unavailable", f"{header} was not found. Install PyTorch: see `kernelrank doctor`.")
     if linked and (library := libraries.library_named(linked[1])):
         return VariantError("unavailable", f"lib{linked[1]}.so was not found. {library.remedy(toolkit.major)}")
     if NO_HOST_COMPILER.search(str(refusal)):

@@ -44,7 +44,7 @@ def binding() -> Any:
         raise VariantError(
             "unavailable",
             f"NVRTC cannot be loaded through CuPy ({reason}). "
-            "Install kernelrank with its cuda12 or cuda13 extra; `pip check` names packages that do not match.",
+            "Install kernelrank with its cuda12 or cuda13 extra; `kernelrank doctor` gives the command.",
         ) from None
     return nvrtc
 

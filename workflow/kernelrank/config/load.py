@@ -29,11 +29,15 @@ def read_studies(path: str, kinds: Sequence[type[Variant]], only: list[str] | No
     entries = schema.validate(data, root, schema.configuration(tuple(kind.Keys for kind in kinds)))
     for name in only or []:
         (root / "studies").require(name, entries, "study")
-    return {
+    studies = {
         name: _study(name, entry, kinds, root / "studies" / name)
         for name, entry in entries.items()
         if not only or name in only
     }
+    for study in studies.values() if len(studies) == 1 else ():  # among several, it fails by itself when it is run
+        if study.problem and not study.dialect.format:
+            _check_problem(study.problem, next(iter(study.sizes.values())), study.dialect)
+    return studies
 
 
 def _study(name: str, entry: StudyEntry, kinds: Sequence[type[Variant]], place: Place) -> Study:
@@ -48,9 +52,7 @@ def _study(name: str, entry: StudyEntry, kinds: Sequence[type[Variant]], place: 
             variant_name, entry, dialect, sizes, kinds, place / "variants" / variant_name
         )
     problem = entry.problem and existing_file(entry.problem, place / "problem")
-    if problem and not dialect.format:
-        _check_problem(problem, next(iter(sizes.values())), dialect)
-    elif not problem and any(variant.uses_buffers for variant in variants.values()):
+    if not problem and any(variant.uses_buffers for variant in variants.values()):
         raise place.error("add `problem:`, the file with inputs() and reference() that kernels are checked against")
     for variant in variants.values():
         for other in (variants[name] for name in variant.yardsticks):

@@ -16,7 +16,7 @@ from kernelrank.config.variant import Variant
 from kernelrank.formats.builds import Product
 from kernelrank.formats.measurements import Machine
 from kernelrank.kinds import load_studies
-from kernelrank.measure.gpu import claims, machine
+from kernelrank.measure.gpu import cards, claims, machine
 from kernelrank.planning import current, layout, progress, servers
 from kernelrank.planning.again import Again
 from kernelrank.planning.jobs import Job, VariantJob, read_job, write_job
@@ -163,7 +163,7 @@ class Project:
 
     @staticmethod
     def _cards(here: Machine) -> int:
-        return len(machine.alike_cards()) if here.gpu else 1
+        return len(cards.alike_cards()) if here.gpu else 1
 
     def _after(self, stage: str, job: Job, study: str = "", variant: str = "", key: str = "") -> Path:
         """The output of a checkpoint. Until it has run, this raises, and Snakemake asks again afterwards."""

@@ -1,10 +1,19 @@
 """The ways that things go wrong, by what cannot go on: the run, a study, a size or a variant."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import Literal
 
 Status = Literal["ok", "build_failed", "wrong", "crashed", "timed_out", "unavailable", "not_measured"]
+# How ptxas, Triton, torch and the driver say that code is for another GPU.
+OTHER_GPU = re.compile(
+    r"(?:not supported on|requires) \.target|cannot be compiled for architecture|no kernel image is available"
+    r"|not supported (?:for|in) this (?:GPU )?architecture"
+    r"|(?:requires|only supported on).{0,30}(?:compute capability|sm_?\d\d)"
+)
+# The most that any GPU has. What asks for more than this one has, but no more than that, is for another GPU.
+MOST_SHARED_BYTES, MOST_MULTIPROCESSORS = 227 * 1024, 188
 
 
 class KernelrankError(Exception):

@@ -14,7 +14,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from kernelrank.support import dependencies, digests, files
-from kernelrank.support.errors import Status, VariantError
+from kernelrank.support.errors import MOST_SHARED_BYTES, OTHER_GPU, Status, VariantError
 
 COMPILE_ERRORS = {"SyntaxError", "CompileException", "CompilationError", "OutOfResources", "PTXASError"}
 MAX_MESSAGE_CHARACTERS = 1500
@@ -139,4 +139,8 @@ def explain(error: BaseException) -> tuple[Status, str]:
         and not frame.filename.startswith(PACKAGE)
     ]
     where = f"{os.path.relpath(own[-1].filename)}:{own[-1].lineno}: " if own else ""
-    return "build_failed" if kinds & COMPILE_ERRORS else "crashed", f"{where}{type(error).__name__}: {text}".strip(": ")
+    message = f"{where}{type(error).__name__}: {text}".strip(": ")
+    shared = re.search(r"shared memory, Required: (\d+)", text)
+    if OTHER_GPU.search(text) or (shared and int(shared[1]) <= MOST_SHARED_BYTES):
+        return "unavailable", f"it needs what this GPU lacks. {message}"
+    return "build_failed" if kinds & COMPILE_ERRORS else "crashed", message

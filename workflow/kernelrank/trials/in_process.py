@@ -18,6 +18,7 @@ from kernelrank.formats.summary import Description, StudyResult
 from kernelrank.kinds import callables
 from kernelrank.measure.bench import ContextLostError
 from kernelrank.measure.gpu import claims, machine
+from kernelrank.measure.gpu.cards import cards
 from kernelrank.measure.gpu.device import device
 from kernelrank.measure.session import Session
 from kernelrank.measure.worker.task import Task
@@ -74,7 +75,7 @@ def _card() -> Iterator[None]:
     if gpu.cupy.cuda.Device().id != gpu.number:
         raise KernelrankError(f"bench() has used GPU {gpu.number} in this process, and cannot change to another.")
     name = str(uuid.UUID(bytes=gpu.runtime.getDeviceProperties(gpu.number)["uuid"].ljust(16, bytes(1))[:16]))
-    with claims.claim_card([next((card for card in machine.cards() if card.uuid.endswith(name)), machine.cards()[0])]):
+    with claims.claim_card([next((card for card in cards() if card.uuid.endswith(name)), cards()[0])]):
         gpu.synchronise()
         yield
     if "torch" in sys.modules:

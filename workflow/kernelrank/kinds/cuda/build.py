@@ -1,9 +1,11 @@
 """The cubins of one point of a CUDA variant."""
 
 import re
+from functools import partial
 
 from kernelrank.compilers.cubins import compile_kernels
 from kernelrank.compilers.flags import capability
+from kernelrank.compilers.portability import for_this_gpu
 from kernelrank.compilers.unit import Unit
 from kernelrank.config.variant import Site
 from kernelrank.formats.builds import CompiledKernel, PointBuild
@@ -33,7 +35,7 @@ def build_kernels(variant: CudaVariant, point: Values, site: Site) -> PointBuild
         wanted = [names.wanted(launch.kernel, "kernel", launch.args, point) for launch in steps.values()]
         # A symbol that no file has goes to them all, so that the first says so.
         constants = [name for name in variant.constants if _has(unit, name) or not any(_has(u, name) for u in units)]
-        cubin = compile_kernels(unit, wanted, site.folder, constants)
+        cubin = for_this_gpu(unit, partial(compile_kernels, wanted=wanted, folder=site.folder, constants=constants))
         compiled |= zip(steps, cubin.kernels, strict=True)
         warnings += cubin.warnings
     kernels = [compiled[index] for index in range(len(launches))]

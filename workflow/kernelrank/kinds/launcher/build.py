@@ -2,6 +2,7 @@
 
 from kernelrank.compilers.elf import library_digest
 from kernelrank.compilers.launchers import compile_launcher
+from kernelrank.compilers.portability import for_this_gpu
 from kernelrank.compilers.unit import Unit
 from kernelrank.config.expressions import PLACEHOLDER
 from kernelrank.config.variant import Site
@@ -21,7 +22,7 @@ def build_launcher(variant: LauncherVariant, point: Values, site: Site) -> Point
     unit = Unit(variant.source, point, variant.flags, site.arch, "nvcc", frozenset(used))
     wanted = [names.wanted(variant.function, "function", variant.args, point)]
     wanted += [names.wanted(variant.init, "init", None, point)] if variant.init else []
-    library = compile_launcher(unit, wanted, site.folder, list(variant.constants))
+    library = for_this_gpu(unit, lambda each: compile_launcher(each, wanted, site.folder, list(variant.constants)))
     launcher = library.launcher
     names.check(launcher.function.parameters, variant.args, f"{variant.function}()")
     if launcher.init:

@@ -14,12 +14,13 @@ import numpy as np
 
 from kernelrank.compilers.arguments import Addresses, converter, size_bytes
 from kernelrank.compilers.cubins import compile_kernels
+from kernelrank.compilers.portability import for_this_gpu
 from kernelrank.compilers.targets import Wanted
 from kernelrank.compilers.unit import Unit
 from kernelrank.formats.builds import CompiledKernel, Parameter, Resources
 from kernelrank.formats.measurements import Value
 from kernelrank.measure.gpu.geometry import LaunchConfig, grid_covering
-from kernelrank.support.errors import VariantError
+from kernelrank.support.errors import MOST_MULTIPROCESSORS, MOST_SHARED_BYTES, VariantError
 
 Dimensions = int | Sequence[int]
 
@@ -124,7 +125,7 @@ class Kernel:
             each = driver.occupancyMaxActiveBlocksPerMultiprocessor(function.value, threads, config.shared_bytes)
             most = each * device.Device().attributes["MultiProcessorCount"]
             raise VariantError(
-                "crashed",
+                "unavailable" if math.prod(config.grid) <= each * MOST_MULTIPROCESSORS else "crashed",
                 f"a cooperative launch needs all its {math.prod(config.grid):,} blocks on the GPU at once, "
                 f"and this one holds {most:,}. Make `grid:` smaller.",
             )
@@ -136,7 +137,8 @@ class Kernel:
             driver.funcSetAttribute(self._function.ptr, MAX_DYNAMIC_SHARED_ATTRIBUTE, shared_bytes)
         except driver.CUDADriverError:
             raise VariantError(
-                "crashed", f"this GPU cannot give a block {shared_bytes:,} bytes of shared memory"
+                "unavailable" if shared_bytes <= MOST_SHARED_BYTES else "crashed",
+                f"this GPU cannot give a block {shared_bytes:,} bytes of shared memory",
             ) from None
         self._shared_limit = shared_bytes
 
@@ -229,7 +231,7 @@ def _private_cache() -> "tempfile.TemporaryDirectory[str]":
 
 def _compile(unit: Unit, names: Sequence[str | None]) -> list[CompiledKernel]:
     folder = Path(os.environ.get(CACHE_VARIABLE) or _private_cache().name)
-    return compile_kernels(unit, [Wanted(name) for name in names], folder).kernels
+    return for_this_gpu(unit, lambda each: compile_kernels(each, [Wanted(name) for name in names], folder)).kernels
 
 
 def _compile_together(unit: Unit) -> dict[str, CompiledKernel]:

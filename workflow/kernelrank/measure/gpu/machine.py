@@ -7,9 +7,8 @@ import re
 from pathlib import Path
 
 from kernelrank.formats.measurements import Machine
-from kernelrank.measure.gpu.cards import Card, alike_cards, cards
-
-__all__ = ["Card", "alike_cards", "cards", "cupy_problem", "describe", "software"]
+from kernelrank.measure.gpu.cards import cards
+from kernelrank.support import installing
 
 # Packages whose version can change a measurement.
 PACKAGES = (
@@ -54,7 +53,24 @@ def cupy_problem(machine: Machine) -> str | None:
     """Why CuPy cannot be used here, if it cannot."""
     builds = [name for name in machine.software if name.startswith("cupy")]
     if not builds:
-        return "CuPy is not installed. Install kernelrank with its cuda12 or cuda13 extra."
+        return f"CuPy is not installed. Run: {install_command(machine)}"
     if len(builds) > 1:
-        return f"{' and '.join(builds)} are both installed and overwrite each other. Uninstall both, and install one."
+        return f"{' and '.join(builds)} are both installed and overwrite each other. Run: {reinstall_command(machine)}"
     return None
+
+
+def capability(machine: Machine) -> int | None:
+    return int(machine.arch.removeprefix("sm_")) if machine.arch else None
+
+
+def install_command(machine: Machine, torch: bool = False, without: tuple[str, ...] = ()) -> str:
+    """For the CUDA of the CuPy build that stays, or else the one that suits the driver and the card."""
+    staying = [major for major in (12, 13) if f"cupy-cuda{major}x" in machine.software.keys() - set(without)]
+    major = staying[0] if staying else installing.cuda_major(machine.cuda, capability(machine))
+    return installing.command(major, capability(machine), torch, without)
+
+
+def reinstall_command(machine: Machine) -> str:
+    """For packages of two CUDAs, or of one that does not suit. NVIDIA's wheels are shared with torch."""
+    tied = tuple(name for name in machine.software if name.startswith(("cupy", "cuda-", "torch")))
+    return install_command(machine, "torch" in tied, tied)

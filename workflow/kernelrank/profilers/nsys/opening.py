@@ -1,5 +1,6 @@
 """Telling trace files apart by their content, and refusing what cannot be read."""
 
+import dataclasses
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from kernelrank.analysis.traces import overview
 from kernelrank.analysis.traces.events import Trace
 from kernelrank.formats.profile import Profile
-from kernelrank.profilers.nsys import command, database
+from kernelrank.profilers.nsys import command, database, gpu_trace
 from kernelrank.profilers.nsys.sqlite import read_sqlite
 from kernelrank.profilers.nsys.stats import read_stats
 from kernelrank.support import files
@@ -24,13 +25,25 @@ def open_traces(paths: Sequence[Path], run: int | None = None) -> Trace | Profil
     """Events where the format has them, else the totals. Nothing is written to or beside the files."""
     kinds = [_kind(path) for path in paths]
     if set(kinds) == {"text"}:
-        return read_stats({path: files.read_text(path) for path in paths}, run)
+        return _from_texts({path: files.read_text(path) for path in paths}, run)
     if len(paths) > 1:
         raise KernelrankError("Give one .nsys-rep or .sqlite file, or the CSV and text files of one capture.")
     if kinds[0] == "sqlite":
         return read_sqlite(paths[0])
     with tempfile.TemporaryDirectory(prefix="kernelrank-") as folder:
         return read_sqlite(command.export(paths[0], Path(folder)))
+
+
+def _from_texts(texts: dict[Path, str], run: int | None) -> Trace | Profile:
+    """A list of every kernel gives a timeline. Beside summaries, it gives the tables that they lack."""
+    listed = next((path for path, text in texts.items() if gpu_trace.HEADER.search(text)), None)
+    if listed is None:
+        return read_stats(texts, run)
+    trace = gpu_trace.read_gpu_trace(listed, texts.pop(listed))
+    if not texts:
+        return trace
+    totals, events = read_stats(texts, run), overview.profile_of(trace)
+    return dataclasses.replace(totals, kernels=totals.kernels or events.kernels, memory=totals.memory or events.memory)
 
 
 def _kind(path: Path) -> str:
