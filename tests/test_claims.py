@@ -22,7 +22,7 @@ from kernelrank.profilers.nsys import command
 from kernelrank.support import serial
 from support import DOUBLING, kernelrank, mock_cards
 
-CARDS = [Card(uuid, "model", None) for uuid in ("first", "second")]
+CARDS = [Card(uuid, "model", None, uuid) for uuid in ("first", "second")]
 
 
 @pytest.fixture
@@ -31,7 +31,7 @@ def rival(tmp_path, monkeypatch):
     monkeypatch.setattr(claims, "LOCK_FOLDER", tmp_path)
 
     def start(statement):
-        code = f"from kernelrank.measure.gpu.claims import *\ncard = Card('first', 'model', None)\n{statement}"
+        code = f"from kernelrank.measure.gpu.claims import *\ncard = Card('first', 'model', None, 'first')\n{statement}"
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         env = os.environ | {"KERNELRANK_LOCKS": str(tmp_path)}
         return subprocess.Popen([sys.executable, "-u", "-c", code], env=env, **pipes)

@@ -13,6 +13,8 @@ from kernelrank.support import units
 
 # A card touches its power cap for moments under any heavy kernel.
 THROTTLED_SHARE = 0.1
+# Under that cap the clock gives way by a few steps all the time, which is not worth a word.
+FALLEN_CLOCK = 0.9
 # A noise floor this many times the tie is worth a warning: it, and no longer the tie, decides what is a win.
 NOISY = 2.0
 FATES = {
@@ -111,6 +113,13 @@ def _warnings(result: StudyResult) -> list[str]:
     for reason, share in (result.conditions.throttled if result.conditions else {}).items():
         if share >= THROTTLED_SHARE:
             warnings.append(f"The GPU was throttled ({reason}) for {units.percent(share)} of the timing.")
+    state = result.conditions
+    low, high = (state.throttled_sm_clock_mhz, state.highest_sm_clock_mhz) if state else (None, None)
+    if low and high and low < FALLEN_CLOCK * high:
+        warnings.append(
+            f"The clock fell from {high:,.0f} to as little as {low:,.0f} MHz while the GPU was throttled. "
+            "Variants take turns in random order, so that touches them all."
+        )
     if result.noise_floor and result.noise_floor > NOISY * max(result.tie, 0.01):
         warnings.append(f"The same variant differed from itself by {units.percent(result.noise_floor)}; less is a tie.")
     return warnings

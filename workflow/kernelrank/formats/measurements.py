@@ -95,6 +95,8 @@ class Conditions:
     added_memory_bytes: int | None = None
     added_processes: int = 0
     throttled: dict[str, Real] = field(default_factory=dict)  # reason -> share of the readings
+    highest_sm_clock_mhz: float | None = None
+    throttled_sm_clock_mhz: float | None = None  # the lowest while it was throttled
 
 
 @dataclass

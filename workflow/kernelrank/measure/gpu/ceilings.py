@@ -18,6 +18,10 @@ FMA_STEPS, FMA_CHAINS = 4096, 16
 REPEATS = 7
 
 
+def is_known(cache: str) -> bool:
+    return os.path.exists(cache)
+
+
 def of_memory(cache: str) -> dict[str, float]:
     return _measured(["bytes", "l2"], cache)
 

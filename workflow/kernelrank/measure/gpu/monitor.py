@@ -99,7 +99,11 @@ class Monitor:
 
         masks = [int(mask) for mask in self._readings.get("reasons", [])]
         shares = {bit: sum(bool(mask & bit) for mask in masks) / max(len(masks), 1) for bit in THROTTLE_REASONS}
+        pairs = zip(self._readings.get("sm", []), masks, strict=False)
+        held_down = [clock for clock, mask in pairs if mask & sum(THROTTLE_REASONS)]
         return Conditions(
+            highest_sm_clock_mhz=over("sm", max),
+            throttled_sm_clock_mhz=min(held_down, default=None),
             sm_clock_mhz=over("sm", statistics.median),
             memory_clock_mhz=over("memory_clock", statistics.median),
             utilisation=over("utilisation", statistics.fmean),

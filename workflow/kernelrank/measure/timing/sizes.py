@@ -44,9 +44,11 @@ def time_study(bench: Bench) -> None:
     timing = serial.load(task.state, Timing)
     while size := next_size(task, timing):
         with bench.fitting(size):
-            bench.turn_to(size)
-            if bench.gpu:  # before the case takes the memory that this needs
-                timing.ceilings |= ceilings.of_memory(task.ceilings_cache)
+            if bench.gpu and task.study.problem and not ceilings.is_known(task.ceilings_cache):
+                bench.own_step("measuring the GPU's memory")  # before a case takes the room that this needs
+                if bench.quarters:
+                    bench.quarters.wait_until_ready()
+                ceilings.of_memory(task.ceilings_cache)
             bench.use(size, TIMING_SEED)
             if bench.gpu and bench.case:
                 bench.own_step("measuring the GPU's ceilings")

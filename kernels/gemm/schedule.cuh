@@ -1,0 +1,26 @@
+// Which tiles a lasting block or cluster takes, and in which order.
+#pragma once
+#include "ring.cuh"
+
+// Tiles go down a band of this many rows before they go across, so those in work together share A and B in L2.
+constexpr int BAND_ROWS = 2048;
+
+// `work(row, column)` for each tile of this cluster's, which is BLOCKS blocks high.
+template <int BLOCKS, class Work>
+__device__ void for_own_tiles(int m, int n, Work work) {
+  constexpr int HEIGHT = TILE_M * BLOCKS, BAND = BAND_ROWS / HEIGHT;
+  const int down = (m + HEIGHT - 1) / HEIGHT, across = (n + TILE_N - 1) / TILE_N;
+  for (int tile = blockIdx.x / BLOCKS; tile < down * across; tile += gridDim.x / BLOCKS) {
+    const int top = tile / (BAND * across) * BAND, place = tile % (BAND * across), height = min(down - top, BAND);
+    work((top + place % height) * HEIGHT + blockIdx.x % BLOCKS * TILE_M, place / height * TILE_N);
+  }
+}
+
+// The fewest blocks that need no more rounds than all multiprocessors would. The others' power goes to these.
+inline int lasting_blocks(int m, int n, int blocks_in_cluster) {
+  int device, multiprocessors;
+  cudaGetDevice(&device);
+  cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
+  const int tiles = tiles_in(m, TILE_M * blocks_in_cluster) * tiles_in(n, TILE_N);
+  return tiles_in(tiles, tiles_in(tiles, multiprocessors / blocks_in_cluster)) * blocks_in_cluster;
+}
