@@ -62,6 +62,7 @@ studies:
       - {rows: 5, columns: 100003}
       - {rows: 7, columns: 65552}
     baseline: torch
+    counters: true
     variants:
       v1_baseline:
         source: kernels/softmax/v1_baseline.py
