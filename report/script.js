@@ -17,19 +17,34 @@ function sortBy(header) {
   body.append(...[...body.rows].sort(compare));
 }
 
-function reveal(id) {
+function unfold(id) {
   const target = document.getElementById(id);
   for (let node = target; node; node = node.parentElement) if (node.tagName === "DETAILS") node.open = true;
-  target?.scrollIntoView();
+  return target;
 }
 
 for (const header of document.querySelectorAll(".sortable th")) {
   header.tabIndex = 0;
   header.addEventListener("click", () => sortBy(header));
-  header.addEventListener("keydown", (event) => event.key === "Enter" && sortBy(header));
+  header.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" && event.key !== " ") return;
+    event.preventDefault();
+    sortBy(header);
+  });
 }
+
+// The browser does the scrolling, so that it saves the place to which Back returns.
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='#']");
-  if (link) reveal(link.hash.slice(1));
+  if (link) unfold(link.hash.slice(1));
 });
-if (location.hash) reveal(location.hash.slice(1));
+if (location.hash) unfold(location.hash.slice(1))?.scrollIntoView();
+
+let closedBeforePrint = [];
+addEventListener("beforeprint", () => {
+  closedBeforePrint = [...document.querySelectorAll("details:not([open], .name)")];
+  for (const fold of closedBeforePrint) fold.open = true;
+});
+addEventListener("afterprint", () => {
+  for (const fold of closedBeforePrint) fold.open = false;
+});

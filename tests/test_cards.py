@@ -20,7 +20,17 @@ MEETS_ANOTHER_CARD = """
 
 @pytest.mark.parametrize(
     ("visible", "indices"),
-    [("2, 0", [2, 0]), ("0,2,-1,1", [0, 2]), ("-1", []), ("", []), ("GPU-1", [1]), ("3,1", [3]), ("1,3,", [1]), ("2,9,0", [2]), ("1,GPU-nope", [1])],
+    [
+        ("2, 0", [2, 0]),
+        ("0,2,-1,1", [0, 2]),
+        ("-1", []),
+        ("", []),
+        ("GPU-1", [1]),
+        ("3,1", [3]),
+        ("1,3,", [1]),
+        ("2,9,0", [2]),
+        ("1,GPU-nope", [1]),
+    ],
 )
 def test_the_visible_cards_of_the_first_ones_model_are_used(tmp_path, visible, indices):
     code = "from kernelrank.measure.gpu.cards import alike_cards\nprint([card.handle for card in alike_cards()])"

@@ -39,8 +39,11 @@ def aligned():
         as_csv(delimiter=";").replace("2.500", "2,500").encode(),
         as_csv(delimiter="\t").encode("utf-16"),
         aligned().encode(),
+        as_csv([[f" {title.upper()} " for title in ROWS[0]], *ROWS[1:]]).encode(),
+        as_csv([row[::-1] for row in ROWS]).encode(),
+        as_csv([["", *row] for row in ROWS]).encode(),
     ],
-    ids=["plain", "quoted", "semicolons", "tabs", "aligned"],
+    ids=["plain", "quoted", "semicolons", "tabs", "aligned", "retyped titles", "reordered", "empty column"],
 )
 def test_kernels_copies_and_idle_time_are_read(tmp_path, content):
     (tmp_path / "t.csv").write_bytes(content)

@@ -65,7 +65,9 @@ def test_a_variant_cannot_shed_a_size_for_the_others(pair):
 
 
 def test_a_search_goes_on_with_the_sizes_that_fit(pair):
-    variants = entry()["variants"] | {"quick": {"source": "quick.py", "arrays": "numpy", "params": {"A": [1, 2, 3]}, "search": 2}}
+    variants = entry()["variants"] | {
+        "quick": {"source": "quick.py", "arrays": "numpy", "params": {"A": [1, 2, 3]}, "search": 2}
+    }
     pair.write({"problem.py": limited("inputs")}).configure(s=entry(variants=variants)).run()
     assert list(pair.summary()["studies"]["s"]["variants"]["quick"]["sizes"]) == ["small", "medium"]
 

@@ -59,7 +59,9 @@ def test_the_shipped_cuda_variants_compile_or_are_unavailable(tmp_path, monkeypa
 def test_code_for_a_newer_card_is_told_from_a_mistake(tmp_path, body, status):
     (tmp_path / "k.cu").write_text(f"__global__ void k(int* x) {{ {body} }}")
     with pytest.raises(VariantError) as raised:
-        for_this_gpu(Unit(str(tmp_path / "k.cu"), {}, [], "sm_75"), lambda unit: compile_kernels(unit, [Wanted(None)], tmp_path))
+        for_this_gpu(
+            Unit(str(tmp_path / "k.cu"), {}, [], "sm_75"), lambda unit: compile_kernels(unit, [Wanted(None)], tmp_path)
+        )
     assert raised.value.status == status
 
 

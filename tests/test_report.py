@@ -2,11 +2,9 @@
 
 import csv
 import io
-import itertools
 import json
 import lzma
 import re
-import shutil
 import subprocess
 import sys
 import xml.etree.ElementTree
@@ -14,12 +12,14 @@ import xml.etree.ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
+from browsing import clipped_labels, overlapping_labels, visit
 from kernelrank import api
 from kernelrank.formats import recording
 from kernelrank.formats.summary import load_summary
 from kernelrank.kinds import load_studies
 from kernelrank.planning.keys import variant_key
-from kernelrank.support import serial
+from kernelrank.render.table import anchor
+from kernelrank.support import serial, units
 from kernelrank.support.errors import KernelrankError
 from kernelrank.support.scrub import scrubber
 from support import DOUBLING, NO_GPU, ROOT, Project, kernelrank, sleeper
@@ -54,26 +54,6 @@ def awkward(tmp_path_factory):
     return project
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    path = shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("no Chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-def visit(browser, project, **options):
-    page, trouble = browser.new_page(**options), []
-    url = (project.folder / "results/report.html").as_uri()
-    page.on("console", lambda message: trouble.append(message.text))
-    page.on("pageerror", lambda error: trouble.append(str(error)))
-    page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda request: request.url == url or trouble.append(request.url))
-    page.goto(url)
-    return page, trouble
-
-
 def test_every_shipped_variant_is_ok_profiled_and_said_to_be_recorded(shipped):
     for name, study in shipped.summary()["studies"].items():
         assert study["origin"] == "recorded"
@@ -100,8 +80,8 @@ def test_the_studies_are_explained_unprompted(shipped):
         return next(g["sentence"] for g in studies[study]["gaps"] if (g["slower"], g["faster"]) == (slower, faster))
 
     assert "9.0 sectors per request" in sentence("embedding", "strided_2d", "coalesced_1d")
-    assert ": merge_single_thread takes" in sentence("map_put", "single_thread", "merge_path")
-    assert ": conv forward takes" in sentence("autoencoder", "v2_fused", "v1_tiled")
+    assert "on merge_single_thread" in sentence("map_put", "single_thread", "merge_path")
+    assert "on conv forward, against" in sentence("autoencoder", "v2_fused", "v1_tiled")
     assert "v1_tiled is 1.17× faster than v2_fused" in shipped.read("results/report_short.md")
     assert "the CPU (btree) has the least median at tiny" in shipped.read("results/logs/map_put_log.md")
 
@@ -260,14 +240,44 @@ def test_scrubbing_removes_folders_and_keeps_the_rest():
     assert scrubber()("/home/someone/src/k.py:3: a / b failed, 2 GB/s") == "k.py:3: a / b failed, 2 GB/s"
 
 
-def test_no_labels_of_a_roofline_overlap(browser, shipped):
+def test_no_label_of_a_chart_is_overprinted_or_clipped(browser, shipped):
     page, _ = visit(browser, shipped)
-    figures = page.locator("figure", has_text="Roofline").all()
-    assert figures
-    for figure in figures:
-        labels = figure.locator("svg text").evaluate_all(
-            "all => all.map(text => [text.textContent, text.getBoundingClientRect().toJSON()])"
+    assert (overlapping_labels(page), clipped_labels(page)) == ([], [])
+
+
+def test_a_roofline_is_drawn_only_where_it_can_be_read(shipped):
+    assert "work in one run" in shipped.read("results/softmax/charts/roofline.svg")
+    assert not (shipped.folder / "results/map_get/charts/roofline.svg").exists()
+
+
+def test_rankings_fit_a_desktop_whole(browser, shipped):
+    page, _ = visit(browser, shipped, viewport={"width": 1440, "height": 900})
+    hidden = page.locator(".ranking").evaluate_all("all => all.map(t => t.scrollWidth - t.parentNode.clientWidth)")
+    assert max(hidden) <= 0
+
+
+def test_kernel_totals_are_for_one_run(browser, shipped):
+    page, _ = visit(browser, shipped)
+    for name in ("v1_tiled", "v2_fused"):
+        profile = shipped.summary()["studies"]["autoencoder"]["variants"][name]["profile"]
+        first = profile["kernels"][0]
+        row = page.locator("#" + anchor(anchor("autoencoder", name), "kernels", first["name"]))
+        total, count = (float(row.locator("td").nth(index).get_attribute("data-value")) for index in (2, 3))
+        assert profile["iterations"] > 1
+        assert (total, count) == pytest.approx([first[key] / profile["iterations"] for key in ("total_ns", "count")])
+
+
+def test_the_readme_gives_the_recorded_speedups(shipped):
+    studies = shipped.summary()["studies"]
+    rows = re.findall(
+        r"^\| `(\w+)` \|[^|]*\| (\S+) over (\w+) \| (.*) \|$", (ROOT / "README.md").read_text(), re.MULTILINE
+    )
+    assert [row[0] for row in rows] == list(studies)
+    for name, speedup, baseline, over_peer in rows:
+        study = studies[name]
+        chosen = study["variants"][study["selected"]]
+        peers = sorted((each["final_ms"], peer) for peer, each in study["variants"].items() if each["peer"])
+        assert (speedup, baseline) == (units.ratio(chosen["speedup"]), study["baseline"])
+        assert over_peer == (
+            f"{units.ratio(peers[0][0] / chosen['final_ms'])} over {peers[0][1]}" if peers else "no peer"
         )
-        for (one, a), (other, b) in itertools.combinations(labels, 2):
-            same_line = abs(a["top"] - b["top"]) < 1
-            assert not same_line or a["right"] <= b["left"] or b["right"] <= a["left"], (one, other)

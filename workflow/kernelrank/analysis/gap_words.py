@@ -82,6 +82,8 @@ def _finding(study: StudyResult, gap: Gap) -> list[str]:
         return []
     shared = {finding.kind for finding in faster.profile.findings}
     own = [finding for finding in slower.profile.findings if finding.kind not in shared]
+    if any(finding.kind == "bank_conflict" for finding in slower.profile.findings):  # it says the same, with a line
+        own = [finding for finding in own if finding.kind != "bank_conflicts"]
     return [
         f"{gap.slower} has the finding {each.kind}{f' at {lines.place(each.file, each.line)}' if each.file else ''}."
         for each in own[:1]

@@ -58,7 +58,11 @@ def evaluate(
         else UNITS.get(target.metric, "")
     )
     label = f"{WORDS.get(target.metric, target.metric)} of {name or 'the selected variant'}"
-    label += f" over {over or 'the selected variant'}" if relative else ""
+    if name and name == over:
+        label += ", which is the baseline," if name == study.baseline else ""
+        label += " over itself"
+    elif relative:
+        label += f" over {over or 'the selected variant'}"
     label += f" at {size}" if size and len(study.sizes) > 1 else ""
     label += f" ({target.clock.replace('_', ' ')})" if target.clock else ""
 

@@ -38,11 +38,35 @@ STYLE = {
 }
 CHARACTER_IN, ROW_IN = 0.07, 0.25
 MAX_LABEL = 26
+MIN_PLOT_IN = 1.0
+# More cannot be read; the tables have the rest.
+MAX_ROWS = 24
 
 
 def label(text: str, most: int = MAX_LABEL) -> str:
     text = "".join(character for character in text if character.isprintable())
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def labels(texts: list[str], most: int = MAX_LABEL) -> list[str]:
+    """Shortened so that they still differ: cut at the end, else in the middle, else around where they part."""
+    whole = [label(text, len(text)) for text in texts]
+    shortened = [label(text, most) for text in whole]
+    if len(set(shortened)) < len(set(whole)):
+        head = (most - 1) // 3
+        shortened = [text if len(text) <= most else f"{text[:head]}…{text[head + 1 - most :]}" for text in whole]
+    if len(set(shortened)) < len(set(whole)):
+        shortened = [_where_it_parts(text, whole, most) for text in whole]
+    if len(set(shortened)) < len(set(whole)):
+        shortened = [f"{label(text, most - 4)} #{index}" for index, text in enumerate(shortened, 1)]
+    return shortened
+
+
+def _where_it_parts(text: str, all_texts: list[str], most: int) -> str:
+    others = (other for other in all_texts if other != text)
+    shared = max(next(i for i in range(len(text) + 1) if text[i : i + 1] != other[i : i + 1]) for other in others)
+    start = min(shared - most // 3, len(text) - most + 1)
+    return label(text if start <= 1 else f"…{text[start:]}", most)
 
 
 def width_in(text: str) -> float:
@@ -70,13 +94,16 @@ def axes(
     )
 
 
-def row_axes(names: list[str], right_in: float = 0.25, top_in: float = 0.1, most: int = MAX_LABEL) -> Axes:
+def row_axes(
+    names: list[str], right_in: float = 0.25, top_in: float = 0.1, most: int = MAX_LABEL, least_in: float = 0.0
+) -> Axes:
     """One row for each name, from the top."""
-    labels = [label(name, most) for name in names]
-    plot = axes(ROW_IN * len(names) + 0.1, 0.2 + max(map(width_in, labels)), right_in, top_in)
+    texts = labels(names, most)
+    left_in = min(0.2 + max(map(width_in, texts)), WIDTH_IN - right_in - MIN_PLOT_IN)
+    plot = axes(max(ROW_IN * len(names) + 0.1, least_in), left_in, right_in, top_in)
     plot.set_yticks([])
     plot.set_ylim(len(names) - 0.4, -0.6)
-    for row, text in enumerate(labels):
+    for row, text in enumerate(texts):
         plot.text(-0.015, row, text, ha="right", va="center", transform=plot.get_yaxis_transform())
     plot.grid(axis="x")
     return plot
@@ -85,7 +112,8 @@ def row_axes(names: list[str], right_in: float = 0.25, top_in: float = 0.1, most
 def ticks(axis: Any, show: Callable[[float], str], log_span: float | None = None) -> None:
     """`log_span` is the ratio of the ends of a logarithmic axis."""
     if log_span is None or log_span < 4:
-        axis.set_major_locator(MaxNLocator(5, steps=(1, 2, 2.5, 5, 10)))
+        narrow = axis.axis_name == "x" and axis.axes.get_position().width * WIDTH_IN < 2.6
+        axis.set_major_locator(MaxNLocator(3 if narrow else 5, steps=(1, 2, 2.5, 5, 10)))
     else:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if log_span < 120 else (1,), numticks=7))
     axis.set_minor_locator(NullLocator())

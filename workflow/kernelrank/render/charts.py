@@ -2,23 +2,19 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
-from kernelrank.formats.summary import SizeResult, StudyResult, VariantResult
-from kernelrank.render import canvas, palette, searches, words
-from kernelrank.render.canvas import INK
+from kernelrank.formats.summary import SizeResult, StudyResult
+from kernelrank.render import canvas, headlines, palette, searches, words
+from kernelrank.render.canvas import INK, MAX_ROWS
+from kernelrank.render.line_charts import MAX_LINES, roofline, series, sweep, sweep_caption, time_by_size
 from kernelrank.render.table import anchor
 from kernelrank.render.trace_charts import gap_chart, split_chart, timeline_caption, timeline_chart
 from kernelrank.support import units
 
-# More rows or lines than these cannot be read; the tables have the rest.
-MAX_ROWS, MAX_LINES, MAX_SWEEPS, MAX_SERIES = 24, 12, 3, 4
+MAX_SWEEPS, MAX_SERIES = 3, 4
 MIN_SWEEP_POINTS = 3
-# A label such as "16.8 MB" takes about this share of an axis.
-LABEL_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -60,36 +56,10 @@ def speedups(study: StudyResult) -> Axes | None:
     return plot
 
 
-def _line_axes(names: list[str]) -> Axes:
-    plot = canvas.axes(2.3, 0.9, right_in=0.55 + max(canvas.width_in(canvas.label(name, 20)) for name in names))
-    plot.grid(axis="y")
-    return plot
-
-
-def _line(plot: Axes, study: StudyResult, name: str, x: Any, y: Any, **style: Any) -> Line2D:
-    style = {"marker": palette.markers(study)[name], "markersize": 4.5, **style}
-    return plot.plot(x, y, color=palette.colours(study)[name], linewidth=1.4, **style)[0]
-
-
-def _legend(plot: Axes, lines: dict[str, Line2D]) -> None:
-    legend = plot.legend(
-        lines.values(), ["x"] * len(lines), loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.4
-    )
-    for text, name in zip(legend.get_texts(), lines, strict=True):  # matplotlib would drop a name that begins with _
-        text.set_text(canvas.label(name, 20))
-
-
-def time_by_size(study: StudyResult, by_variant: dict[str, dict[str, float]]) -> Axes | None:
-    times = dict([(name, own) for name, own in by_variant.items() if own][:MAX_LINES])
-    if len(study.sizes) < 2 or not times:
-        return None
-    plot, order = _line_axes(list(times)), list(study.sizes)
-    plot.set_yscale("log")
-    _legend(plot, {n: _line(plot, study, n, [*map(order.index, own)], [*own.values()]) for n, own in times.items()})
-    plot.set_xticks(range(len(order)), [canvas.label(size, 40 // len(order) + 2) for size in order])
-    every = [time for own in times.values() for time in own.values()]
-    canvas.ticks(plot.yaxis, units.ms, max(every) / min(every))
-    return plot
+def _distance(share: float) -> str:
+    if abs(share) < 1e-9:
+        return "0"
+    return f"{share * 100:+.3g}%" if abs(share) < 1 else f"{share:+,.4g}×" if share < 1e3 else f"{share:+,.0f}×"
 
 
 def spread(study: StudyResult) -> Axes | None:
@@ -110,96 +80,8 @@ def spread(study: StudyResult) -> Axes | None:
     plot.axvline(0, color=INK, linewidth=0.7)
     for row, at in enumerate(shown.values()):
         plot.text(1.02, row, f"n = {at.samples}", va="center", transform=plot.get_yaxis_transform(), fontsize=8)
-    canvas.ticks(plot.xaxis, lambda share: f"{share * 100:+.3g}%" if abs(share) > 1e-9 else "0")
+    canvas.ticks(plot.xaxis, _distance)
     plot.set_xlabel("distance from the variant's own median")
-    return plot
-
-
-def _apart(ascending: list[float]) -> list[float]:
-    """Those whose labels do not overlap on a logarithmic axis."""
-    step, kept = (ascending[-1] / ascending[0]) ** LABEL_SHARE, ascending[:1]
-    for value in ascending[1:]:
-        if value > step * kept[-1]:
-            kept.append(value)
-    return kept
-
-
-def roofline(study: StudyResult) -> Axes | None:
-    shown = {name: [(s, at) for s, at in v.sizes.items() if at.roofline] for name, v in study.in_rank_order()}
-    shown = dict([(name, sizes) for name, sizes in shown.items() if sizes][:MAX_LINES])
-    if not shown:
-        return None
-    plot, works = _line_axes(list(shown)), {size: shapes.work for size, shapes in study.shapes.items()}
-    work = works[next(iter(shown.values()))[0][0]]
-    bandwidth, peak = study.ceilings.get("bytes"), study.ceilings.get(work.precision)
-    plot.set_xscale("log")
-    if bandwidth and peak and all(each.flops and each.bytes for each in works.values()):
-        x, kind = {size: (each.flops or 0) / (each.bytes or 1) for size, each in works.items()}, "flops"
-        ends = [min(*x.values(), peak / bandwidth) / 4, peak / bandwidth, max(*x.values(), peak / bandwidth) * 4]
-        plot.plot(ends, [ends[0] * bandwidth, peak, peak], color=INK, linewidth=1)
-        plot.set_yscale("log")
-        canvas.ticks(plot.xaxis, "{:g}".format, ends[2] / ends[0])
-        plot.set_xlabel("FLOP per byte")
-    else:  # with no arithmetic to speak of, the roof is flat
-        kind = "bytes" if work.bytes else "flops"
-        x = {size: getattr(each, kind) or 1 for size, each in works.items()}
-        plot.axhline((bandwidth if work.bytes else peak) or 0, color=INK, linewidth=1)
-        unit = "B" if work.bytes else "FLOP"
-        marks = _apart(sorted(x.values()))
-        plot.set_xticks(marks, [units.amount(amount, unit) for amount in marks])
-        plot.minorticks_off()
-        plot.set_xlabel("work in one run")
-    lines = {
-        n: _line(plot, study, n, [x[s] for s, _ in sizes], [at.rates.get(kind) for _, at in sizes])
-        for n, sizes in shown.items()
-    }
-    _legend(plot, lines)
-    if plot.get_yscale() == "linear":
-        plot.set_ylim(bottom=0)
-    span = plot.get_ylim()[1] / plot.get_ylim()[0] if plot.get_yscale() == "log" else None
-    canvas.ticks(plot.yaxis, lambda rate: units.amount(rate, "B/s" if kind == "bytes" else "FLOP/s"), span)
-    return plot
-
-
-def sweep(study: StudyResult, name: str, variant: VariantResult) -> Axes:
-    best = {size: min(p.sizes[size].median_ms for p in variant.points if size in p.sizes) for size in variant.sizes}
-    relative = {p.label: {s: best[s] / at.median_ms for s, at in p.sizes.items() if s in best} for p in variant.points}
-    order = sorted((label for label in relative if relative[label]), key=lambda label: -max(relative[label].values()))[
-        :MAX_ROWS
-    ]
-    plot, lines = canvas.row_axes(order, right_in=1.0, most=36), {}
-    for index, size in enumerate(best):
-        rows = [row for row, label in enumerate(order) if size in relative[label]]
-        style = {
-            "marker": palette.MARKERS[index % len(palette.MARKERS)],
-            "linestyle": "",
-            "markersize": 6,
-            "clip_on": False,
-        }
-        lines[size] = _line(
-            plot,
-            study,
-            name,
-            [relative[order[row]][size] for row in rows],
-            rows,
-            fillstyle="full" if index == len(best) - 1 else "none",
-            **style,
-        )
-    _legend(plot, lines)
-    canvas.ticks(plot.xaxis, lambda share: f"{share * 100:.4g}%")
-    plot.set_xlabel("speed, as a share of the best point's")
-    return plot
-
-
-def series(study: StudyResult, metric: str, curves: dict[str, list[float]]) -> Axes:
-    plot = _line_axes(list(curves))
-    lines = {
-        n: _line(plot, study, n, range(1, len(v) + 1), v, markevery=max(1, len(v) // 12)) for n, v in curves.items()
-    }
-    _legend(plot, lines)
-    plot.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    canvas.ticks(plot.yaxis, "{:,.5g}".format)
-    plot.set_xlabel(f"{canvas.label(metric)}, in the order printed")
     return plot
 
 
@@ -219,7 +101,7 @@ def _plots(study: StudyResult) -> Iterator[tuple[str, str, str, Axes | None]]:
         "One run under nsys. Overlap is counted once.",
         split_chart(study, _at(study, size, MAX_ROWS)),
     )
-    for index, gap in enumerate([*study.gaps[:1], *words.missed(study)[:2]]):
+    for index, gap in enumerate([*study.gaps[:1], *headlines.missed(study)[:2]]):
         title = f"Where {gap.slower} loses to {gap.faster}"
         yield (
             f"gap{index}",
@@ -238,7 +120,7 @@ def _plots(study: StudyResult) -> Iterator[tuple[str, str, str, Axes | None]]:
         yield (
             f"sweep{index}",
             f"Sweep of {name}",
-            "The best point is chosen for each size.",
+            sweep_caption(variant),
             sweep(study, name, variant),
         )
     printed = _at(study, size, MAX_LINES)

@@ -27,9 +27,17 @@ def name_cell(name: str) -> Cell:
     return Cell(short, style="code", whole=name if short != name else "")
 
 
-def _durations(row: Any) -> list[Cell]:
+def _count(count: float | None, runs: int) -> Cell:
+    return figure(count and count / runs, lambda n: whole_number(n) if n == int(n) else f"{n:,.1f}")
+
+
+def _time(time_ns: float | None, runs: int) -> Cell:
+    return figure(time_ns and time_ns / runs, units.ns)
+
+
+def _durations(row: Any, runs: int) -> list[Cell]:
     times = [figure(getattr(row, f"{column}_ns"), units.ns) for column in ("mean", "median", "min", "max")]
-    return [figure(row.share, units.percent), figure(row.total_ns, units.ns), figure(row.count, whole_number), *times]
+    return [figure(row.share, units.percent), _time(row.total_ns, runs), _count(row.count, runs), *times]
 
 
 def _table(title: str, header: list[str], rows: list[Row], cited: set[str]) -> Table:
@@ -40,30 +48,33 @@ def _table(title: str, header: list[str], rows: list[Row], cited: set[str]) -> T
     return without_empty_columns(Table(header, shown, title, note))
 
 
-def kernel_rows(rows: Sequence[KernelRow], owner: str = "") -> list[Row]:
-    return [Row([name_cell(row.name), *_durations(row)], owner and anchor(owner, "kernels", row.name)) for row in rows]
+def kernel_rows(rows: Sequence[KernelRow], runs: int, owner: str = "") -> list[Row]:
+    return [
+        Row([name_cell(row.name), *_durations(row, runs)], owner and anchor(owner, "kernels", row.name)) for row in rows
+    ]
 
 
-def memory_rows(rows: Sequence[MemoryRow], owner: str = "") -> list[Row]:
+def memory_rows(rows: Sequence[MemoryRow], runs: int, owner: str = "") -> list[Row]:
     def cells(row: MemoryRow) -> list[Cell]:
         rate = row.bytes / row.total_ns * 1e9 if row.bytes and row.total_ns else None
         return [
             Cell(row.operation),
-            *_durations(row),
-            figure(row.bytes, size),
+            *_durations(row, runs),
+            figure(row.bytes and row.bytes / runs, size),
             figure(rate, lambda r: units.amount(r, "B/s")),
         ]
 
     return [Row(cells(row), owner and anchor(owner, "memory", row.operation)) for row in rows]
 
 
-def profile_tables(profile: Profile, owner: str = "") -> list[Table]:
+def profile_tables(profile: Profile, owner: str = "", runs: int = 1) -> list[Table]:
+    """Totals and counts are divided by `runs`, since variants are traced for different numbers of runs."""
     cited = (
         {evidence_anchor(owner, item) for finding in profile.findings for item in finding.evidence} if owner else set()
     )
     api = [
         Row(
-            [Cell(row.name, style="code"), *_durations(row), figure(row.waiting_ns, units.ns)],
+            [Cell(row.name, style="code"), *_durations(row, runs), _time(row.waiting_ns, runs)],
             owner and anchor(owner, "api", row.name),
         )
         for row in profile.api or []
@@ -74,27 +85,27 @@ def profile_tables(profile: Profile, owner: str = "") -> list[Table]:
                 *(
                     Cell(row.name),
                     Cell(row.domain or ""),
-                    figure(row.count, whole_number),
-                    figure(row.total_ns, units.ns),
+                    _count(row.count, runs),
+                    _time(row.total_ns, runs),
                 ),
-                *(figure(row.kernel_count, whole_number), figure(row.kernel_ns, units.ns)),
+                *(_count(row.kernel_count, runs), _time(row.kernel_ns, runs)),
             ]
         )
         for row in profile.ranges or []
     ]
     memory_header = ["Operation", *DURATIONS, "Bytes", "Rate"]
     tables = [
-        _table("Kernels", ["Kernel", *DURATIONS], kernel_rows(profile.kernels or [], owner), cited),
+        _table("Kernels", ["Kernel", *DURATIONS], kernel_rows(profile.kernels or [], runs, owner), cited),
         _table("CUDA API calls", ["Call", *DURATIONS, "Waiting"], api, cited),
-        _table("Memory operations", memory_header, memory_rows(profile.memory or [], owner), cited),
+        _table("Memory operations", memory_header, memory_rows(profile.memory or [], runs, owner), cited),
         _table("NVTX ranges", ["Range", "Domain", "Count", "Host time", "Kernels", "Kernel time"], ranges, cited),
         _counters(profile, owner, cited),
         _own_counters(profile),
     ]
     for lane in profile.lanes if profile.lanes and len(profile.lanes) > 1 else []:
         where = f"of process {lane.pid} on GPU {lane.device}"
-        tables.append(_table(f"Kernels {where}", ["Kernel", *DURATIONS], kernel_rows(lane.kernels), cited))
-        tables.append(_table(f"Memory operations {where}", memory_header, memory_rows(lane.memory), cited))
+        tables.append(_table(f"Kernels {where}", ["Kernel", *DURATIONS], kernel_rows(lane.kernels, runs), cited))
+        tables.append(_table(f"Memory operations {where}", memory_header, memory_rows(lane.memory, runs), cited))
     return [table for table in tables if table]
 
 
@@ -148,18 +159,22 @@ def resources_table(resources: Sequence[Resources]) -> Table:
     return Table(["Kernel", "Registers", "Shared memory", "Spills", "Stack"], rows, "Compiler")
 
 
-def time_split(profile: Profile) -> list[str]:
+def time_split(profile: Profile, runs: int = 1) -> list[str]:
     """Sentences on where the elapsed time and the API time went."""
+
+    def shown(time_ns: float | None) -> str:
+        return units.ns(time_ns and time_ns / runs)
+
     lines = []
     lanes = profile.lanes if profile.lanes and len(profile.lanes) > 1 else []
     splits = [(f"Process {lane.pid} on GPU {lane.device}", lane.split) for lane in lanes]
     for who, split in splits or ([("Elapsed", profile.split)] if profile.split and profile.split.elapsed_ns else []):
         times = {"kernels": split.kernel_ns, "copies": split.copy_ns, "idle GPU": split.idle_ns}
-        parts = " + ".join(f"{units.ns(time)} {what}" for what, time in times.items())
-        lines.append(f"{who}: {units.ns(split.elapsed_ns)} = {parts}.")
+        parts = " + ".join(f"{shown(time)} {what}" for what, time in times.items())
+        lines.append(f"{who}: {shown(split.elapsed_ns)} = {parts}.")
     if (api := profile.api_split) and api.total_ns:
         lines.append(
-            f"API calls: {units.ns(api.total_ns)} = {units.ns(api.waiting_ns)} waiting for the GPU + "
-            f"{units.ns(api.transfer_ns)} moving data + {units.ns(api.overhead_ns)} overhead."
+            f"API calls: {shown(api.total_ns)} = {shown(api.waiting_ns)} waiting for the GPU + "
+            f"{shown(api.transfer_ns)} moving data + {shown(api.overhead_ns)} overhead."
         )
     return lines

@@ -39,7 +39,10 @@ def _throughput(at: SizeResult | None) -> Cell:
 
 
 def _roofline(at: SizeResult | None) -> Cell:
-    return figure(at and at.roofline, units.percent, detail=f"{at.bound}-bound" if at and at.bound else "")
+    if not (at and at.roofline and at.bound):
+        return figure(at and at.roofline, units.percent)
+    excess = "likely cache hits" if at.bound == "memory" else "likely fewer FLOP"
+    return figure(at.roofline, units.percent, detail=f"{at.bound}-bound" if at.roofline <= 1 else excess)
 
 
 def _program_cells(at: SizeResult | None, rank_by: str) -> list[Cell]:
@@ -61,15 +64,13 @@ def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
     for name, variant in study.in_rank_order():
         times = [variant.sizes.get(each) for each in sizes]
         rank = figure(variant.rank, lambda rank: f"{rank} (tie)" if ranks.count(rank) > 1 else str(rank))
-        cells = [
-            names[name],
-            *(figure(at and at.median_ms, units.ms, style="best" if at and at.rank == 1 else "") for at in times),
-        ]
-        cells += [figure(variant.final_ms, units.ms), figure(variant.speedup, units.ratio, style="strong")]
+        medians = [figure(at and at.median_ms, units.ms, style="best" if at and at.rank == 1 else "") for at in times]
+        final = [figure(variant.final_ms, units.ms), figure(variant.speedup, units.ratio, style="strong")]
         bounds = None if name == study.baseline else variant.speedup_interval
-        cells += [Cell(units.interval(bounds), bounds and bounds[0], "number")]
+        interval = Cell(units.interval(bounds), bounds and bounds[0], "number")
         rank = Cell("not ranked", None, "number") if name in unranked else rank
-        cells += [rank if variant.status == "ok" else status_cell(variant.status)]
+        rank = rank if variant.status == "ok" else status_cell(variant.status)
+        cells = [names[name], *([*medians, *final, interval, rank] if brief else [rank, *final, interval, *medians])]
         if not brief:
             at = variant.sizes.get(last)
             items = figure(
@@ -78,13 +79,13 @@ def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
             cells += [_throughput(at), items, _roofline(at)]
             cells += [figure(at and at.memory_bytes, size), *_program_cells(at, study.rank_by)]
         rows.append(Row(cells, style="selected" if name == study.selected else ""))
-    extra = [] if brief else ["Throughput", "Items", "Roofline", "Memory", study.rank_by, "GPU use", "Power"]
-    table = Table(
-        ["Variant", *sizes, "Final", "Speedup", "95% interval", "Rank", *extra],
-        rows,
-        note="" if brief else words.ranking_note(study),
-    )
-    return without_empty_columns(table, keep=len(sizes) + 3)
+    outcome = ["Final", "Speedup", "95% interval"]
+    if brief:
+        return without_empty_columns(Table(["Variant", *sizes, *outcome, "Rank"], rows), keep=len(sizes) + 3)
+    # A narrow screen shows only the first columns.
+    extra = ["Throughput", "Items", "Roofline", "Memory", study.rank_by, "GPU use", "Power"]
+    table = Table(["Variant", "Rank", *outcome, *sizes, *extra], rows, note=words.ranking_note(study))
+    return without_empty_columns(table, keep=4)
 
 
 def actual(target: TargetResult) -> Cell:
@@ -108,8 +109,14 @@ def actual(target: TargetResult) -> Cell:
     return figure(target.actual, show, detail)
 
 
-def verdict(study: StudyResult) -> Table:
-    rows = [Row([Cell(t.metric), Cell(t.target), actual(t), status_cell(t.status)]) for t in study.targets]
+def verdict(study: StudyResult, title: str = "") -> Table:
+    """With the study's `title`, each target links to its variant."""
+    rows = []
+    for target in study.targets:
+        link = anchor(title, target.variant) if title and target.variant else ""
+        rows.append(
+            Row([Cell(target.metric, link=link), Cell(target.target), actual(target), status_cell(target.status)])
+        )
     passed = sum(target.status == "pass" for target in study.targets)
     overall = [
         Cell("Overall"),

@@ -5,7 +5,7 @@ from rich.cells import cell_len
 from kernelrank.analysis.compare import Comparison
 from kernelrank.formats.profile import Finding, Profile
 from kernelrank.formats.summary import Gap, StudyResult
-from kernelrank.render import profile_tables, source_tables, study_tables, words
+from kernelrank.render import headlines, profile_tables, source_tables, study_tables, words
 from kernelrank.render.suites import SuiteView
 from kernelrank.render.table import Cell, Table
 from kernelrank.support import units
@@ -40,12 +40,12 @@ def page(blocks: list[str]) -> str:
 
 
 def verdict(name: str, study: StudyResult) -> str:
-    alarm = words.headline(study) if study.doubt else ""
+    alarm = headlines.headline(study) if study.doubt else ""
     return page([f"{name}: {words.origin(study)}", alarm, table(study_tables.verdict(study))])
 
 
 def ranking(name: str, study: StudyResult) -> str:
-    return page([f"{name}: {words.headline(study)}", table(study_tables.ranking(name, study, brief=True))])
+    return page([f"{name}: {headlines.headline(study)}", table(study_tables.ranking(name, study, brief=True))])
 
 
 def results(name: str, study: StudyResult) -> str:
@@ -56,7 +56,7 @@ def results(name: str, study: StudyResult) -> str:
     ]
     remarks = [*failures, *(f"Warning: {text}" for text in words.cautions(study)), *words.shared_notes(study)]
     answer = "\n".join(
-        filter(None, (words.headline(study), words.why(study), *(g.sentence for g in words.missed(study))))
+        filter(None, (headlines.headline(study), headlines.why(study), *(g.sentence for g in headlines.missed(study))))
     )
     ranking, verdicts = table(study_tables.ranking(name, study, brief=True)), table(study_tables.verdict(study))
     return page([f"{name}: {words.origin(study)}", ranking, "\n".join(remarks), answer, verdicts])

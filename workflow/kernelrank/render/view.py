@@ -9,7 +9,7 @@ from kernelrank.analysis.kernels.lines import place
 from kernelrank.formats.profile import Finding
 from kernelrank.formats.summary import Gap, StudyResult, VariantResult
 from kernelrank.planning import layout
-from kernelrank.render import palette, profile_tables, searches, source_tables, study_tables, words
+from kernelrank.render import headlines, palette, profile_tables, searches, source_tables, study_tables, words
 from kernelrank.render.charts import Chart
 from kernelrank.render.profile_tables import evidence_anchor
 from kernelrank.render.table import Table, anchor, of_text
@@ -45,10 +45,13 @@ class VariantView:
             study_tables.points(result),
             profile_tables.resources_table(result.resources),
         ]
-        self.profile_tables = profile_tables.profile_tables(profile, self.anchor) if profile else []
-        self.profile_lines = profile_tables.time_split(profile) + profile.notes + profile.warnings if profile else []
-        runs = units.count(profile.iterations, "run") if profile else ""
-        self.profile_title = f"Under nsys: {runs}" + (f" at {result.profile_size}" if len(study.sizes) > 1 else "")
+        runs = max(profile.iterations, 1) if profile else 1
+        self.profile_tables = profile_tables.profile_tables(profile, self.anchor, runs) if profile else []
+        self.profile_lines = (
+            profile_tables.time_split(profile, runs) + profile.notes + profile.warnings if profile else []
+        )
+        where = f" at {result.profile_size}" if len(study.sizes) > 1 else ""
+        self.profile_title = f"One run under nsys{where}" + (f", as the mean of {runs}" if runs > 1 else "")
         kernels = source_tables.main_kernels(profile) if profile else []
         self.kernels = [(kernel.verdict, source_tables.listings(kernel, self.anchor)) for kernel in kernels]
         report = result.counters_report
@@ -88,19 +91,23 @@ def _diff(study: StudyResult, before: VariantResult, after: VariantResult) -> li
 class StudyView:
     def __init__(self, name: str, study: StudyResult, charts: list[Chart]) -> None:
         self.name, self.result, self.charts, self.anchor = name, study, charts, anchor(name)
-        self.origin, self.headline, self.why = words.origin(study), words.headline(study), words.why(study)
-        self.company, self.cautions, self.notes = words.company(study), words.cautions(study), words.shared_notes(study)
+        self.origin, self.headline, self.why = words.origin(study), headlines.headline(study), headlines.why(study)
+        self.company, self.cautions, self.notes = (
+            headlines.company(study),
+            words.cautions(study),
+            words.shared_notes(study),
+        )
         self.ranking, self.brief_ranking = (
             study_tables.ranking(name, study),
             study_tables.ranking(name, study, brief=True),
         )
         self.matrix, self.verdict, self.work = (
             study_tables.matrix(name, study),
-            study_tables.verdict(study),
+            study_tables.verdict(study, name),
             study_tables.work(study),
         )
         self.end_to_end, self.passes = study_tables.end_to_end(name, study), study_tables.passes(name, study)
-        (self.claim, self.certainty), self.missed = words.claim_and_certainty(study), words.missed(study)
+        (self.claim, self.certainty), self.missed = headlines.claim_and_certainty(study), headlines.missed(study)
         self.gaps = [(gap, study_tables.gap(gap)) for gap in study.gaps]
         self.method = of_text(["Setting", "Value"], words.method(study))
         self.log_page = layout.log_page(name).as_posix()

@@ -1,7 +1,7 @@
 """The sentences that the pages and the terminal share."""
 
 from kernelrank.formats.measurements import Values
-from kernelrank.formats.summary import Gap, StudyResult, VariantResult
+from kernelrank.formats.summary import StudyResult, VariantResult
 from kernelrank.support import units
 
 CLOCK_NAMES = {
@@ -10,6 +10,10 @@ CLOCK_NAMES = {
     "end_to_end": "host time from the call until the work is done",
 }
 BANDWIDTHS = {"bytes": "copy", "l2": "L2"}
+ABOVE_ROOF = (
+    " A roofline share passes 100% where a variant does less than work() counts, as when it finds bytes again in a"
+    " cache, or where it outruns the plain copy or product that measured the ceiling."
+)
 
 
 def settings(values: Values) -> str:
@@ -42,74 +46,10 @@ def origin(study: StudyResult) -> str:
     if study.origin == "imported":
         return "imported from traces" + (f" of {study.machine.gpu}" if study.machine.gpu else "")
     if study.origin == "measured" and not study.machine.gpu and not any(v.sizes for v in study.variants.values()):
-        return "nothing was timed, on a machine with no GPU in use"
+        lacked_gpu = any(variant.status == "not_measured" for variant in study.variants.values())
+        return "nothing was timed, " + ("on a machine with no GPU in use" if lacked_gpu else "since no variant passed")
     day = f", {study.date[:10]}" if study.date else ""
     return f"{study.origin} on {study.machine.gpu or f'the CPU ({study.machine.cpu})'}{day}"
-
-
-def headline(study: StudyResult) -> str:
-    claim, sure = claim_and_certainty(study)
-    return f"{claim} ({sure})." if sure else f"{claim}."
-
-
-def claim_and_certainty(study: StudyResult) -> tuple[str, str]:
-    """Who won and by how much, and how sure that is."""
-    claim, sure = _claim(study)
-    return (f"Do not trust this: {claim}", study.doubt) if study.doubt else (claim, sure)
-
-
-def _claim(study: StudyResult) -> tuple[str, str]:
-    if study.selected is None:
-        return "No variant could be selected", ""
-    name, chosen = study.selected, study.variants[study.selected]
-    if (rival := study.rival) is None:
-        return f"{name} is the only ranked variant, at {units.ms(chosen.final_ms)}", ""
-    other = study.variants[rival]
-    ratio = (other.final_ms or 0) / (chosen.final_ms or 1)
-    bounds = chosen.speedup_interval if rival == study.baseline else None
-    sure = (
-        f"95% interval {units.interval(bounds)}"
-        if bounds
-        else "measured once, with no interval"
-        if rival == study.baseline
-        else ""
-    )
-    if chosen.rank == other.rank:
-        text = f"{name} ties with {rival}: {units.ratio(ratio)}"
-    elif ratio > 1:
-        text = f"{name} is {units.ratio(ratio)} faster than {rival}"
-    else:
-        text = f"{name} is selected, but loses to {rival}: it runs at {units.ratio(ratio)} its speed"
-    return text, sure
-
-
-def company(study: StudyResult) -> list[str]:
-    """What the headline leaves out: other ties, and peers that are ahead."""
-    rank = study.variants[study.selected].rank if study.selected else None
-    others = {n: v.rank for n, v in study.in_rank_order() if rank and v.rank and n not in (study.selected, study.rival)}
-    tied, ahead = [n for n in others if others[n] == rank], [n for n in others if others[n] < (rank or 0)]
-    failed = [name for name, variant in study.variants.items() if variant.status != "ok" or variant.message]
-    parts = (
-        (f"{study.selected} shares its rank with", tied),
-        (f"{study.selected} loses to", ahead),
-        ("Not ranked:", failed),
-    )
-    return [f"{lead} {_some(names)}." for lead, names in parts if names]
-
-
-def _some(names: list[str], most: int = 4) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
-
-
-def why(study: StudyResult) -> str:
-    pair = {study.selected, study.rival}
-    return next((gap.sentence for gap in study.gaps if {gap.slower, gap.faster} == pair), "")
-
-
-def missed(study: StudyResult) -> list[Gap]:
-    """The gaps behind the speedup targets that failed, other than the selected variant's own."""
-    pairs = [{t.variant, t.over} for t in study.targets if t.kind == "speedup" and t.status == "fail"]
-    return [gap for gap in study.gaps if {gap.slower, gap.faster} in pairs and gap.sentence != why(study)]
 
 
 def cautions(study: StudyResult) -> list[str]:
@@ -140,11 +80,12 @@ def ranking_note(study: StudyResult) -> str:
     text = f"Medians of {clock(study)}{', and of host time for CPU variants' if on_host else ''}."
     if len(study.sizes) > 1:
         final = "their geometric mean" if len(study.final_sizes) > 1 else f"the time at {headline_size(study)}"
-        text += f" Final is {final}; the columns after Rank are at {headline_size(study)}."
+        text += f" Final is {final}; the columns after the sizes are at {headline_size(study)}."
     elif values := settings(study.sizes.get(headline_size(study), {})):
         text += f" The size is {values}."
     floor = "" if study.noise_floor is None else f" Noise floor: {study.noise_floor:.2%}."
-    return f"{text} Speedups are over {study.baseline}.{floor}"
+    shares = [at.roofline or 0 for v in study.variants.values() if (at := v.sizes.get(headline_size(study)))]
+    return f"{text} Speedups are over {study.baseline}.{floor}{ABOVE_ROOF if max(shares, default=0) > 1 else ''}"
 
 
 def check(variant: VariantResult) -> str:

@@ -16,7 +16,9 @@ from kernelrank.profilers.nsys.stats import BYTES, NANOSECONDS, operation_name
 from kernelrank.profilers.nsys.stats_text import NOT_A_ROW
 from kernelrank.support.errors import KernelrankError
 
-HEADER = re.compile(r'^[ "]*Start ?(?:\([^)]*\))?"?(?P<mark>[,;\t]| +)[ "]*Duration.*GrdX.*Name.*$', re.MULTILINE)
+HEADER = re.compile(r"^(?=.*\bStart\b)(?=.*\bDuration\b)(?=.*\bGrdX\b).*\bName\b.*$", re.MULTILINE | re.IGNORECASE)
+COLUMNS = "Start Duration GrdX GrdY GrdZ BlkX BlkY BlkZ StcSMem Bytes SrcMemKd DstMemKd Device Strm Name"
+SPELLING = {name.lower(): name for name in COLUMNS.split()}
 TITLE = re.compile(r"(.*?) ?(?:\((.*)\))?")
 RULE = re.compile(r"[- ]+")
 NO_CALLS = "This report has none of the host's calls, so the causes of idle time are unknown. The .sqlite has them."
@@ -25,12 +27,14 @@ NO_CALLS = "This report has none of the host's calls, so the causes of idle time
 def read_gpu_trace(path: Path, text: str) -> Trace:
     header = HEADER.search(text)
     assert header
-    lines = _cells(path, text[header.start() :].splitlines(), header["mark"], text.count("\n", 0, header.start()) + 1)
+    separator = max(",;\t", key=header[0].count) if re.search("[,;\t]", header[0]) else " "
+    lines = _cells(path, text[header.start() :].splitlines(), separator, text.count("\n", 0, header.start()) + 1)
     titles = [match for cell in next(lines)[1] if (match := TITLE.fullmatch(cell))]
-    units = {title[1]: (title[2] or "").lower() for title in titles}
-    rows = {number: dict(zip((title[1] for title in titles), cells, strict=False)) for number, cells in lines}
+    columns = [SPELLING.get(title[1].strip().lower(), title[1]) for title in titles]
+    units = {column: (title[2] or "").lower() for column, title in zip(columns, titles, strict=True)}
+    rows = {number: dict(zip(columns, cells, strict=False)) for number, cells in lines}
     figures = (row.get(column, "") for row in rows.values() for column in ("Start", "Duration", "Bytes", "StcSMem"))
-    mark = numbers.decimal_mark(figures) or ("," if header["mark"] == ";" else ".")
+    mark = numbers.decimal_mark(figures) or ("," if separator == ";" else ".")
     names: dict[str, int] = {}
     devices: dict[str, int] = {}
     ops = []
