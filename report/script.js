@@ -36,7 +36,10 @@ for (const header of document.querySelectorAll(".sortable th")) {
 // The browser does the scrolling, so that it saves the place to which Back returns.
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='#']");
-  if (link) unfold(link.hash.slice(1));
+  if (!link) return;
+  const top = link.getBoundingClientRect().top;
+  unfold(link.hash.slice(1));
+  scrollBy(0, link.getBoundingClientRect().top - top); // a fold above the link has pushed it down
 });
 if (location.hash) unfold(location.hash.slice(1))?.scrollIntoView();
 

@@ -39,11 +39,12 @@ def test_back_returns_to_where_a_link_was_followed(browser, crowded):
     page, trouble = visit(browser, crowded)
     link = page.locator(".verdict a").first
     link.scroll_into_view_if_needed()
+    top = link.bounding_box()["y"]
     link.click()
     assert page.locator(":target").get_attribute("open") is not None
     page.go_back()
     page.wait_for_function("!location.hash")
-    page.wait_for_function("document.querySelector('.verdict a').getBoundingClientRect().bottom < innerHeight")
+    page.wait_for_function(f"Math.abs(document.querySelector('.verdict a').getBoundingClientRect().top - {top}) < 2")
     assert trouble == []
 
 
