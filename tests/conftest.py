@@ -5,7 +5,7 @@ from hypothesis import settings
 
 from kernelrank.measure.gpu import cards
 from kernelrank.support import tools
-from support import ROOT, Project
+from support import NO_GPU, ROOT, Project
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -43,3 +43,11 @@ def browser():
     path = shutil.which("chromium") or shutil.which("google-chrome") or pytest.skip("no Chromium")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path)
+
+
+@pytest.fixture(scope="session")
+def shipped(tmp_path_factory):
+    """The shipped studies, reported from their recordings."""
+    project = Project(tmp_path_factory.mktemp("shipped")).copy("config", "kernels")
+    project.output = project.run(env=NO_GPU, cores=2)
+    return project

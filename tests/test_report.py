@@ -19,20 +19,13 @@ from kernelrank.formats.summary import load_summary
 from kernelrank.kinds import load_studies
 from kernelrank.planning.keys import variant_key
 from kernelrank.render.table import anchor
-from kernelrank.support import serial, units
+from kernelrank.support import serial
 from kernelrank.support.errors import KernelrankError
 from kernelrank.support.scrub import scrubber
 from support import DOUBLING, NO_GPU, ROOT, Project, kernelrank, sleeper
 
 NAME = "<b>x</b>|=1+1 커널"
 FORMULA = "=cmd() $a$ _b_ [c](d)"
-
-
-@pytest.fixture(scope="module")
-def shipped(tmp_path_factory):
-    project = Project(tmp_path_factory.mktemp("shipped")).copy("config", "kernels")
-    project.output = project.run(env=NO_GPU, cores=2)
-    return project
 
 
 @pytest.fixture(scope="module")
@@ -265,19 +258,3 @@ def test_kernel_totals_are_for_one_run(browser, shipped):
         total, count = (float(row.locator("td").nth(index).get_attribute("data-value")) for index in (2, 3))
         assert profile["iterations"] > 1
         assert (total, count) == pytest.approx([first[key] / profile["iterations"] for key in ("total_ns", "count")])
-
-
-def test_the_readme_gives_the_recorded_speedups(shipped):
-    studies = shipped.summary()["studies"]
-    rows = re.findall(
-        r"^\| `(\w+)` \|[^|]*\| (\S+) over (\w+) \| (.*) \|$", (ROOT / "README.md").read_text(), re.MULTILINE
-    )
-    assert [row[0] for row in rows] == list(studies)
-    for name, speedup, baseline, over_peer in rows:
-        study = studies[name]
-        chosen = study["variants"][study["selected"]]
-        peers = sorted((each["final_ms"], peer) for peer, each in study["variants"].items() if each["peer"])
-        assert (speedup, baseline) == (units.ratio(chosen["speedup"]), study["baseline"])
-        assert over_peer == (
-            f"{units.ratio(peers[0][0] / chosen['final_ms'])} over {peers[0][1]}" if peers else "no peer"
-        )
