@@ -18,6 +18,8 @@ POINTER_BYTES = 8
 TRANSPARENT = ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "DW_TAG_restrict_type")
 # What a base class is called, as a member of the derived one.
 BASE_PREFIX = "__b_"
+# With line information, nvcc labels a library's kernels with the file it was given, whose folder is new at every build.
+TEMPORARY_SOURCE = re.compile(rb"kernelrank-\w+/kernelrank_unit\.cu")
 
 
 def _open(path: str | Path) -> Any:
@@ -54,7 +56,7 @@ def _digest(path: str, names: str) -> str:
     hashed = hashlib.sha256()
     for section in _open(path).iter_sections():
         if re.fullmatch(names, section.name):
-            hashed.update(b"%d " % section["sh_size"] + section.data())
+            hashed.update(b"%d " % section["sh_size"] + TEMPORARY_SOURCE.sub(b"", section.data()))
     return hashed.hexdigest()
 
 
