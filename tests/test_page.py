@@ -1,4 +1,6 @@
-"""The page of a crowded study, in a browser, as a reader moves through it."""
+"""The pages of a crowded study and of a large suite, in a browser, as a reader moves through them."""
+
+import json
 
 import pytest
 from hypothesis import given
@@ -6,7 +8,7 @@ from hypothesis import strategies as st
 
 from browsing import clipped_labels, overlapping_labels, visit
 from kernelrank.render import canvas
-from support import DOUBLING, NO_GPU, Project, sleeper
+from support import DOUBLING, NO_GPU, Project, kernelrank, sleeper
 
 SIZES = [f"tokens_{128 << power}" for power in range(7)]
 STEPS = [f"a_rather_long_name_for_ladder_step_{index}" for index in range(11)]
@@ -129,3 +131,21 @@ def test_cards_name_the_best_peer_a_lone_baseline_and_the_true_cause_of_no_times
     assert ahead.startswith("ours is ") and "faster than the best peer, theirs" in ahead
     assert "GPU" not in page.locator(".answer").last.inner_text()
     assert "speedup of base, which is the baseline, over itself" in page.locator("#verdict").inner_text()
+
+
+def test_a_suite_of_a_hundred_studies_has_a_light_first_page_that_leads_to_each(browser, project):
+    project.write({"problem.py": DOUBLING, "slow.py": sleeper(0.002), "quick.py": sleeper(0)})
+    variants = {"eager": on_cpu("slow.py"), "mine": on_cpu("quick.py")}
+    study = {"problem": "problem.py", "suite": "level", "sizes": {"one": {"n": 9}}, "time_budget": 0.02}
+    project.configure(first=study | {"variants": variants}).run(env=NO_GPU)
+    summary, names = project.summary(), [f"problem_{index}" for index in range(100)]
+    summary["studies"] = dict.fromkeys(names, summary["studies"]["first"])
+    project.write({"many.json": json.dumps(summary)})
+    assert kernelrank("render", "many.json", "-o", "results", cwd=project.folder).returncode == 0
+    assert len(project.read("results/report.html")) < 200_000
+    page, trouble = visit(browser, project)
+    assert (page.locator(".problems a").all_inner_texts(), trouble) == (names, [])
+    page.locator(".problems a").last.click()
+    assert page.locator(".answer h2 a").all_inner_texts() == names[-1:]
+    page.locator("nav a", has_text="All studies").click()
+    assert page.locator(".problems a").count() == 100
