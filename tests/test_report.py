@@ -206,9 +206,8 @@ def test_the_documented_python_example_runs(shipped):
 
 
 def test_an_edited_variant_is_not_passed_off_as_recorded(project):
-    project.copy("tests/faults").write(
-        {"config/variants.yaml": project.read("tests/faults/variants.yaml").replace("90000", "80000")}
-    )
+    first_study = project.copy("tests/faults").read("tests/faults/variants.yaml").partition("\n\n")[0]
+    project.write({"config/variants.yaml": first_study.replace("90000", "80000")})
     variants = project.judge().variants
     assert (variants["low_occupancy"].status, variants["low_occupancy"].sizes, variants["twin"].status) == (
         "not_measured",

@@ -155,7 +155,9 @@ def test_a_library_that_is_installed_but_broken_costs_only_its_variants(demo):
     assert "wrong signature" in variants["gpu"]["notes"][0]
     assert (variants["torch"]["status"], "libcudnn" in variants["torch"]["message"]) == ("crashed", True)
     doctor = kernelrank("doctor", cwd=demo.folder, env=env)
-    assert (doctor.returncode, doctor.stderr, "pip check" in doctor.stdout) == (1, "", True)
+    assert (doctor.returncode, doctor.stderr) == (1, "")
+    (line,) = [line for line in doctor.stdout.splitlines() if line.startswith("broken  NVRTC")]
+    assert "wrong signature" in line and "-m pip install 'kernelrank[cuda" in line
 
 
 def test_a_cluster_runs_the_same_rules(demo):
