@@ -104,6 +104,15 @@ def test_a_missing_metric_is_unknown(studies):
     assert limits.limit(blind)[0] == "" and "unknown" in limits.limit(blind)[1]
 
 
+def test_units_that_were_not_counted_are_not_called_idle(studies):
+    variants = studies["transposition"].variants
+    slower, faster = heaviest(variants["bank_conflict"]), heaviest(variants["twin"])
+    blind = dataclasses.replace(slower, l1_throughput=None, l2_throughput=None, shared_throughput=None)
+    assert limits.limit(dataclasses.replace(blind, sm_throughput=0.2, dram_throughput=0.2))[0] == ""
+    gap_ns = slower.duration_ns - faster.duration_ns
+    assert not any("shared" in cause.name for cause in differences.causes([blind], [faster], gap_ns))
+
+
 def test_float64_data_may_be_worked_on_in_float64(studies):
     kernel = heaviest(studies["arithmetic"].variants["double_precision"])
     assert faults.find(kernel, True) == []

@@ -1,7 +1,8 @@
 """A gap as one engineer would tell it to another, with the faster variant as the subject."""
 
-from kernelrank.analysis.kernels import differences, lines
+from kernelrank.analysis.kernels import differences, limits, lines
 from kernelrank.config.model import CLOCKS
+from kernelrank.formats.profile import Finding
 from kernelrank.formats.summary import Gap, GapRow, StudyResult
 from kernelrank.support import units
 
@@ -40,7 +41,20 @@ def sentence(study: StudyResult, gap: Gap, counted: bool) -> str:
         told += _parts(gap, real)
     if launches[0] != launches[1]:
         told.append(f"It launches {units.count(launches[0], 'kernel')}, against {launches[1]:,}.")
-    return " ".join(told + (_counters(gap, in_kernels_ns) if counted and inside else []) + _finding(study, gap))
+    findings = _own_findings(study, gap)[:1]
+    named = [
+        f"{gap.slower} has the finding {each.kind}{f' at {lines.place(each.file, each.line)}' if each.file else ''}."
+        for each in findings
+    ]
+    if not (counted and inside):
+        return " ".join(told + named)
+    if reasons := _reasons(gap, in_kernels_ns):
+        return " ".join(told + reasons + named)
+    profile = study.variants[gap.slower].profile
+    if not (profile and all(map(limits.can_name_a_limit, profile.counters))):
+        return " ".join(told + ([each.message for each in findings] or ["Too few counters are known to say why."]))
+    idle = [f"It {differences.clause(cause, gap.slower)}, but that unit is not the limit." for cause in gap.causes[:1]]
+    return " ".join([*told, "No counter accounts for that.", *idle, *named])
 
 
 def _parts(gap: Gap, rows: list[GapRow]) -> list[str]:
@@ -65,18 +79,13 @@ def _gain(row: GapRow, rival: str) -> str:
     return f"It spends {ours} on {row.name}, against {theirs}."
 
 
-def _counters(gap: Gap, gap_ns: float) -> list[str]:
-    clauses = [differences.clause(cause, gap.slower) for cause in gap.causes[:2]]
-    strong = [cause.explains_ns >= differences.EXPLAINS * gap_ns for cause in gap.causes[:2]]
-    if not any(strong):
-        return [
-            "No counter accounts for that.",
-            *(f"It {text}, but that unit is not the limit." for text in clauses[:1]),
-        ]
-    return [f"It {'also ' * index}{text}." for index, text in enumerate(clauses) if strong[index]]
+def _reasons(gap: Gap, gap_ns: float) -> list[str]:
+    strong = [cause for cause in gap.causes[:2] if cause.explains_ns >= differences.EXPLAINS * gap_ns]
+    return [f"It {'also ' * index}{differences.clause(cause, gap.slower)}." for index, cause in enumerate(strong)]
 
 
-def _finding(study: StudyResult, gap: Gap) -> list[str]:
+def _own_findings(study: StudyResult, gap: Gap) -> list[Finding]:
+    """Those of the slower variant that the faster does not have."""
     slower, faster = study.variants[gap.slower], study.variants[gap.faster]
     if not (slower.profile and faster.profile and slower.profile_size == faster.profile_size == gap.size):
         return []
@@ -84,7 +93,4 @@ def _finding(study: StudyResult, gap: Gap) -> list[str]:
     own = [finding for finding in slower.profile.findings if finding.kind not in shared]
     if any(finding.kind == "bank_conflict" for finding in slower.profile.findings):  # it says the same, with a line
         own = [finding for finding in own if finding.kind != "bank_conflicts"]
-    return [
-        f"{gap.slower} has the finding {each.kind}{f' at {lines.place(each.file, each.line)}' if each.file else ''}."
-        for each in own[:1]
-    ]
+    return own

@@ -120,7 +120,8 @@ def causes(slower: Kernels, faster: Kernels, gap_ns: float) -> list[Cause]:
         found.append(Cause(TENSOR, 0, tensor[1], "", arithmetic_ns))
     for load in LOADS:
         slow, fast = _total(slower, load.read), _total(faster, load.read)
-        if slow and fast is not None and slow >= NOTABLE_RATIO * fast:
+        strain_is_known = all(limits.load(kernel).keys() & load.strains for kernel in slower)
+        if strain_is_known and slow and fast is not None and slow >= NOTABLE_RATIO * fast:
             busy_ns = sum(kernel.duration_ns * _strain(kernel, load) for kernel in slower)
             found.append(Cause(load.name, slow, fast, load.unit, busy_ns * (1 - fast / slow)))
     idle_ns = sum(kernel.duration_ns * limits.headroom(kernel) for kernel in slower if limits.is_fully_known(kernel))

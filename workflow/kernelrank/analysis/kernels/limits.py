@@ -38,8 +38,13 @@ def load(kernel: Counters) -> dict[str, float]:
 
 
 def is_fully_known(kernel: Counters) -> bool:
-    """Only then can it be said that nothing is busy."""
+    """Only then can it be said that neither memory nor arithmetic is busy."""
     return kernel.dram_throughput is not None and kernel.sm_throughput is not None
+
+
+def can_name_a_limit(kernel: Counters) -> bool:
+    """A kernel may be held up by L1 or L2 while DRAM and the multiprocessors are idle."""
+    return is_fully_known(kernel) and {"l1", "l2"} <= load(kernel).keys()
 
 
 def busiest(kernel: Counters) -> tuple[str, float]:
@@ -77,7 +82,7 @@ def limit(kernel: Counters) -> tuple[str, str]:
         return unit, f"is limited by {name}, at {peak}{_detail(kernel, unit)}."
     if cause := _too_little(kernel):
         return "too_little_work", f"has too little work for this GPU: {cause}."
-    if not is_fully_known(kernel):
+    if not can_name_a_limit(kernel):
         return "", f"keeps {name} at {peak}. Its limit is unknown, since the counters of some units are missing."
     facts = [f"its busiest unit, {name}, is at {peak}"]
     if stall := lines.main_stall(kernel.lines):
