@@ -42,19 +42,8 @@ def sentence(study: StudyResult, gap: Gap, counted: bool) -> str:
     if launches[0] != launches[1]:
         told.append(f"It launches {units.count(launches[0], 'kernel')}, against {launches[1]:,}.")
     findings = _own_findings(study, gap)[:1]
-    named = [
-        f"{gap.slower} has the finding {each.kind}{f' at {lines.place(each.file, each.line)}' if each.file else ''}."
-        for each in findings
-    ]
-    if not (counted and inside):
-        return " ".join(told + named)
-    if reasons := _reasons(gap, in_kernels_ns):
-        return " ".join(told + reasons + named)
-    profile = study.variants[gap.slower].profile
-    if not (profile and all(map(limits.can_name_a_limit, profile.counters))):
-        return " ".join(told + ([each.message for each in findings] or ["Too few counters are known to say why."]))
-    idle = [f"It {differences.clause(cause, gap.slower)}, but that unit is not the limit." for cause in gap.causes[:1]]
-    return " ".join([*told, "No counter accounts for that.", *idle, *named])
+    why = _counters(study, gap, in_kernels_ns, findings) if counted and inside else _named(gap, findings)
+    return " ".join(told + why)
 
 
 def _parts(gap: Gap, rows: list[GapRow]) -> list[str]:
@@ -79,9 +68,22 @@ def _gain(row: GapRow, rival: str) -> str:
     return f"It spends {ours} on {row.name}, against {theirs}."
 
 
-def _reasons(gap: Gap, gap_ns: float) -> list[str]:
-    strong = [cause for cause in gap.causes[:2] if cause.explains_ns >= differences.EXPLAINS * gap_ns]
-    return [f"It {'also ' * index}{differences.clause(cause, gap.slower)}." for index, cause in enumerate(strong)]
+def _counters(study: StudyResult, gap: Gap, gap_ns: float, findings: list[Finding]) -> list[str]:
+    if strong := [cause for cause in gap.causes[:2] if cause.explains_ns >= differences.EXPLAINS * gap_ns]:
+        told = [f"It {'also ' * index}{differences.clause(cause, gap.slower)}." for index, cause in enumerate(strong)]
+        return told + _named(gap, findings)
+    profile = study.variants[gap.slower].profile
+    if not (profile and all(map(limits.can_name_a_limit, profile.counters))):
+        return [each.message for each in findings] or ["Too few counters are known to say why."]
+    idle = [f"It {differences.clause(cause, gap.slower)}, but that unit is not the limit." for cause in gap.causes[:1]]
+    return ["No counter accounts for that.", *idle, *_named(gap, findings)]
+
+
+def _named(gap: Gap, findings: list[Finding]) -> list[str]:
+    return [
+        f"{gap.slower} has the finding {each.kind}{f' at {lines.place(each.file, each.line)}' if each.file else ''}."
+        for each in findings
+    ]
 
 
 def _own_findings(study: StudyResult, gap: Gap) -> list[Finding]:
