@@ -15,7 +15,7 @@ from kernelrank.compilers.recipes import until_built
 from kernelrank.compilers.targets import Wanted
 from kernelrank.compilers.unit import Unit
 from kernelrank.formats.builds import CompiledLauncher, Constant, HostFunction, Resources
-from kernelrank.support import serial
+from kernelrank.support import files, serial
 from kernelrank.support.cpp_names import short_name
 from kernelrank.support.errors import VariantError
 
@@ -42,9 +42,10 @@ def compile_launcher(unit: Unit, wanted: Sequence[Wanted], folder: Path, constan
     def cached(probe: Probe) -> Library:
         stem = folder / unit.digest(probe.trailer("launcher.h"), probe.certain, nvcc.path())
         index, library = stem.with_suffix(".json"), stem.with_suffix(".so")
-        if not (index.exists() and library.exists()):
+        with files.making(library):  # points that differ only in an argument share it
             try:
-                serial.save(index, _compile(probe, library))
+                if not (index.exists() and library.exists()):
+                    serial.save(index, _compile(probe, library))
             except Refusal as refusal:
                 raise probe.mistake(refusal) or nvcc.failure(refusal, unit) from None
         return serial.load(index, Library)

@@ -11,9 +11,11 @@ from kernelrank.compilers.flags import Flags, read_flags, specific
 from kernelrank.formats.measurements import Values
 from kernelrank.support import code_text, dependencies, digests, files
 
-# Code behind these compiles for plain sm_90 too, but to a fallback or to nothing.
 INCLUDE_BY_MACRO = re.compile(r"^[ \t]*#[ \t]*include[ \t]+\w", re.MULTILINE)
+# Code behind these compiles for plain sm_90 too, but to a fallback or to nothing.
 ASKS_FOR_SPECIFIC = re.compile(r"__CUDA_ARCH_(?:FEAT_SM|(?:FAMILY_)?SPECIFIC__|HAS_FEATURE__)|<cut(?:e|lass)/")
+# A first attempt without sm_90a and its kin would be refused, after as long as a build takes.
+SPECIFIC_INSTRUCTION = re.compile(r"\b(?:wgmma|setmaxnreg|tcgen05)\.")
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Unit:
     def first_arch(self) -> str:
         """The architecture to try first."""
         arch = self.options.architecture(self.arch)
-        return specific(arch) if ASKS_FOR_SPECIFIC.search(self.code) else arch
+        return specific(arch) if ASKS_FOR_SPECIFIC.search(self.code) or SPECIFIC_INSTRUCTION.search(self.code) else arch
 
     def owns(self, path: str) -> bool:
         return os.path.realpath(path) in map(os.path.realpath, self.texts)

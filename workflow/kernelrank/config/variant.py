@@ -1,6 +1,7 @@
 """What every variant has, and the interface that each kind of variant fills in."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -252,13 +253,17 @@ class Variant:
 
     def build(self, site: Site) -> Build:
         """A point that does not compile is a row, and the others go on."""
-        points = {}
-        for label in self.labelled_points:
+
+        def attempt(label: str) -> PointBuild:
             try:
-                points[label] = self.build_point(label, site)
+                return self.build_point(label, site)
             except VariantError as error:
-                points[label] = PointBuild(failure=Failure(error.status, str(error)))
-        return Build(points)
+                return PointBuild(failure=Failure(error.status, str(error)))
+
+        return Build(dict(zip(self.labelled_points, self.for_each_point(attempt), strict=True)))
+
+    def for_each_point(self, build: Callable[[str], PointBuild]) -> list[PointBuild]:
+        return [build(label) for label in self.labelled_points]
 
     def build_point(self, label: str, site: Site) -> PointBuild:
         raise NotImplementedError

@@ -2,7 +2,6 @@
 
 import ast
 import contextlib
-import fcntl
 import json
 import math
 import os
@@ -10,7 +9,6 @@ import resource
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from kernelrank.config.variant import Dialect, Site
 from kernelrank.formats.measurements import ArraySpec, Values
@@ -81,10 +79,7 @@ def of_run(site: Site, size: Values, depends: list[str]) -> Signature | None:
     kept = (
         site.cache or site.folder
     ) / f"signature-{digests.digest(list(map(digests.file_digest, paths)), size, site.dialect)}.json"
-    kept.parent.mkdir(parents=True, exist_ok=True)
-    with kept.with_suffix(".log").open("ab") as log:
-        with contextlib.suppress(OSError):  # with no locks on this file system, two jobs merely do the same work
-            fcntl.flock(log, fcntl.LOCK_EX)
+    with files.making(kept):
         if not kept.exists():
             command = [
                 sys.executable,
@@ -97,7 +92,7 @@ def of_run(site: Site, size: Values, depends: list[str]) -> Signature | None:
                 str(kept),
             ]
             hidden = {"CUDA_VISIBLE_DEVICES": "", "OPENBLAS_NUM_THREADS": "4"}  # each thread takes memory
-            processes.run(command, Path(log.name), TIME_LIMIT_S, os.environ | hidden)
+            processes.run(command, kept.with_suffix(".log"), TIME_LIMIT_S, os.environ | hidden)
         if not kept.exists():
             serial.save(kept, Signature([]))
     found = serial.load(kept, Signature)

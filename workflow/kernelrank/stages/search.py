@@ -3,7 +3,6 @@
 import dataclasses
 import importlib
 import multiprocessing
-import os
 import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
@@ -58,7 +57,7 @@ def _with(job: VariantJob, variant: Variant) -> VariantJob:
 def _measure(job: VariantJob, batch: list[Values], scratch: Path, log: Path) -> list[str]:
     """Returns the sizes that do not fit in memory."""
     variant, unfit = dataclasses.replace(job.variant.only(batch), sanitize=False), list[str]()
-    cores = min(len(batch), int(os.environ.get("OMP_NUM_THREADS") or os.cpu_count() or 1))  # as Snakemake sets it
+    cores = min(len(batch), processes.cores())
     groups = [_with(job, variant.only(batch[index::cores])) for index in range(cores)]
     with ProcessPoolExecutor(cores, multiprocessing.get_context("fork"), processes.end_with_parent) as pool:
         prepared = list(pool.map(_prepare, groups, [scratch / str(index) for index in range(cores)]))

@@ -1,9 +1,12 @@
 """Reading text as people save it, and writing files whole or not at all."""
 
+import contextlib
+import fcntl
 import hashlib
 import os
 import re
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import chardet
@@ -60,6 +63,16 @@ def write(path: str | Path, content: str | bytes) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise KernelrankError(f"{path}: cannot be written: {error.strerror}") from None
+
+
+@contextlib.contextmanager
+def making(path: Path) -> Iterator[None]:
+    """One job or thread at a time. On a file system with no locks, two merely do the same work."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.with_suffix(".log").open("ab") as lock:
+        with contextlib.suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def require_space(folder: Path) -> None:

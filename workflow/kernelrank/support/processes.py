@@ -78,6 +78,12 @@ def run(
     return Finished(code, logged_after(log, earlier))
 
 
+def cores() -> int:
+    """Those that Snakemake has given this job, or else all."""
+    given = os.environ.get("OMP_NUM_THREADS", "")
+    return (int(given) if given.isdecimal() else os.cpu_count()) or 1
+
+
 def adopt_environment(environment: Mapping[str, str]) -> None:
     os.environ.clear()
     os.environ.update(environment)

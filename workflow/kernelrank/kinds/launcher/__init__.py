@@ -1,5 +1,7 @@
 """`function:`, a host function of a .cu file, which launches the work itself."""
 
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +13,7 @@ from kernelrank.formats.builds import PointBuild
 from kernelrank.formats.measurements import Values
 from kernelrank.kinds.native import NativeVariant
 from kernelrank.kinds.native.keys import NativeKeys, Scratch, names_in, shared_fields
+from kernelrank.support import processes
 
 if TYPE_CHECKING:
     from kernelrank.measure.runner import Runner, Setting
@@ -59,6 +62,11 @@ class LauncherVariant(NativeVariant):
 
     def entry_points(self) -> list[str]:
         return [*super().entry_points(), *read_flags(self.flags).sources]
+
+    def for_each_point(self, build: Callable[[str], PointBuild]) -> list[PointBuild]:
+        """Side by side, since nvcc takes seconds for each."""
+        with ThreadPoolExecutor(processes.cores()) as pool:
+            return list(pool.map(build, self.labelled_points))
 
     def build_point(self, label: str, site: Site) -> PointBuild:
         from kernelrank.kinds.launcher.build import build_launcher
