@@ -122,3 +122,20 @@ def test_what_takes_no_longer_than_an_empty_kernel_is_selected_only_with_a_warni
         }
     )
     assert "Do not trust this: idle" in project.run(env={"KERNELRANK_NSYS": ""}, cores=2)
+
+
+def test_an_input_that_is_asked_to_persist_in_l2_is_cold_all_the_same(project, nvcc):
+    import cupy
+
+    rows = cupy.cuda.runtime.getDeviceProperties(0)["persistingL2CacheMaxSize"] // 2 // (8 * 4096) * 8
+    if not rows:
+        pytest.skip("this GPU has no persisting L2")
+    problem = SOFTMAX.partition("    def reference")[0] + '    def reference(x):\n        return {"out": x.sum(1)}'
+    launcher = {"source": "tests/zoo/persisting.cu", "function": "row_sums", "init": "reserve"}
+    variants = {name: launcher | {"params": {"PERSISTS": persists}} for persists, name in enumerate(["plain", "stays"])}
+    study = {"problem": "problem.py", "sizes": {"only": {"rows": rows, "columns": 1024}}, "variants": variants}
+    project.copy("tests/zoo").write({"problem.py": problem}).configure(s=study)
+    project.run(env={"KERNELRANK_NSYS": ""}, cores=2)
+    result = project.summary()["studies"]["s"]
+    assert result["variants"]["stays"]["speedup"] < 1.1
+    assert result["variants"][result["selected"]]["sanitized"]
