@@ -9,6 +9,8 @@ from kernelrank.measure.checking import shortcuts
 from kernelrank.measure.checking.limits import Expected
 from kernelrank.measure.checking.tensors import adopt
 from kernelrank.measure.checking.tolerance import Comparison
+from kernelrank.measure.checking.workspace import poison_byte
+from kernelrank.support import dtypes
 
 pytestmark = pytest.mark.gpu
 COUNT = 300_007
@@ -49,3 +51,15 @@ def test_each_element_has_its_own_movement():
 @pytest.mark.parametrize("size", [1e-170, 1e200])
 def test_the_scale_survives_squares_that_leave_float64(size):
     assert scan(np.full(9, size), np.full(9, size), True)[1] == pytest.approx(size, abs=0)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64, np.float16, np.complex128])
+def test_wrong_and_unwritten_elements_are_counted_as_on_the_host(dtype):
+    reference = np.ones(COUNT, dtype)
+    got, poison = reference.copy(), poison_byte(dtypes.resolve(dtype), 0)
+    got[[5, 299_999]] = 3
+    got[70_001:70_004].view(np.uint8).fill(poison)
+    for gpu in (False, True):
+        expected = Expected("out", adopt(reference).to(gpu), got.dtype, reference.shape)
+        found = Comparison(adopt(got).to(gpu), expected, None, poison).scan(lambda amount: False)
+        assert (found.bad, found.unwritten, found.first, found.last) == (5, 3, 5, 299_999)

@@ -6,9 +6,11 @@ rule time:
         layout.OUTPUTS["time"],
     log:
         layout.LOGS["time"],
+    params:
+        environment=project.timing_environment,
     priority: project.priority("time")
     threads: project.timing_threads
     resources:
         gpu=project.gpus("time"),
     shell:
-        STAGE
+        "{params.environment} " + STAGE

@@ -19,7 +19,7 @@ from kernelrank.kinds import load_studies
 from kernelrank.measure.gpu import cards, claims, machine
 from kernelrank.planning import current, layout, progress, servers
 from kernelrank.planning.again import Again
-from kernelrank.planning.jobs import Job, VariantJob, read_job, write_job
+from kernelrank.planning.jobs import Job, StudyJob, VariantJob, read_job, write_job
 from kernelrank.planning.plan import Plan, narrowed
 from kernelrank.support import files, serial
 from kernelrank.support.errors import KernelrankError, suggestion
@@ -217,6 +217,12 @@ class Project:
 
     def all_threads(self, _: Any) -> int:
         return 1 if self._workflow.non_local_exec else self._cores
+
+    def timing_environment(self, wildcards: Any) -> str:
+        """Where every variant works on the GPU, the cores are only kept quiet. One thread lets a warm server run it."""
+        job = self._job("time", wildcards)
+        on_gpu = isinstance(job, StudyJob) and all(variant.uses_cupy for variant in job.study.variants.values())
+        return "OMP_NUM_THREADS=1" if on_gpu else ""
 
     def timing_threads(self, wildcards: Any) -> int:
         """All cores, so that no other job disturbs the timing; on a host with several cards, one card's share."""

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from kernelrank.config.variant import Tolerance
-from kernelrank.measure.checking import shortcuts
+from kernelrank.measure.checking import masks, shortcuts
 from kernelrank.measure.checking.tensors import Tensor
 from kernelrank.support import dtypes
 from kernelrank.support.dtypes import DType
@@ -55,7 +55,7 @@ class Expected:
             size = xp.abs(self.values.numbers(part))
             finite = xp.isfinite(size)
             total = math.hypot(total, _norm(xp, xp.where(finite, size, 0.0)))
-            count += int(xp.count_nonzero(finite))
+            count += masks.count(finite)
         return total / math.sqrt(max(count, 1))
 
     @property

@@ -40,3 +40,12 @@ extern "C" __global__ void kernelrank_squares(const void* values, int type, unsi
   for (int lanes = 16; lanes; lanes /= 2) sum += __shfl_xor_sync(~0u, sum, lanes);
   if (threadIdx.x % 32 == 0) by_warp[first / 32] = sum;
 }
+
+// `census` starts as {0, count, 0}, and ends as the number of true elements, the first of them and the last.
+extern "C" __global__ void kernelrank_census(const bool* mask, unsigned long long count, unsigned long long* census) {
+  const size_t stride = size_t(gridDim.x) * blockDim.x;
+  unsigned long long found = 0, first = 0, last = 0;
+  for (size_t i = blockIdx.x * size_t(blockDim.x) + threadIdx.x; i < count; i += stride)
+    if (mask[i]) first = found++ ? first : i, last = i;
+  if (found) atomicAdd(census, found), atomicMin(census + 1, first), atomicMax(census + 2, last);
+}

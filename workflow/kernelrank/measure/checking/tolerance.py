@@ -10,6 +10,7 @@ import numpy as np
 from kernelrank.config.variant import Tolerance
 from kernelrank.measure.checking import shortcuts
 from kernelrank.measure.checking.limits import Expected, chunks
+from kernelrank.measure.checking.masks import census, count
 from kernelrank.measure.checking.tensors import Tensor
 from kernelrank.support import dtypes
 from kernelrank.support.errors import VariantError
@@ -93,7 +94,7 @@ class Comparison:
             terms = expected.limits(self.stated), 0.0 if self.stated else expected.movement, expected.scale or 1.0
             if (error := shortcuts.largest_error(got, expected.values, *terms)) is not None:
                 return Scan(error=error)
-        xp, scan = got.xp, Scan(hopeless=self.stated is not None or not self._is_float)
+        scan = Scan(hopeless=self.stated is not None or not self._is_float)
         for part in chunks(got.data.size):
             if self._is_float:
                 passes = self._close(part, scan)
@@ -102,21 +103,27 @@ class Comparison:
             # The poison reads as a NaN or as true, and must not pass for one of the reference's.
             never_right = self._is_float or expected.dtype.kind == "b"
             untouched = None
-            if self._poison is not None and (not bool(passes.all()) or self._may_be_poison(part)):
-                untouched = (got.bytes().reshape(-1, got.dtype.itemsize)[part] == self._poison).all(axis=1)
+            if self._poison is not None and (count(~passes) or self._may_be_poison(part)):
+                untouched = self._is_poison(part, self._poison)
                 if never_right:
                     passes &= ~untouched
-            if bad := passes.size - int(xp.count_nonzero(passes)):
-                scan.first = scan.first if scan.bad else part.start + int(xp.argmin(passes))
-                scan.last = part.start + passes.size - 1 - int(xp.argmin(passes[::-1]))
-                scan.bad += bad
-                scan.unwritten += 0 if untouched is None else int(xp.count_nonzero(untouched & ~passes))
+            if (bad := census(~passes)).total:
+                scan.first = scan.first if scan.bad else part.start + bad.first
+                scan.last = part.start + bad.last
+                scan.bad += bad.total
+                scan.unwritten += 0 if untouched is None else count(untouched & ~passes)
         scan.hopeless |= scan.unwritten > 0
         return scan
 
+    def _is_poison(self, part: slice, byte: int) -> Any:
+        """By its first eight bytes, where an element has more."""
+        width = min(self.got.dtype.itemsize, 8)
+        words = self.got.bytes().view(f"u{width}")[:: self.got.dtype.itemsize // width]
+        return words[part] == np.frombuffer(bytes([byte]) * width, words.dtype)[0]
+
     def _may_be_poison(self, part: slice) -> bool:
         got = self.got
-        return got.dtype.kind == "b" or (self._is_float and bool(got.xp.isnan(got.numbers(part)).any()))
+        return got.dtype.kind == "b" or (self._is_float and count(got.xp.isnan(got.numbers(part))) > 0)
 
     def _limit(self, size: Any, part: slice) -> Any:
         expected = self.expected
@@ -133,14 +140,14 @@ class Comparison:
         limit = self._limit(size, part)
         passes = distance - limit <= 0  # a NaN or an infinity on either side fails here
         error = distance / (size + (expected.scale or 1.0))
-        if not bool(passes.all()):
+        if count(~passes):
             passes |= (have == want) | (xp.isnan(have) & xp.isnan(want))
             if expected.dtype.kind != "c":  # a value too large for the output's dtype rightly becomes infinite
                 passes |= xp.isinf(have) & (have * want > 0) & (size > float(dtypes.finfo(expected.dtype).max))
             reach = NOISE_MEDIAN * NOISE_TAIL if self._by_noise else 1
-            scan.hopeless |= not bool((passes | (distance - reach * (limit + expected.most_movement) <= 0)).all())
+            scan.hopeless |= count(~(passes | (distance - reach * (limit + expected.most_movement) <= 0))) > 0
             finite = xp.isfinite(error)
-            scan.not_finite += int(xp.count_nonzero(~passes & ~finite))
+            scan.not_finite += count(~passes & ~finite)
             scan.worst = max(scan.worst, float(xp.where(finite & ~passes, distance / limit, 0.0).max()))
             error = xp.where(finite, error, 0.0)
         scan.error = max(scan.error, float(error.max()))

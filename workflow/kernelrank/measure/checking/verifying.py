@@ -7,6 +7,7 @@ import numpy as np
 
 from kernelrank.config.variant import Tolerance, Variant
 from kernelrank.formats.measurements import DISAGREEMENT, ArraySpec
+from kernelrank.measure.checking import masks
 from kernelrank.measure.checking.limits import FLOOR_STEPS, chunks
 from kernelrank.measure.checking.problem import Case
 from kernelrank.measure.checking.tensors import Tensor, adopt
@@ -19,7 +20,7 @@ from kernelrank.support.errors import KernelrankError, VariantError, unknown
 OWN_CHECK = "check() of the problem"
 # A variant whose error is the measure of others is itself held only to this.
 YARDSTICK = Tolerance(GROSS_ERROR / 2)
-# So many elements are looked at on the host first. They nearly always settle it, and CuPy then compiles no reduction.
+# So many elements are looked at on the host first. They nearly always settle it.
 GLANCE = 1 << 16
 
 
@@ -149,6 +150,6 @@ def _constant(*tensors: Tensor) -> str:
         yield from (tensor.numbers(part) for tensor in tensors for part in chunks(tensor.data.size))
 
     with np.errstate(invalid="ignore"):
-        if all(bool((values != values).all()) for values in parts()):
+        if not any(masks.count(values == values) for values in parts()):
             return "all NaN" if any(tensor.data.size for tensor in tensors) else "empty"
-        return "" if any(bool(values.any()) for values in parts()) else "all zeros"
+        return "" if any(masks.count(values != 0) for values in parts()) else "all zeros"

@@ -2,6 +2,7 @@
 
 import contextlib
 import glob
+import importlib.util
 import json
 import os
 import shutil
@@ -87,7 +88,8 @@ def _undisturbed(variants: list[str], work: Callable[[], None]) -> Reads:
 def _drop_old_bytecode(source: str) -> None:
     """Python matches bytecode by size and whole seconds, so it can outlive a quick edit or a copy with its date."""
     folder, name = os.path.split(source)
-    for bytecode in Path(folder, "__pycache__").glob(f"{glob.escape(name.removesuffix('.py'))}.*.pyc"):
+    caches = {Path(folder, "__pycache__"), Path(importlib.util.cache_from_source(source)).parent}  # PYTHONPYCACHEPREFIX
+    for bytecode in (path for cache in caches for path in cache.glob(f"{glob.escape(name.removesuffix('.py'))}.*.pyc")):
         with contextlib.suppress(OSError):
             if bytecode.stat().st_mtime_ns < os.stat(source).st_ctime_ns:
                 bytecode.unlink()
