@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import select
 import subprocess
 import sys
 import time
@@ -86,6 +87,25 @@ def test_checks_share_their_turn_and_a_profiler_waits_for_them(rival):
         check.communicate("\n")
     profiler.communicate()
     assert profiler.returncode == 0
+
+
+def test_profilers_set_up_side_by_side_and_record_one_at_a_time(rival):
+    steps = "turn = Turn(card, alone=False); print('set up'); input()\nwith turn.alone(): print('recording'); input()"
+    first, second = rival(steps + "\nturn.stop_sharing(); input()"), rival(steps + "\nturn.stop_sharing(); input()")
+    assert [each.stdout.readline() for each in (first, second)] == ["set up\n"] * 2
+
+    def next_to_record(*waiting):
+        return [each for each in waiting if each.stdout in select.select([p.stdout for p in waiting], [], [], 0.5)[0]]
+
+    print(file=first.stdin, flush=True)
+    assert next_to_record(first) == []
+    print(file=second.stdin, flush=True)
+    (recording,) = next_to_record(first, second)
+    waiting = second if recording is first else first
+    assert next_to_record(waiting) == []
+    print(file=recording.stdin, flush=True)
+    assert waiting.stdout.readline() == "recording\n"
+    assert [each.communicate("\n\n")[1] for each in (first, second)] == ["", ""]
 
 
 @pytest.mark.parametrize(("gigabytes", "seats"), [(None, 1), (8, 1), (24, 2), (85, 8), (150, 8)])

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from kernelrank.measure.timing.audit import is_remembering
+from kernelrank.measure.timing.audit import is_confirmed, is_remembering
 from kernelrank.render import terminal
 from studies import statuses, study
 from support import DOUBLING, Project
@@ -213,3 +213,11 @@ def test_a_problem_that_hands_out_a_function_still_runs_and_says_what_that_costs
 )
 def test_cold_caches_and_noise_are_not_remembering(new_ms, repeat_ms, in_rounds_ms, clock, remembers):
     assert is_remembering(new_ms, repeat_ms, in_rounds_ms, clock) == remembers
+
+
+@pytest.mark.parametrize(
+    ("new_ms", "synchronises", "remembers"),
+    [([0.78, 0.53, 0.63, 0.48, 0.49, 0.41], True, False), ([0.7] * 6, True, True), ([0.52] * 6, False, True)],
+)
+def test_four_unlucky_draws_of_a_variant_that_waits_for_the_gpu_are_not_remembering(new_ms, synchronises, remembers):
+    assert is_confirmed(new_ms, [0.39, 0.51, 0.42, 0.55, 0.4, 0.46, 0.44], "cold", synchronises) == remembers

@@ -19,6 +19,7 @@ from kernelrank.measure.checking.memory import Block
 from kernelrank.measure.checking.problem import Case
 from kernelrank.measure.checking.workspace import GUARD_BYTES, Workspace
 from kernelrank.measure.gpu import footprint
+from kernelrank.measure.gpu.claims import Turn
 from kernelrank.measure.gpu.device import device
 from kernelrank.measure.runner import Setting
 from kernelrank.measure.worker.player import Player
@@ -61,6 +62,7 @@ class Bench:
         self._journal = journal or Journal(Path(os.devnull))
         self.assign(task)
         self.gpu = any(variant.uses_cupy for variant in self.variants)
+        self.turn: Turn | None = None  # on the card
         self.case: Case | None = None
         self.size_name, self.size = "", Values()
         self._workspaces: dict[bool, Workspace] = {}

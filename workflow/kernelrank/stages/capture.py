@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kernelrank.formats import recording
+from kernelrank.formats.builds import Build
 from kernelrank.formats.captures import Capture, Captured
 from kernelrank.formats.measurements import Check
 from kernelrank.formats.profile import iteration_range
@@ -38,18 +39,28 @@ def profile(folder: Path) -> None:
         check = serial.load(layout.output("check", folder), Check)
         job = dataclasses.replace(job, study=fitted(job.study, {job.variant.name: check}))
         build = build.only(contenders(list(build.points), folder, job.variant.sizes))
-        with running("trace", job, {job.variant.name: build}, folder) as task:
-            counting = dataclasses.replace(task, purpose="count", folder=f"{task.folder}/count", failures={})
-            # Most of a profiler's time is its start, and workers take turns on the GPU. A program does not.
-            with ThreadPoolExecutor(1 if job.variant.standalone else 2) as pool:
-                runs = [pool.submit(_trace, job, task, folder, capture)]
-                runs += [pool.submit(count, job, counting, folder, capture)] if job.variant.counters else []
-            for run in runs:
-                try:
-                    run.result()
-                except KernelrankError as error:  # a profiler takes memory that the problem may need
-                    capture.notes.append(f"Not profiled: {error}")
+        capture, failed = _capture(job, build, folder)
+        if failed and job.seats > 1:  # a neighbour may have taken the memory
+            capture = _capture(dataclasses.replace(job, seats=1), build, folder)[0]
     serial.save(layout.output("profile", folder), capture)
+
+
+def _capture(job: VariantJob, build: Build, folder: Path) -> tuple[Capture, bool]:
+    """And whether the variant or its problem failed under a profiler."""
+    capture, failed = Capture(), False
+    with running("trace", job, {job.variant.name: build}, folder) as task:
+        counting = dataclasses.replace(task, purpose="count", folder=f"{task.folder}/count", failures={})
+        # Most of a profiler's time is its start, and workers take turns on the GPU. A program does not.
+        with ThreadPoolExecutor(1 if job.variant.standalone else 2) as pool:
+            runs = [pool.submit(_trace, job, task, folder, capture)]
+            runs += [pool.submit(count, job, counting, folder, capture)] if job.variant.counters else []
+        for run in runs:
+            try:
+                run.result()
+            except KernelrankError as error:  # a profiler takes memory that the problem may need
+                capture.notes.append(f"Not profiled: {error}")
+                failed = True
+    return capture, failed or bool(task.failures)
 
 
 def _unpack(job: VariantJob, folder: Path) -> Capture:

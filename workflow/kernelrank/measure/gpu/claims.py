@@ -1,7 +1,7 @@
 """Who may use a card. The locks hold for every kernelrank on this host, and end with their process.
 
-A job has a whole card, or one of its seats. Seated workers start side by side. Checks then run side by side too, while
-a profiler waits for a turn of its own.
+A job has a whole card, or one of its seats. Seated workers start, check and set up side by side, while what
+a profiler records waits for a turn of its own.
 """
 
 import contextlib
@@ -99,8 +99,22 @@ class Turn:
     """Checks share their turn on a card; timing and profiling take it alone. It ends with the process at the latest."""
 
     def __init__(self, card: Card, alone: bool) -> None:
-        self._lock = _open(card, "turn")
-        fcntl.flock(self._lock, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        self._lock, self._mode = _open(card, "turn"), fcntl.LOCK_EX if alone else fcntl.LOCK_SH
+        fcntl.flock(self._lock, self._mode)
+
+    @contextlib.contextmanager
+    def alone(self) -> Iterator[None]:
+        """The shared turn is given up while it waits, so two that both ask cannot block each other."""
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            fcntl.flock(self._lock, self._mode)
+
+    def stop_sharing(self) -> None:
+        """For a process that has no more work for the card, and takes a while to end."""
+        if self._mode == fcntl.LOCK_SH:
+            fcntl.flock(self._lock, fcntl.LOCK_UN)
 
     def give_back(self) -> None:
         os.close(self._lock)

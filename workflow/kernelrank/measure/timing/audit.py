@@ -29,6 +29,12 @@ def is_remembering(new_ms: float, repeat_ms: float, in_rounds_ms: float, clock: 
     return new_ms > (1 + HOST_MARGIN[0]) * repeat_ms + HOST_MARGIN[1] + max(repeat_ms - in_rounds_ms, 0)
 
 
+def is_confirmed(new_ms: list[float], repeats_ms: list[float], clock: str, synchronises: bool) -> bool:
+    """Over all draws, since a run that waits for the GPU has the host's noise in its time, on any clock."""
+    share, least_ms = HOST_MARGIN if synchronises or clock == "end_to_end" else GPU_MARGIN
+    return statistics.median(new_ms) > (1 + share) * statistics.median(repeats_ms) + least_ms
+
+
 def audit(bench: Bench, entrants: Sequence[Entrant]) -> None:
     """Variants that prepare the same inputs share their draws."""
     groups = defaultdict(list)
@@ -56,7 +62,7 @@ def _audit_group(bench: Bench, prepared: frozenset[str], hearings: list["_Hearin
             return
         hearings = [hearing for hearing in hearings if hearing.is_slower_on(case, decided=number >= CONFIRMATIONS)]
     for hearing in hearings:
-        hearing.replace_samples()
+        hearing.conclude()
 
 
 class _Hearing:
@@ -64,11 +70,12 @@ class _Hearing:
         """With `mixed`, new inputs meet prepared ones of another draw, and the two need not fit together."""
         self.entrant, self._mixed = entrant, mixed
         self._new_ms: list[float] = []
+        self._repeats_ms: list[float] = []
 
     def is_slower_on(self, case: Case, decided: bool) -> bool:
         entrant, bench, usual = self.entrant, self.entrant.bench, self.entrant.bench.case
         assert usual is not None
-        slower, repeats = False, 0 if decided else 1 if entrant.run_s > SLOW_RUN_S else REPEATS
+        slower, repeats = False, 1 if decided or entrant.run_s > SLOW_RUN_S else REPEATS
         if entrant.failed:
             return False
         with bench.attempt(entrant.variant, entrant.label, "on new inputs while being timed,"):
@@ -84,6 +91,7 @@ class _Hearing:
                 if self._survives(lambda: times_ms.extend(self._sample(case) for _ in range(repeats))):
                     bench.swap(entrant.variant, entrant.player, usual)
                     self._new_ms.append(times_ms[0])
+                    self._repeats_ms += times_ms[1:]
                     slower = (
                         decided
                         or entrant.void
@@ -113,9 +121,13 @@ class _Hearing:
         entrant.note(sampled.habits)
         return sampled.times_ms[0]
 
-    def replace_samples(self) -> None:
-        """Its other clocks and its energy were measured on repeats too, and are dropped."""
+    def conclude(self) -> None:
+        """If it remembers, its other clocks and its energy were measured on repeats too, and are dropped."""
         entrant = self.entrant
+        if not (
+            entrant.void or is_confirmed(self._new_ms, self._repeats_ms, entrant.clock, entrant.habits.synchronises)
+        ):
+            return
         repeated_ms = statistics.median(entrant.ranked_ms)
         entrant.start_over()
         entrant.samples.repeated_ms = repeated_ms

@@ -44,7 +44,8 @@ def _carry_out(task: Task, journal: Journal) -> None:
     nursery = Nursery(lambda: import_libraries(libraries_of(apart)), remote.serve) if apart else None
     import_libraries(libraries_of([variant for variant in bench.variants if variant not in apart]))
     if task.has_gpu:  # never given back: only when this process ends is its memory on the card free
-        claims.Turn(claims.claimed_card(), alone=task.purpose not in ("check", "exercise"))
+        shares = task.purpose in ("check", "exercise") or (task.purpose == "trace" and task.seated)
+        bench.turn = claims.Turn(claims.claimed_card(), alone=not shares)
     if bench.gpu:
         gpu = device()
         if exact:

@@ -1,6 +1,7 @@
 """What a worker runs while a profiler or a sanitizer watches it."""
 
 import time
+from contextlib import AbstractContextManager, nullcontext
 
 from kernelrank.formats.profile import DOMAIN, MARK, iteration_range
 from kernelrank.measure.bench import Bench
@@ -12,13 +13,23 @@ from kernelrank.measure.worker.task import TIMING_SEED
 MAX_ITERATIONS, MAX_SWEEP_ITERATIONS, TRACED_S = 10, 3, 0.1
 
 
-def _warm(bench: Bench, runner: Runner) -> float:
-    """Returns the seconds that a warm run takes."""
-    runner.run_once()
-    bench.beat()
-    start = time.perf_counter()
-    runner.run_once()
-    return time.perf_counter() - start
+def _iterate(bench: Bench, runner: Runner, iteration: AbstractContextManager[object], most: int) -> None:
+    runner.run_once()  # it may compile
+    bench.beat(limited=False)
+    with bench.turn.alone() if bench.turn else nullcontext():
+        bench.beat()
+        start = time.perf_counter()
+        runner.run_once()
+        for _ in range(max(1, min(most, int(TRACED_S / (time.perf_counter() - start))))):
+            bench.beat()
+            runner.restore()
+            if bench.study.rank_by != "hot":
+                device().flush_l2()
+            runner.wait()
+            with iteration:
+                runner.run()
+            runner.wait()
+        bench.beat(limited=False)
 
 
 def trace(bench: Bench) -> None:
@@ -34,16 +45,9 @@ def trace(bench: Bench) -> None:
                 for label in bench.points(variant):
                     with bench.attempt(variant, label, "under nsys"):
                         runner = bench.open(variant, label).runner
-                        iteration = nvtx.annotate(iteration_range(size, label), domain=DOMAIN)
-                        for _ in range(max(1, min(most, int(TRACED_S / _warm(bench, runner))))):
-                            bench.beat()
-                            runner.restore()
-                            if bench.study.rank_by != "hot":
-                                device().flush_l2()
-                            runner.wait()
-                            with iteration:
-                                runner.run()
-                            runner.wait()
+                        _iterate(bench, runner, nvtx.annotate(iteration_range(size, label), domain=DOMAIN), most)
+    if bench.turn:
+        bench.turn.stop_sharing()
 
 
 def count(bench: Bench) -> None:
