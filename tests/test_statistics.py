@@ -6,10 +6,15 @@ import numpy as np
 import pytest
 
 from kernelrank.analysis.ranking import ranks
+from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.statistics import Estimate, geometric_mean, median
 from kernelrank.analysis.targets import status_of, verdict_of
 from kernelrank.config.bounds import parse_bound
+from kernelrank.formats.measurements import Check, Samples, SizeTiming, Timing
+from kernelrank.formats.profile import Measurements
+from kernelrank.kinds import load_studies
 from kernelrank.measure.timing.rounds import StoppingRule, take_turns
+from support import ROOT
 
 ROUNDS, PER_TURN, TRIALS = 30, 5, 100
 
@@ -58,6 +63,23 @@ def test_one_round_has_no_interval():
 def test_small_steps_do_not_chain_into_one_tie():
     times = {name: Estimate(value) for name, value in {"a": 1, "b": 1.008, "c": 1.016, "d": 2}.items()}
     assert ranks(times, margin=0.01) == {"a": 1, "b": 1, "c": 3, "d": 4}
+
+
+@pytest.mark.parametrize(
+    ("processes", "times_us", "separated"),
+    [(1, (10.0, 10.25), True), (3, (10.0, 10.25), False), (3, (100, 102.5), True)],
+)
+def test_the_offset_between_two_processes_is_not_crowned(monkeypatch, processes, times_us, separated):
+    monkeypatch.chdir(ROOT)
+    study, names = load_studies(only=["embedding"])["embedding"], ("torch", "custom_op")
+    samples = {
+        name: Samples(rounds_ms={"cold": [[us / 1e3] * 5] * 10}) for name, us in zip(names, times_us, strict=True)
+    }
+    timing = Timing(sizes={size: SizeTiming(samples) for size in study.sizes}, own_processes=processes)
+    standings = Standings(study, Measurements(timing, {name: Check({}) for name in study.variants}))
+    for size in ("small", None):
+        found = ranks({name: standings.comparable_time(name, size) for name in names}, standings.margin(size))
+        assert (found["torch"] < found["custom_op"]) == separated
 
 
 def test_final_is_the_geometric_mean():

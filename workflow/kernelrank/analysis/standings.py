@@ -1,6 +1,7 @@
 """A study's measurements, and the times that follow from them for variants that have not failed."""
 
 import functools
+import math
 
 from kernelrank.analysis import fairness, fitting, statistics
 from kernelrank.analysis.statistics import Estimate
@@ -8,6 +9,9 @@ from kernelrank.config.model import Study
 from kernelrank.formats.builds import Failure
 from kernelrank.formats.measurements import Samples, Shapes, Work
 from kernelrank.formats.profile import Measurements, Profile
+
+# Two processes on one GPU can read the same kernel differently by this much, in every round and at every size.
+PROCESS_OFFSET_MS = 0.0003
 
 
 class Standings:
@@ -96,9 +100,18 @@ class Standings:
                 ratios.append(statistics.median(timing.twin.on(clock), each) / statistics.median(first.on(clock), each))
         return abs(statistics.geometric_mean(ratios).value - 1) if ratios else None
 
+    @property
+    def tie_ms(self) -> float | None:
+        """One twin shows the offset between processes only by chance, so it always counts."""
+        return PROCESS_OFFSET_MS if self.measured.timing.own_processes > 1 else None
+
     def margin(self, size: str | None) -> float:
         """The least difference that separates two ranks."""
-        return max(self.study.tie, self.noise_floor(size) or 0.0)
+        shares = []
+        for each in [size] if size else self.study.final_sizes:
+            times = (self.comparable_time(name, each) for name in self.study.variants)
+            shares += [(self.tie_ms or 0.0) / min((time.value for time in times if time), default=math.inf)]
+        return max(self.study.tie, self.noise_floor(size) or 0.0, sum(shares) / max(len(shares), 1))
 
     @functools.cached_property
     def shapes(self) -> dict[str, Shapes]:

@@ -192,6 +192,7 @@ class StudyResult:
     time_budget_s: float | None = None
     timing_s: float | None = None
     noise_floor: float | None = None
+    tie_ms: float | None = None  # less than this is a tie too, since the variants had processes of their own
     ceilings: dict[str, Real] = field(default_factory=dict)
     conditions: Conditions | None = None
     categories: dict[str, str] = field(default_factory=dict)

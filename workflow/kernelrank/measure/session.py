@@ -69,6 +69,7 @@ class Session:
                     ready.clear()
             except ProcessLostError:  # a point has taken others of its sweep with it
                 self._ready.clear()
+        timing.own_processes = 1 + (self.quarters.most_on_gpu if self.quarters else 0)
         timing.failures, timing.unfit = task.failures, task.unfit
         return timing
 

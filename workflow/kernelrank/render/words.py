@@ -153,6 +153,7 @@ def method(study: StudyResult) -> list[tuple[str, str]]:
         "Also checked at": "; ".join(settings(values) for values in study.check_sizes.values()),
         "Clock": f"{study.rank_by}: {clock(study)}",
         "Ties": f"below {units.percent(study.tie)}"
+        + (f" or {study.tie_ms * 1e3:g} µs" if study.tie_ms else "")
         + ("" if study.noise_floor is None else f", or the noise floor of {study.noise_floor:.2%}"),
         "Timing": f"{study.timing_s:.1f} s, with up to {study.time_budget_s:g} s for a variant at a size"
         if study.timing_s
