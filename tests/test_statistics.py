@@ -101,6 +101,22 @@ def test_a_target_is_inconclusive_where_its_interval_straddles_the_bound(bound, 
     assert status_of(median(1.5 * plain(np.random.default_rng(3))), parse_bound(bound, "speedup", False)) == status
 
 
+@pytest.mark.parametrize(
+    ("speedup", "bound", "status"),
+    [
+        (0.998, ">= 1", "inconclusive"),
+        (1.009, ">= 1", "inconclusive"),
+        (1.009, "> 1", "inconclusive"),
+        (0.998, ">= 0.95", "pass"),
+        (1.009, ">= 1.05", "fail"),
+        (1.02, ">= 1", "pass"),
+        (0.98, ">= 1", "fail"),
+    ],
+)
+def test_a_tie_neither_passes_nor_fails_a_target_of_one(speedup, bound, status):
+    assert status_of(Estimate(speedup), parse_bound(bound, "speedup", False), margin=0.01) == status
+
+
 def test_nan_never_passes():
     assert status_of(median([[np.nan], [np.nan]]), parse_bound("< 1", "loss", False)) == "fail"
 

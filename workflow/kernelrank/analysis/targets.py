@@ -16,8 +16,11 @@ WORDS = {"roofline": "roofline share", "lines_of_code": "lines of code"}
 ON_FINAL, SIZELESS = ("speedup", "time"), ("error", "lines_of_code")
 
 
-def status_of(estimate: Estimate, bound: Bound) -> TargetStatus:
+def status_of(estimate: Estimate, bound: Bound, margin: float = 0.0) -> TargetStatus:
+    """A ratio within `margin` of 1 is a tie, and may lie on either side of 1, however tight its interval is."""
     low, high = estimate.interval() or (estimate.value, estimate.value)
+    if 1 / (1 + margin) < estimate.value < 1 + margin:
+        low, high = min(low, math.nextafter(1, 0)), max(high, math.nextafter(1, 2))
     if bound.holds(low) and bound.holds(high):
         return "pass"
     straddles = any(limit is not None and low < limit < high for limit in (bound.low, bound.high))
@@ -88,7 +91,8 @@ def evaluate(
     actual = (
         values[0] if not relative else values[1] / values[0] if target.metric == "speedup" else values[0] / values[1]
     )
-    status = status_of(actual, target.bound)
+    is_ratio_of_times = relative and name != over and target.metric in ON_FINAL
+    status = status_of(actual, target.bound, standings.margin(size) if is_ratio_of_times else 0.0)
     broken = any((result.status != "ok" or result.message) and not result.peer for result in results.values())
     if status == "pass" and name == over and broken:  # a baseline that stands in for failed variants has beaten nothing
         return unmeasured("only the baseline is ranked")
