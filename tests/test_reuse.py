@@ -246,6 +246,18 @@ class TestPrograms:
         assert programs.outdated() == variants
 
 
+def test_bytecode_that_is_kept_elsewhere_does_not_outlive_an_edit(project, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    project.write({"main.py": "import helper\nprint('t:', helper.K)", "helper.py": "K = 2"})
+    entry = {"metrics": {"t_ms": r"t: (\S+)"}, "rank_by": "t_ms", "time_budget": 0.05}
+    project.configure(s=entry | {"variants": {"v": {"command": "{python} -S main.py", "gpu": False}}})
+    env = {"PYTHONPYCACHEPREFIX": str(tmp_path / "bytecode")}
+    project.run(env=env)
+    with edited(project, "helper.py"):
+        project.run(env=env)
+    assert project.summary()["studies"]["s"]["variants"]["v"]["final_ms"] == 3
+
+
 @pytest.mark.skipif(not shutil.which("gcc"), reason="no gcc")
 def test_shared_libraries_and_old_keys_through_the_workflow(project):
     def build(number):
