@@ -6,7 +6,22 @@ constexpr int TILE_M = 128, TILE_K = SWIZZLED_WIDTH, STAGES = TILE_N == 256 ? 4 
 // A warp sums 16 rows of the block's tile.
 constexpr int SUMMING_WARPS = 8, SUMMING_THREADS = 32 * SUMMING_WARPS, WARP_ROWS = 16;
 
+constexpr int BOXES = TILE_N / SWIZZLED_WIDTH;
+
 using Sums = float[TILE_N / 2];
+
+// A thread's sums in bfloat16, which take half as many registers.
+struct Rounded {
+  uint32_t pairs[TILE_N / 4];
+
+  __device__ void take(const Sums& sums, int first_box, int end) {
+#pragma unroll
+    for (int pair = 16 * first_box; pair < 16 * end; ++pair) {
+      const __nv_bfloat162 both = __floats2bfloat162_rn(sums[2 * pair], sums[2 * pair + 1]);
+      pairs[pair] = *reinterpret_cast<const uint32_t*>(&both);
+    }
+  }
+};
 
 struct Stage {
   bf16 a[TILE_M * TILE_K], b[TILE_N * TILE_K];
@@ -80,32 +95,30 @@ struct Ring {
     if (lane < BLOCKS) BLOCKS > 1 ? empty[stage].arrive_in(lane) : empty[stage].arrive();
   }
 
-  // A warp's sums leave through two small buffers, so that it can begin the next tile while TMA still writes them.
-  __device__ void send(const Sums& sums, const CUtensorMap& c, int row, int column) {
+  // A warp's sums leave through two small buffers, so that it can go on while TMA still writes them.
+  __device__ void send_box(const Rounded& tile, int box, const CUtensorMap& c, int row, int column) {
     const int warp = threadIdx.x / 32, lane = threadIdx.x % 32;
+    bf16* buffer = outgoing[warp][box % 2];
+    if (lane == 0) wait_for_stores<1>();
+    __syncwarp();
 #pragma unroll
-    for (int box = 0; box < TILE_N / SWIZZLED_WIDTH; ++box) {
-      bf16* buffer = outgoing[warp][box % 2];
-      if (lane == 0) wait_for_stores<1>();
-      __syncwarp();
-#pragma unroll
-      for (int square = 0; square < 4; ++square) {
-        const float* own = sums + 32 * box + 8 * square;
-        const int chunk = (2 * square + lane / 16) ^ lane % 8;
-        asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
-                         address_of(buffer + lane % 16 * SWIZZLED_WIDTH + 8 * chunk)),
-                     "r"(rounded(own)), "r"(rounded(own + 2)), "r"(rounded(own + 4)), "r"(rounded(own + 6))
-                     : "memory");
-      }
-      publish_shared();
-      __syncwarp();
-      if (lane == 0) store_box(buffer, c, row + warp * WARP_ROWS, column + box * SWIZZLED_WIDTH);
+    for (int square = 0; square < 4; ++square) {
+      const uint32_t* own = tile.pairs + 16 * box + 4 * square;
+      const int chunk = (2 * square + lane / 16) ^ lane % 8;
+      asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(
+                       address_of(buffer + lane % 16 * SWIZZLED_WIDTH + 8 * chunk)),
+                   "r"(own[0]), "r"(own[1]), "r"(own[2]), "r"(own[3])
+                   : "memory");
     }
+    publish_shared();
+    __syncwarp();
+    if (lane == 0) store_box(buffer, c, row + warp * WARP_ROWS, column + box * SWIZZLED_WIDTH);
   }
 
-  __device__ static uint32_t rounded(const float* pair) {
-    const __nv_bfloat162 both = __floats2bfloat162_rn(pair[0], pair[1]);
-    return *reinterpret_cast<const uint32_t*>(&both);
+  __device__ void send(const Sums& sums, const CUtensorMap& c, int row, int column) {
+    Rounded tile;
+#pragma unroll
+    for (int box = 0; box < BOXES; ++box) tile.take(sums, box, box + 1), send_box(tile, box, c, row, column);
   }
 };
 

@@ -3,6 +3,7 @@
 #include "ring.cuh"
 
 // Tiles go down a band of this many rows before they go across, so those in work together share A and B in L2.
+// Every second band goes back the other way.
 constexpr int BAND_ROWS = 2048;
 
 // `work(row, column)` for each tile of this cluster's, which is BLOCKS blocks high.
@@ -12,7 +13,8 @@ __device__ void for_own_tiles(int m, int n, Work work) {
   const int down = (m + HEIGHT - 1) / HEIGHT, across = (n + TILE_N - 1) / TILE_N;
   for (int tile = blockIdx.x / BLOCKS; tile < down * across; tile += gridDim.x / BLOCKS) {
     const int top = tile / (BAND * across) * BAND, place = tile % (BAND * across), height = min(down - top, BAND);
-    work((top + place % height) * HEIGHT + blockIdx.x % BLOCKS * TILE_M, place / height * TILE_N);
+    const int column = top / BAND % 2 ? across - 1 - place / height : place / height;
+    work((top + place % height) * HEIGHT + blockIdx.x % BLOCKS * TILE_M, column * TILE_N);
   }
 }
 

@@ -38,7 +38,11 @@ studies:
         params: {TILE_N: [128, 256]}
       specialised: {<<: *hopper, source: kernels/gemm/specialised.cu}
       persistent: {<<: *hopper, source: kernels/gemm/persistent.cu}
-      clusters: {<<: *hopper, source: kernels/gemm/clusters.cu, params: {TILE_N: [128, 256], BLOCKS_SHARING: [1, 2]}}
+      clusters: &clustered
+        <<: *hopper
+        source: kernels/gemm/clusters.cu
+        params: {TILE_N: [128, 256], BLOCKS_SHARING: [1, 2]}
+      overlapped: {<<: *clustered, source: kernels/gemm/overlapped.cu}
       cublas: {source: kernels/gemm/cublas.py}
     targets:
       - {variant: best, speedup: ">= 1.03", size: medium}
