@@ -102,7 +102,7 @@ class Standings:
 
     @property
     def tie_ms(self) -> float | None:
-        """One twin shows the offset between processes only by chance, so it always counts."""
+        """The offset that two processes may have. One twin shows it only by chance, so it always counts."""
         return PROCESS_OFFSET_MS if self.measured.timing.own_processes > 1 else None
 
     def margin(self, size: str | None) -> float:

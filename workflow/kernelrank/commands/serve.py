@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    """Until its input ends, which it does with the run that started it."""
+    """Serve jobs until the standard input ends, which it does with the run that started this server."""
     listener = socket.socket(fileno=options.listener)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     import_libraries(options.modules)

@@ -42,13 +42,13 @@ def entry_symbols(cubin: Path, count: int) -> list[str]:
 
 
 def kernel_digest(cubin: str, symbol: str) -> str:
-    """Of one kernel's code and attributes, and of the file's data. Names and line numbers do not count."""
+    """A digest of one kernel's code and attributes, and the file's data. Names and line numbers do not count."""
     own = rf"\.(?:text|nv\.info|nv\.shared|nv\.constant\d+)\.{re.escape(symbol)}"
     return _digest(cubin, rf"{own}|\.nv\.(?:constant\d+|global(?:\.init)?)")
 
 
 def library_digest(library: str) -> str:
-    """Of its host code, its data and its kernels."""
+    """A digest of a shared library's host code, data and kernels."""
     return _digest(library, r"\.text|\.rodata|\.data|\.nv_fatbin")
 
 

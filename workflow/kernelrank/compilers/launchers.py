@@ -88,7 +88,7 @@ def _require_defined(log: str, unit: Unit) -> None:
 
 
 def _reached(probe: Probe, log: str) -> list[Resources]:
-    """Of the file's kernels, those that the launcher names, directly or not; and those of libraries."""
+    """The resources of the file's kernels that the launcher names, directly or not, and of libraries' kernels."""
     function = probe.targets[0].function
     own = {kernel.name for kernel in probe.declarations.kernels.values()}
     unreached = own - probe.declarations.words_reached(function) if function else set()

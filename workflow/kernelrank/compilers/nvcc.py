@@ -37,7 +37,7 @@ def toolkit() -> libraries.Toolkit:
 
 @functools.cache
 def _toolkit_of(nvcc: str) -> libraries.Toolkit:
-    """It is asked, since what is on the PATH may be a script that starts the real one."""
+    """Ask nvcc where its toolkit is, since what is on the PATH may be a script that starts the real one."""
     said = subprocess.run([nvcc, "--dryrun", "-E", "x.cu"], capture_output=True, text=True, check=False).stderr
     root, major = re.search(r"\$ _HERE_=(.+)", said), re.search(r"__CUDACC_VER_MAJOR__=(\d+)", said)
     return libraries.Toolkit(os.path.dirname(root[1]) if root else None, int(major[1]) if major else None)

@@ -59,7 +59,7 @@ class Probe:
         return "\n".join([*lines, ""])
 
     def parameters(self, log: str, compile_with_debugging: Callable[[str], Path]) -> list[list[Parameter]]:
-        """For each index. Where there are structs, the file is compiled again with more lines for their layouts."""
+        """The parameters of each function and variable. Structs take a second compilation, for their layouts."""
         answers = filter(None, (SIGNATURE.fullmatch(demangle(symbol)) for symbol in SIGNATURE_SYMBOL.findall(log)))
         types = {int(answer[1]): split_list(answer[2]) for answer in answers}
         if len(types) != len(self.targets) + len(self.variables):
@@ -82,7 +82,7 @@ class Probe:
         return found
 
     def mistake(self, refusal: Refusal) -> VariantError | None:
-        """If the compiler took the file, but not a name from the entry."""
+        """The error to show if the compiler took the file but refused a name from the entry; else None."""
         if refusal.key is None:
             return None
         index, detail = int(refusal.key), refusal.errors[0].partition("error: ")[2].partition("\n")[0]

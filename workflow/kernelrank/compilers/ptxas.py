@@ -7,7 +7,7 @@ from kernelrank.support.cpp_names import demangle
 
 
 def read_resources(log: str) -> dict[str, Resources]:
-    """By mangled name."""
+    """Each kernel's registers, shared memory and spills in a log of ptxas, by its mangled name."""
     found = {}
     for section in log.split("Compiling entry function '")[1:]:
         symbol = section.partition("'")[0]

@@ -42,7 +42,7 @@ class Target:
     overload: tuple[str, ...] | None = None  # the types that tell it from others of its name
 
     def pinned(self) -> "Target":
-        """Told from others of its name by the types that it is declared with."""
+        """The same target, told from others of its name by the types that it is declared with."""
         if self.overload is not None or not (function := self.function):
             return self
         arguments = list(self.template_arguments)
@@ -71,7 +71,7 @@ def find_target(wanted: Wanted, unit: Unit, declarations: Declarations, certain:
 
 
 def not_found(wanted: Wanted, unit: Unit, declarations: Declarations, detail: str) -> UnclearError:
-    """For a name that the compiler refused."""
+    """The error for a name that the compiler refused."""
     kind, space = ("kernel", "global") if wanted.key == "kernel" else ("host function", "host")
     names = [each.qualified for each in declarations.functions if each.space == space and each.body is not None]
     name = _parts(wanted.name or "")[0]

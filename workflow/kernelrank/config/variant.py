@@ -111,7 +111,7 @@ class Variant:
 
     @property
     def values(self) -> dict[str, list[Value]]:
-        """Of each param."""
+        """The values that each param takes."""
         return self.choices or {
             name: list(dict.fromkeys(each[name] for each in self.points)) for name in self.points[0]
         }

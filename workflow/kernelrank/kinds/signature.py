@@ -70,7 +70,7 @@ def _returned(node: ast.AST) -> Iterator[ast.expr | None]:
 
 
 def of_run(site: Site, size: Values, depends: list[str]) -> Signature | None:
-    """From a run on NumPy in a process of its own, once for all variants. If that fails, what the text says."""
+    """The problem's names and dtypes, from one cached run on NumPy in another process, or else from its text."""
     if not site.problem:
         return None
     paths = dependencies.with_dependencies([site.problem])

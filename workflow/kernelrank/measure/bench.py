@@ -73,14 +73,14 @@ class Bench:
         self.unseen: dict[frozenset[str], Case | None] = {}  # drawn ahead, by the inputs that they keep
 
     def assign(self, task: Task) -> None:
-        """Another task on the same problem and sizes."""
+        """Go on with another task, which must have the same problem and sizes."""
         self.task, self.study, self.variants = task, task.study, task.variants
 
     def own_step(self, doing: str) -> None:
         self._journal.write(Entry(doing))
 
     def use(self, size_name: str, seed: int) -> None:
-        """Draw inputs, and put them into the buffers. Those of the same size go into the same ones."""
+        """Draw this size's inputs from `seed`, and put them into the buffers, which are kept while the size is."""
         self.turn_to(size_name)
         self.case = None  # or two would be in memory at once
         self.case = self.draw(seed) if self.study.problem else None
@@ -132,7 +132,7 @@ class Bench:
         self.assign(self.task)
 
     def draw(self, seed: int, kept: Collection[str] = ()) -> Case:
-        """Another case of the current size, with these inputs as they are in the current one."""
+        """Draw a case of the current size. The inputs named in `kept` are taken from the current case."""
         assert self.study.problem is not None
         if self.drawn and seed in self.drawn:
             return self.drawn[seed]
@@ -179,7 +179,7 @@ class Bench:
         return self.workspace(variant)
 
     def swap(self, variant: Variant, player: Player, case: Case) -> None:
-        """Change the inputs under a live runner, after all that it does outside its time."""
+        """Put another case into the buffers of a variant that is set up, once its untimed `reset` has run."""
         player.restore()
         player.follow(self.load(variant, case))
 
@@ -231,19 +231,19 @@ class Bench:
         self.own_step("between variants")
 
     def _can_do_without_size(self, variant: Variant) -> bool:
-        """It has run at a smaller one. In a sweep whose other points fit, the fault is this point's."""
+        """Whether running out of memory costs only this size, and is no failure of the point."""
         smaller = self.study.by_size(variant.sizes)[0]
         is_larger = self.size_name in variant.sizes and self.size_name != smaller
         return is_larger and not (variant.is_sweep and variant.name in self._has_run)
 
     def announce(self, doing: str) -> None:
-        """What the current attempt is doing from now on, for the message of its failure."""
+        """Name what the current attempt does from now on, for the message if it fails."""
         where = f"at size {self.size_name}" if self.size else ""
         self._step = dataclasses.replace(self._step, doing=" ".join(filter(None, (doing, where))) or "running")
         self.beat()
 
     def passes(self, step: Callable[[], object]) -> bool:
-        """For a step inside an attempt whose failure is an answer, and no fault of the variant's."""
+        """Whether `step` succeeds. For a question asked inside an attempt, where a failure is not the variant's."""
         try:
             step()
         except KernelrankError:

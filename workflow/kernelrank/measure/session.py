@@ -74,7 +74,7 @@ class Session:
         return timing
 
     def dismiss(self, names: Collection[str]) -> None:
-        """Nothing of these variants is left afterwards."""
+        """End these variants' processes, and forget their set-ups."""
         for ready in self._ready.values():
             for key in [key for key in ready if key[0] in names]:
                 del ready[key]
@@ -82,7 +82,7 @@ class Session:
             self.quarters.end(list(names))
 
     def draw_ahead(self) -> None:
-        """The inputs that the next audit will want."""
+        """Draw the unseen inputs that the next audit will want, while nobody is waiting."""
         for bench in self._benches.values():
             for kept in bench.unseen if bench.case else ():
                 with contextlib.suppress(KernelrankError):  # the audit knows what to make of that

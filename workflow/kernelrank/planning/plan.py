@@ -91,7 +91,7 @@ class Plan:
     def _keyed_job(
         self, study: Study, variant: Variant, machine: Machine, saved: Recording | None
     ) -> tuple[VariantJob, list[object]]:
-        """With what its result depends on besides its portable key."""
+        """The variant's job, with what its result depends on besides its portable key."""
         job = self._variant_job(study, variant, machine, saved)
         context = [job.mode, job.arch, job.product, job.build_failure, job.absence, saved and saved.digest]
         live = [variant.timeout_s, study.rank_by, machine, keys.toolchain(study, variant), release.code("measure")]

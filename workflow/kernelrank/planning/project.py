@@ -219,7 +219,7 @@ class Project:
         return 1 if self._workflow.non_local_exec else self._cores
 
     def timing_environment(self, wildcards: Any) -> str:
-        """Where every variant works on the GPU, the cores are only kept quiet. One thread lets a warm server run it."""
+        """Where all variants work on the GPU, ask for one thread, so that a warm server can run the timing."""
         job = self._job("time", wildcards)
         on_gpu = isinstance(job, StudyJob) and all(variant.uses_cupy for variant in job.study.variants.values())
         return "OMP_NUM_THREADS=1" if on_gpu else ""

@@ -30,7 +30,7 @@ JUDGING = ("kernelrank.stages.parse", "kernelrank.stages.judge", "kernelrank.ren
 
 
 def start(jobs: Mapping[str, Job]) -> None:
-    """For the jobs that are yet to run. With no server, a job simply starts an interpreter."""
+    """Start servers for the jobs that are yet to run. A job with no server starts an interpreter of its own."""
     pending = [
         (stage, output, job)
         for folder, job in jobs.items()
@@ -72,7 +72,7 @@ def _needs(stage: str, job: Job) -> tuple[str, list[str]]:
 
 
 def _is_installed(package: str) -> bool:
-    """One that is being worked on must be imported where its reads are followed."""
+    """Whether a server may preload it. An editable package must be imported where its reads are followed."""
     found = importlib.util.find_spec(package)
     return bool(found and "-packages" in (found.origin or ""))
 

@@ -32,7 +32,7 @@ TROUBLE = re.compile(r"^=+ (?:Error: (.*)|(.*(?:Internal Sanitizer Error|didn't 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Clean if it has neither."""
+    """What the sanitizer found. With no fault and no doubt, the point is clean."""
 
     fault: Failure | None = None
     doubt: str = ""  # why the sanitizer could not tell
@@ -62,7 +62,7 @@ def read_outcome(tool: str, finished: processes.Finished) -> Outcome:
 
 
 def sanitize(task: Task, name: str, labels: list[str], sizes: list[str], folder: Path) -> dict[str, Outcome]:
-    """By point. The logs go into `folder`."""
+    """Run memcheck and racecheck, and give each point's outcome. The logs go into `folder`."""
     sanitizer = tools.find("compute-sanitizer")
     if not sanitizer:
         return dict.fromkeys(labels, Outcome(doubt=tools.missing("compute-sanitizer")))

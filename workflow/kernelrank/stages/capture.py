@@ -46,7 +46,7 @@ def profile(folder: Path) -> None:
 
 
 def _capture(job: VariantJob, build: Build, folder: Path) -> tuple[Capture, bool]:
-    """And whether the variant or its problem failed under a profiler."""
+    """Run the profilers. Also returns whether the variant or its problem failed under one."""
     capture, failed = Capture(), False
     with running("trace", job, {job.variant.name: build}, folder) as task:
         counting = dataclasses.replace(task, purpose="count", folder=f"{task.folder}/count", failures={})
@@ -111,7 +111,7 @@ def _trace(job: VariantJob, task: Task, folder: Path, capture: Capture) -> None:
 
 
 def _in_session(nsys: str, task: Task, report: Path, log: Path) -> processes.Finished | None:
-    """None unless all went well. An nsys of the variant's own then tries, since not every version can follow a fork."""
+    """Trace under the run's shared nsys. None if that fails, as it does with versions that cannot follow a fork."""
     if not (folder := os.environ.get(knock.VARIABLE)):
         return None
     finished, trial = None, dataclasses.replace(task, failures={})

@@ -59,7 +59,7 @@ def _joined(old: Check, new: Check, labels: list[str]) -> Check:
 
 
 def before_running(job: VariantJob, build: Build) -> Check:
-    """Points that still pass are those that must be run."""
+    """The check as the build leaves it. The points that have not failed yet are those that must be run."""
     result = Check(
         {label: PointCheck(point.failure, resources=point.resources) for label, point in build.points.items()}
     )
@@ -70,7 +70,7 @@ def before_running(job: VariantJob, build: Build) -> Check:
 
 
 def yardstick_builds(job: VariantJob, folder: Path) -> dict[str, Build]:
-    """Of the variants whose errors set its tolerance, which run beside it."""
+    """Build the variants whose errors set this one's tolerance, since they run beside it."""
     builds = {}
     for name in job.variant.yardsticks:
         beside = dataclasses.replace(
@@ -81,7 +81,7 @@ def yardstick_builds(job: VariantJob, folder: Path) -> dict[str, Build]:
 
 
 def _mark_absent(job: VariantJob, result: Check) -> None:
-    """A compile error is worth more than "not measured". A compiler that is missing here is not."""
+    """Give each point the reason why it cannot run here, unless it has a compile error, which says more."""
     for point in result.points.values():
         if point.failure and point.failure.status == "unavailable" and point.failure != job.absence:
             result.notes, point.failure = [f"Not built on this machine: {point.failure.message}"], None

@@ -21,7 +21,7 @@ PROFILER_OWN_S = 120.0
 def run_program(
     job: VariantJob, task: Task, label: str, wrapper: list[str], log: Path, patience: float
 ) -> processes.Finished:
-    """At its largest size, just as it was timed."""
+    """Run a program under a profiler, at its largest size and just as it was timed."""
     from kernelrank.measure.bench import Bench
 
     bench = Bench(task)
@@ -38,7 +38,7 @@ def run_program(
 
 
 def contenders(labels: list[str], folder: Path, sizes: list[str]) -> list[str]:
-    """Less the points that a finished sweep has dropped at all these sizes. Only a winner's profile is shown."""
+    """The points worth profiling: all but those that a finished sweep has dropped at every one of these sizes."""
     known = serial.load(folder / layout.KNOWN, Known) if (folder / layout.KNOWN).exists() else Known()
     if not all(size in known.sweeps for size in sizes):
         return labels

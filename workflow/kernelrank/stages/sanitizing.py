@@ -27,7 +27,7 @@ def timed(task: Task) -> Timing:
 
 
 def sanitized(job: StudyJob, task: Task, checks: dict[str, Check], log: Path) -> Timing:
-    """The timing, once a variant stands or none is left."""
+    """Sanitize the variant that would be selected, and the next if it fails. Returns the timing with the outcomes."""
     variants = {name: job.study.variants[name] for name in checks}  # without those that are imported
     baseline = job.study.baseline if job.study.baseline in variants else next(iter(variants))
     study, faults = dataclasses.replace(job.study, variants=variants, baseline=baseline), Counter[str]()
@@ -54,12 +54,12 @@ def sanitized(job: StudyJob, task: Task, checks: dict[str, Check], log: Path) ->
 
 
 def _wants_sanitizer(variant: Variant) -> bool:
-    """With `sanitize: true`, its check has done it."""
+    """Whether it has yet to be sanitized. With `sanitize: true`, its check has done that."""
     return variant.may_use_gpu and variant.has_own_kernels and not (variant.sanitize or variant.never_sanitize)
 
 
 def _outcomes(job: StudyJob, task: Task, timing: Timing, name: str) -> dict[str, Outcome]:
-    """Of the points that won at some size. What is certain is kept with the variant, for later timings."""
+    """Sanitize the points that won at some size. A definite outcome is stored, for later timings to reuse."""
     study, folder = job.study, Path(job.variants[name])
     won = {size: each.variants[name] for size, each in timing.sizes.items() if name in each.variants}
     labels = list(dict.fromkeys(samples.point for samples in won.values()))

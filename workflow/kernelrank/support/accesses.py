@@ -77,7 +77,7 @@ def follow(work: Callable[[], None], before_first_use: Callable[[str], None]) ->
 
 
 def so_far() -> Accesses:
-    """Inside `follow`: all that was named since the last such call."""
+    """The paths that were named since the last call. It works only inside `follow`."""
     if not _asking:
         return Accesses(blind=f"{SWITCH} is 0")
     listener, refusal = _asking[-1]

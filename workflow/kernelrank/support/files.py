@@ -67,7 +67,7 @@ def write(path: str | Path, content: str | bytes) -> None:
 
 @contextlib.contextmanager
 def making(path: Path) -> Iterator[None]:
-    """One job or thread at a time. On a file system with no locks, two merely do the same work."""
+    """Let one job or thread at a time make `path`. On a file system with no locks, two merely do the same work."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.with_suffix(".log").open("ab") as lock:
         with contextlib.suppress(OSError):

@@ -79,7 +79,7 @@ def run(
 
 
 def cores() -> int:
-    """Those that Snakemake has given this job, or else all."""
+    """How many cores Snakemake has given this job; outside the workflow, all of them."""
     given = os.environ.get("OMP_NUM_THREADS", "")
     return (int(given) if given.isdecimal() else os.cpu_count()) or 1
 

@@ -18,7 +18,7 @@ from kernelrank.trials.order import Order
 
 
 class Warm:
-    """The commanding side of a referee."""
+    """The handle through which `try` commands its warm process, the referee."""
 
     def __init__(self, order: Order, scratch: Path, log: Path, lasting: bool) -> None:
         self._signature, self._log = self._signature_of(order), log
@@ -92,7 +92,7 @@ def run_stage(stage: str, folder: Path, parser: str = "", aloud: bool = False) -
 
 
 def through_stages(order: Order, scratch: Path) -> Measurements:
-    """For whole programs, whose start a warm process would not shorten, and whose timing it would distort."""
+    """Run the workflow's own stages. That is for whole programs, whose timing a warm process would distort."""
     from kernelrank.stages.judge import gather
 
     for folder, _ in order.jobs.values():

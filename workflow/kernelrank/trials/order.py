@@ -22,7 +22,7 @@ class Order:
 
     @property
     def narrowed(self) -> Study:
-        """To these variants and sizes, with no targets."""
+        """The study with only these variants and sizes, and no targets."""
         study, sizes = self.study, self.sizes
         variants = {
             name: dataclasses.replace(variant, sizes=[size for size in variant.sizes if size in sizes])

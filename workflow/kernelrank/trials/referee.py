@@ -170,7 +170,7 @@ class Referee:
         self._window(problem=True)
 
     def _get_ready(self, order: Order) -> None:
-        """The same variants will probably be edited again."""
+        """Start spare processes and draw inputs, since the same variants will probably be edited again."""
         self._dismiss([name for name in self._folders if name in order.on_trial or name not in order.jobs])
         edited = [order.jobs[name][1] for name in order.on_trial if order.jobs[name][1].mode == "live"]
         self.quarters.keep_spares([job.variant.uses_cupy for job in edited[:MAX_SPARES]] or [self._gpu])
@@ -179,7 +179,7 @@ class Referee:
         gc.collect()
 
     def _record(self, order: Order, checks: dict[str, Check]) -> None:
-        """A check that the workflow would go on to sanitize is not kept."""
+        """Store the builds and checks for the workflow, but for a check that it would go on to sanitize."""
         for (stage, name), seen in self._seen.items():
             folder, job = order.jobs[name]
             if stage == "check" and job.variant.sanitize and job.gpus:

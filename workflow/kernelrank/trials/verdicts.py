@@ -100,7 +100,7 @@ class Trials:
         return Verdict(result, on_trial, changes) if on_trial else None
 
     def _changed(self, attempts: Attempts, folders: dict[str, str]) -> list[str]:
-        """One that failed last time counts too, but a watch says so only once."""
+        """The variants that were edited since their last attempt, and in a watch's first trial those that failed."""
         last = {name: attempts.last.get(name) for name in folders}
         return [
             name

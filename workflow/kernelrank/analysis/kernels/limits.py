@@ -33,17 +33,17 @@ SHORT_NS = 5000
 
 
 def load(kernel: Counters) -> dict[str, float]:
-    """Of the units that this GPU reports."""
+    """How busy each unit is, for those that this GPU reports."""
     return {unit: value for unit, (name, _) in UNITS.items() if (value := getattr(kernel, name)) is not None}
 
 
 def is_fully_known(kernel: Counters) -> bool:
-    """Only then can it be said that neither memory nor arithmetic is busy."""
+    """Whether the load on both DRAM and the multiprocessors is known, so that they can be called idle."""
     return kernel.dram_throughput is not None and kernel.sm_throughput is not None
 
 
 def can_name_a_limit(kernel: Counters) -> bool:
-    """A kernel may be held up by L1 or L2 while DRAM and the multiprocessors are idle."""
+    """Whether L1 and L2 are known too. They can hold a kernel up while DRAM and the multiprocessors are idle."""
     return is_fully_known(kernel) and {"l1", "l2"} <= load(kernel).keys()
 
 

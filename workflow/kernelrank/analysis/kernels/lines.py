@@ -59,7 +59,7 @@ def executed(*classes: str) -> Amount:
 
 
 def stray_sectors(line: Line) -> float:
-    """An atomic goes where its data says, and no layout mends that."""
+    """The sectors that a better layout would save. An atomic's do not count: it goes where its data says."""
     return 0 if line.mix.get("atomic") else line.wasted_sectors
 
 

@@ -64,7 +64,7 @@ class LauncherVariant(NativeVariant):
         return [*super().entry_points(), *read_flags(self.flags).sources]
 
     def for_each_point(self, build: Callable[[str], PointBuild]) -> list[PointBuild]:
-        """Side by side, since nvcc takes seconds for each."""
+        """Build the points side by side, since nvcc takes seconds for each."""
         with ThreadPoolExecutor(processes.cores()) as pool:
             return list(pool.map(build, self.labelled_points))
 

@@ -69,5 +69,5 @@ class Library:
         return address.value or 0
 
     def last_error(self) -> str | None:
-        """Of the runtime, which then forgets it."""
+        """The CUDA runtime's last error, which this call clears."""
         return self._call("kernelrank_last_error")

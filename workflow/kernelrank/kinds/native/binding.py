@@ -178,7 +178,7 @@ def names_at_build(variant: NativeVariant, point: Values, site: Site) -> Names:
 
 
 def parameter_names(parameters: list[Parameter]) -> Iterator[str]:
-    """With those of their members."""
+    """The names of the parameters and of their struct members."""
     for parameter in parameters:
         yield parameter.name or ""
         yield from parameter_names([member for _, member in parameter.layout.members] if parameter.layout else [])

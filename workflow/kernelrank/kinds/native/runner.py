@@ -49,7 +49,7 @@ class NativeRunner(InProcessRunner):
         """Get ready to run with the values in `names`."""
 
     def fill_constants(self, constants: Sequence[Constant], address_of: Callable[[str], int]) -> None:
-        """At every restore, since the inputs may change and another runner may use the same memory."""
+        """Fill `__constant__` memory. Each restore does, since inputs change and another runner may share it."""
         for constant in constants:
             source, held = self.names.constant(constant, self.variant.constants), None
             if not isinstance(source, DeviceArray):

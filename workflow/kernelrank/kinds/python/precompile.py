@@ -81,7 +81,7 @@ def _names(variant: PythonVariant, point: Values, site: Site) -> dict[str, Any]:
 
 
 def _run(task: Task, environment: dict[str, str], limit_s: float) -> Failure | None:
-    """What goes wrong outside a compiler may be for want of a GPU. If it is not, the check will say so."""
+    """Rehearse the variant. A failure outside a compiler may be for want of a GPU, and is left to the check."""
     files.write(task.verdict.with_suffix(".pickle"), pickle.dumps(vars(task)))
     task.verdict.unlink(missing_ok=True)
     command = [sys.executable, "-P", "-m", __name__, str(task.verdict.with_suffix(".pickle"))]

@@ -50,7 +50,7 @@ def write(state: State) -> None:
 
 
 class Settings:
-    """One variant's. What it switches, at any time, stays with it."""
+    """One variant's torch switches. Whatever it changes, at any time, applies to it alone."""
 
     active: "Settings | None" = None
 

@@ -11,7 +11,7 @@ Arrays = dict[str, Tensor]
 
 
 class Caller:
-    """For one size and one draw. Other dialects are subclasses."""
+    """Calls the functions of a problem.py, for one size and seed. Torch problems and public formats subclass it."""
 
     # The name of a public format whose own check must pass as well.
     authority = ""
@@ -44,7 +44,7 @@ class Caller:
         return usercode.bind(function, self.size | others | available | rng | ({"xp": xp} if "xp" in wanted else {}))()
 
     def present(self, name: str, tensor: Tensor, copied: bool) -> Any:
-        """The array that the function of this name gets."""
+        """`tensor` as the kind of array that the problem's function of this name works on."""
         moved = tensor.to(self.gpu and "xp" in usercode.wanted_names(self.function(name)))
         return (moved.copy() if copied and moved is tensor else moved).typed()
 

@@ -114,7 +114,7 @@ class TorchCaller(Caller):
         return references
 
     def note_changes(self, inputs: Arrays, copies: dict[str, Any]) -> None:
-        """Of the reference to its copies of the inputs. A problem.py declares what is worked on in place."""
+        """Note which inputs the reference changed. A problem.py has no need to, since it declares them."""
 
     def upstream(self, inputs: Arrays, scalars: dict[str, Any], dtypes: Mapping[str, Any]) -> Arrays:
         if not self.dialect.gradients:
@@ -131,7 +131,7 @@ class TorchCaller(Caller):
         }
 
     def in_tf32(self, inputs: Arrays, scalars: dict[str, Any], references: Arrays) -> set[str]:
-        """torch's convolutions use it by default."""
+        """The outputs that the reference computes only to TF32's precision, as torch's convolutions do by default."""
         names = [name for name, each in references.items() if each.dtype == np.float32]
         known, key = _in_tf32.setdefault(self.module, {}), str(self.size)
         if key not in known and names and self.device.type == "cuda":
@@ -145,7 +145,7 @@ class TorchCaller(Caller):
         return known.get(key, set())
 
     def nudged(self, inputs: Arrays, amount: float, seed: int) -> Arrays:
-        """In their own dtypes, since torch refuses to mix them with others."""
+        """The inputs with small random errors, in their own dtypes, since torch refuses to mix dtypes."""
         rng, nudged = torch.Generator(self.device).manual_seed(seed), {}
         for name, tensor in inputs.items():
             values = tensor.as_torch().to(self.device)

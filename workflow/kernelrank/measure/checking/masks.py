@@ -17,7 +17,7 @@ class Census(NamedTuple):
 
 
 def census(mask: Any) -> Census:
-    """Of a flat, contiguous array of bools."""
+    """How many of a flat, contiguous array of bools are true, and which are the first and the last."""
     if isinstance(mask, np.ndarray):
         total = int(np.count_nonzero(mask))
         return Census(total, int(mask.argmax()), mask.size - 1 - int(mask[::-1].argmax())) if total else Census(0)

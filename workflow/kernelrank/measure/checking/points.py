@@ -12,7 +12,7 @@ from kernelrank.support import serial
 
 
 def check_task(bench: Bench) -> None:
-    """The first variant of the bench's task. A new worker goes on from the state that this one saves."""
+    """Check the task's first variant. Its state is saved after each size, for a new worker to go on from."""
     task = bench.task
     variant, check = bench.study.variants[next(iter(task.builds))], serial.load(task.state, Check)
     for size in sizes_to_check(bench.study, variant):

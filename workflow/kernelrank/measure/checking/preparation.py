@@ -25,7 +25,7 @@ class SecondInput:
         self.usage = Usage()
 
     def find_prepared(self, known: set[str]) -> set[str]:
-        """`known` were found at other sizes. Raises if no preparation explains a wrong result."""
+        """The inputs that the variant prepares, given those `known` from other sizes. Raises if it is wrong anyway."""
         try:
             self._after_other_inputs(known)
         except KernelrankError:
@@ -45,7 +45,7 @@ class SecondInput:
         return self._bench.passes(lambda: self._after_decoys({name}))
 
     def _after_other_inputs(self, prepared: set[str]) -> None:
-        """The runner has already run on other values of all that it does not prepare, and may have kept a result."""
+        """Check it on the second case after a run on other inputs, which shows a result that it has kept."""
         decoys = self._inputs - prepared
         if self._player and not prepared and not self._holds_reshaped:
             self._finish()

@@ -90,7 +90,7 @@ class Case:
 
     @property
     def can_be_sent(self) -> bool:
-        """To another process, which has not loaded problem.py."""
+        """Whether its scalars can be unpickled in another process, which has not loaded problem.py."""
         try:
             return usercode.MODULE_PREFIX.encode() not in pickle.dumps(self.scalars)
         except (pickle.PicklingError, TypeError, AttributeError):
@@ -225,7 +225,7 @@ def _caller(problem: str | ModuleType, size: Values, seed: int, gpu: bool, diale
 
 
 def _fields(name: str, declared: Any) -> dict[str, Any]:
-    """What outputs() says of one."""
+    """The shape, dtype and start that outputs() gives for one output, as a mapping or as a tuple."""
     fields = ("shape", "dtype", "start")
     given = dict(declared) if isinstance(declared, Mapping) else dict(zip(fields, declared, strict=False))
     if given.keys() - set(fields):

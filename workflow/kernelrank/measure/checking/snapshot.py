@@ -17,7 +17,7 @@ _memmove.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
 
 class Snapshot:
-    """Of one run: `locate` about when the clock stops, `take` at the stop, and `complete` once all is idle."""
+    """A copy of one run's outputs. Call `locate` after the launch, `take` as the clock stops, then `complete`."""
 
     def __init__(self, runner: Runner) -> None:
         assert runner.workspace is not None

@@ -116,7 +116,7 @@ class Comparison:
         return scan
 
     def _is_poison(self, part: slice, byte: int) -> Any:
-        """By its first eight bytes, where an element has more."""
+        """Which elements still hold the poison. A wide element is judged by its first eight bytes."""
         width = min(self.got.dtype.itemsize, 8)
         words = self.got.bytes().view(f"u{width}")[:: self.got.dtype.itemsize // width]
         return words[part] == np.frombuffer(bytes([byte]) * width, words.dtype)[0]

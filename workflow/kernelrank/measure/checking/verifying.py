@@ -46,7 +46,7 @@ def _verify(workspace: Workspace, case: Case, variant: Variant) -> float | None:
 
 
 def _verify_twice(workspace: Workspace, case: Case, variant: Variant) -> float | None:
-    """By our check and by that of the problem's public format. A stated tolerance overrules the format's."""
+    """Apply our check and that of the problem's public format. A stated tolerance overrules the format's."""
     try:
         error = _verify(workspace, case, variant)
     except VariantError as failure:
@@ -97,7 +97,7 @@ def _comparison(workspace: Workspace, case: Case, spec: ArraySpec, stated: Toler
 
 
 def errors(workspace: Workspace, case: Case) -> dict[str, float]:
-    """Of each output that is right enough to set a tolerance."""
+    """The error of each output that is right enough to set another variant's tolerance."""
     scans = {spec.name: _comparison(workspace, case, spec, YARDSTICK).scan(case.nudge) for spec in case.outputs}
     return {name: scan.error for name, scan in scans.items() if not scan.bad}
 

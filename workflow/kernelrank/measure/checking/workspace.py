@@ -69,14 +69,14 @@ class Buffer:
         _fill(self.raw, byte)
 
     def set(self, source: Tensor) -> None:
-        """From a contiguous tensor with the bytes of this buffer's whole span."""
+        """Copy `source` in. It is contiguous, and has the bytes of this buffer's whole span."""
         if not self.raw.on_gpu:
             np.copyto(self.raw.data, source.bytes())
         elif self.nbytes:
             device().copy(self.raw.data.data.ptr, source.data.data.ptr, self.nbytes)
 
     def guards(self) -> list[tuple[Tensor, Tensor]]:
-        """Each with what it should hold."""
+        """Each guard band, paired with the bytes that it should hold."""
         return [(each, _pattern(each.data.size, self._guard_byte, each.on_gpu)) for each in self._guards.values()]
 
     def check_guards(self, name: str) -> None:

@@ -51,7 +51,7 @@ def _locked(card: Card, purpose: str, mode: int) -> Iterator[None]:
 
 
 def _take(held: contextlib.ExitStack, card: Card, seat: int | None) -> bool:
-    """A seat, or with None the whole card: shut the door to newcomers, then wait for those who are seated."""
+    """Try to lock a seat, or with None the whole card: that bars newcomers, then waits for those who are seated."""
     try:
         if seat is None:
             held.enter_context(_locked(card, "lock", fcntl.LOCK_EX | fcntl.LOCK_NB))
@@ -91,12 +91,12 @@ def claim_gpu(seats: int = 1) -> Iterator[Card]:
 
 
 def claimed_card() -> Card:
-    """Inside `claim_gpu`, or in a process that was started there."""
+    """The card that `claim_gpu` chose, in this process or in one of its ancestors."""
     return next((card for card in cards() if card.selector == os.environ.get("CUDA_VISIBLE_DEVICES")), cards()[0])
 
 
 class Turn:
-    """Checks share their turn on a card; timing and profiling take it alone. It ends with the process at the latest."""
+    """A lock among the jobs that sit on one card. Checks and set-ups share it; timing and tracing take it alone."""
 
     def __init__(self, card: Card, alone: bool) -> None:
         self._lock, self._mode = _open(card, "turn"), fcntl.LOCK_EX if alone else fcntl.LOCK_SH
@@ -104,7 +104,7 @@ class Turn:
 
     @contextlib.contextmanager
     def alone(self) -> Iterator[None]:
-        """The shared turn is given up while it waits, so two that both ask cannot block each other."""
+        """Have the card alone in this block. It gives up its share while it waits, so two cannot block each other."""
         fcntl.flock(self._lock, fcntl.LOCK_EX)
         try:
             yield
@@ -112,7 +112,7 @@ class Turn:
             fcntl.flock(self._lock, self._mode)
 
     def stop_sharing(self) -> None:
-        """For a process that has no more work for the card, and takes a while to end."""
+        """Let others have the card, once this process has no more work for it and only has to end."""
         if self._mode == fcntl.LOCK_SH:
             fcntl.flock(self._lock, fcntl.LOCK_UN)
 

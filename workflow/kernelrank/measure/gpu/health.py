@@ -75,7 +75,7 @@ def _launch_failure() -> str:
 
 
 def _torch(here: Machine) -> Diagnosis:
-    """From its files, since an import takes seconds."""
+    """torch's state, read from its files, since an import takes seconds."""
     version = here.software["torch"]
     path = Path(str(importlib.metadata.distribution("torch").locate_file("torch/version.py")))
     built = re.search(r"^cuda\b.*= *['\"](\d+)", files.read_text(path), re.MULTILINE) if path.exists() else None

@@ -110,11 +110,11 @@ class Kernel:
         return launch
 
     def address_of(self, variable: str) -> int:
-        """Of a variable in its cubin, by symbol."""
+        """The GPU address of a variable in this kernel's cubin."""
         return int(_loaded_cubin(self.compiled.cubin).get_global_var(variable))
 
     def _launch_with(self, config: LaunchConfig, addresses: Addresses) -> None:
-        """What CuPy's launch cannot do: attributes, and structs."""
+        """Launch through the driver, for what CuPy's launch cannot pass: attributes and structs."""
         function = ctypes.c_void_p(self._function.ptr)
         if status := driver_library().cuLaunchKernelEx(ctypes.byref(config), function, addresses.array, None):
             from cupy.cuda import device, driver

@@ -64,13 +64,13 @@ def capability(machine: Machine) -> int | None:
 
 
 def install_command(machine: Machine, torch: bool = False, without: tuple[str, ...] = ()) -> str:
-    """For the CUDA of the CuPy build that stays, or else the one that suits the driver and the card."""
+    """The pip command for the installed CuPy's CUDA, or else for the CUDA that suits the driver and the card."""
     staying = [major for major in (12, 13) if f"cupy-cuda{major}x" in machine.software.keys() - set(without)]
     major = staying[0] if staying else installing.cuda_major(machine.cuda, capability(machine))
     return installing.command(major, capability(machine), torch, without)
 
 
 def reinstall_command(machine: Machine) -> str:
-    """For packages of two CUDAs, or of one that does not suit. NVIDIA's wheels are shared with torch."""
+    """The pip commands that replace packages of mixed or unsuitable CUDAs. torch shares NVIDIA's wheels."""
     tied = tuple(name for name in machine.software if name.startswith(("cupy", "cuda-", "torch")))
     return install_command(machine, "torch" in tied, tied)

@@ -23,20 +23,20 @@ CONFIRMATIONS, MAX_DRAWS = 4, 10
 
 
 def is_remembering(new_ms: float, repeat_ms: float, in_rounds_ms: float, clock: str) -> bool:
-    """Writing the inputs leaves the host's caches cold. A difference that is smaller than that cost proves nothing."""
+    """Whether one run on new inputs is slower than a repeat, by more than cold host caches explain."""
     if clock != "end_to_end":
         return new_ms > (1 + GPU_MARGIN[0]) * repeat_ms + GPU_MARGIN[1]
     return new_ms > (1 + HOST_MARGIN[0]) * repeat_ms + HOST_MARGIN[1] + max(repeat_ms - in_rounds_ms, 0)
 
 
 def is_confirmed(new_ms: list[float], repeats_ms: list[float], clock: str, synchronises: bool) -> bool:
-    """Over all draws, since a run that waits for the GPU has the host's noise in its time, on any clock."""
+    """Whether the medians of all draws differ too. A run that waits for the GPU has the host's noise on any clock."""
     share, least_ms = HOST_MARGIN if synchronises or clock == "end_to_end" else GPU_MARGIN
     return statistics.median(new_ms) > (1 + share) * statistics.median(repeats_ms) + least_ms
 
 
 def audit(bench: Bench, entrants: Sequence[Entrant]) -> None:
-    """Variants that prepare the same inputs share their draws."""
+    """Run each entrant on new inputs. Those that prepare the same inputs share their draws."""
     groups = defaultdict(list)
     for entrant in entrants:
         if not (entrant.failed or entrant.proven) and not entrant.variant.metrics.get(bench.study.rank_by):

@@ -21,7 +21,7 @@ PROMISING_TURNS = 3
 
 
 def probe(bench: Bench) -> None:
-    """A search's batch, at every size. The times go to the ledger, from which a new worker goes on."""
+    """Time a search's batch of points at every size, into the ledger, from which a new worker can go on."""
     variant = bench.study.variants[next(iter(bench.task.ledgers))]
     for size in bench.study.by_size(variant.sizes):
         known = _known(bench, variant, size)

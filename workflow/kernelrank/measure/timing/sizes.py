@@ -112,7 +112,7 @@ def time_size(bench: Bench, baseline: str, pace: Pace = THOROUGH, ready: Ready |
 
 
 def _hold_rounds(bench: Bench, entrants: list[Entrant], rule: StoppingRule) -> None:
-    """Again from nothing whenever a variant turns out to need a fence or a copy. Each can happen only once."""
+    """Run the rounds, and start them again if a variant turns out to need a stream fence or a copy."""
     while True:
         for entrant in entrants:
             entrant.start_over()

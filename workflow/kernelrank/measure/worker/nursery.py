@@ -54,7 +54,7 @@ class DistantNursery(Nursery):
 
 
 def raise_children(connection: Connection, prepare: Callable[[], None], serve: Callable[[Connection], None]) -> None:
-    """Until the connection ends, and the children with it."""
+    """Fork a child for each request. When the connection ends, kill those that are left."""
     prepare()
     children = set()
     with contextlib.suppress(EOFError, ConnectionError):

@@ -13,7 +13,7 @@ CONTEXT_BYTES, CONTEXT_SHARE = 750 * 10**6, 0.5
 
 
 def runs_apart(variant: Variant) -> bool:
-    """A plain kernel has no process to spoil, and a program has its own."""
+    """Whether it gets a process of its own. A plain kernel cannot spoil a process, and a program is one."""
     return variant.runs_host_code and variant.uses_buffers
 
 
@@ -40,7 +40,7 @@ class Quarters:
             self._spares += [Process(self._nursery, gpu, self._log, warmed=True) for _ in range(missing)]
 
     def process(self, variant: Variant, twin: bool = False) -> Process:
-        """Started if need be, and not waited for."""
+        """This variant's process. One that has to be started is not waited for."""
         known = self._processes.get((variant.name, twin))
         if known is None or not known.alive:
             on_gpu = [process for process in self._living if process.gpu]

@@ -40,7 +40,7 @@ class ProcessLostError(BaseException):
 
 
 class Process:
-    """The measuring side of one such process."""
+    """The handle through which the worker calls a variant's own process."""
 
     def __init__(self, nursery: Nursery, gpu: bool, log: Path, warmed: bool = False) -> None:
         self._nursery, self._log = nursery, log
@@ -131,7 +131,7 @@ class _Proxy:
 
 
 def warm_libraries() -> None:
-    """Pay for their first use before there is a variant to wait for it."""
+    """Use torch and Triton once in a spare process, so that the next variant need not wait for their start."""
     with contextlib.suppress(Exception):  # a variant that needs what is broken will say so
         if torch := sys.modules.get("torch"):
             ones = torch.ones(1, device="cuda")
@@ -140,7 +140,7 @@ def warm_libraries() -> None:
 
 
 def serve(connection: Connection) -> None:
-    """The life of such a process."""
+    """The loop of a variant's process: answer one call, then stand still until the next."""
     os.setpgid(0, 0)
     gpu, warmed = connection.recv()
     connection.send(os.getpid())

@@ -86,7 +86,7 @@ def supervise(task: Task, log: Path) -> None:
 
 
 def _restart_until_done(task: Task, log: Path) -> None:
-    """Each restart has one more failure."""
+    """Start workers until one finishes. Each that dies must have blamed a point or a size, so this ends."""
     while True:
         failed = _failures(task)
         finished = run_worker(task, log)

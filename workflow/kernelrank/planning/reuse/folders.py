@@ -31,7 +31,10 @@ def _progress(folder: str, stages: Sequence[str]) -> tuple[int, list[float]]:
 
 
 def holds(folder: str, stage: str, now: Present) -> bool:
-    """A stage that is yet to run holds. One that was killed before it could say what it read does not."""
+    """Whether the stage's result is current.
+
+    True if it is yet to run; False if it was killed before it left a record.
+    """
     if not layout.output(stage, folder).exists():
         return True
     reads = now.stored(stage, folder)

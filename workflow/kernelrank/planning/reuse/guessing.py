@@ -16,7 +16,7 @@ NAME = re.compile(r"[\w./+-]{1,200}")
 
 
 def guess(job: VariantJob, made: Path | None, owners: Owners) -> list[str]:
-    """Absolute paths."""
+    """The absolute paths of the files that a run probably read, going by its command and sources."""
     roots = job.variant.files() + ([job.study.problem] if job.study.problem else [])
     folders = list(dict.fromkeys(["", *map(os.path.dirname, roots), *sys.path]))
     folders = [folder for folder in folders if owners.of(os.path.abspath(folder)) == "user"]

@@ -52,7 +52,7 @@ def builds(job: VariantJob, folder: Path) -> Build:
 
 
 def checks(job: VariantJob) -> Check:
-    """Of the points that failed, or passed at every size at which they now run."""
+    """The earlier checks that still count: of points that failed, or passed at every size at which they now run."""
     if not job.earlier:
         return Check({})
     check, variant = serial.load(layout.output("check", job.earlier), Check), job.variant
@@ -71,7 +71,7 @@ def checks(job: VariantJob) -> Check:
 
 
 def with_earlier(job: VariantJob, stage: str, reads: Reads) -> Reads:
-    """The points that it takes over depend on what they read then."""
+    """Add what an earlier run read, since the points that are taken over from it depend on that."""
     if not (job.earlier and (before := present.stored(stage, job.earlier))):
         return reads
     tables = ("files", "installed", "exists", "listings", "programs", "variables")

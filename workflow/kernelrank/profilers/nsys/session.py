@@ -27,7 +27,7 @@ START_LIMIT_S, POLL_S = 60.0, 0.05
 
 
 def launch(nsys: str, folder: str, modules: Sequence[str]) -> None:
-    """It ends when `folder` is removed, whose name is also the session's."""
+    """Start the shared nsys. It ends when `folder` is removed, whose name is also the session's."""
     options = [command.WHAT, "--trace-fork-before-exec=true", f"--session-new={os.path.basename(folder)}"]
     nursery = [sys.executable, "-P", "-m", "kernelrank.measure.worker.traced", os.path.join(folder, SOCKET), *modules]
     with open(os.path.join(folder, "nsys.log"), "wb") as log:
