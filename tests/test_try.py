@@ -87,6 +87,8 @@ def watching(project, *arguments, env=NO_GPU):
     scratch = project.folder.parent / "temporary"
     scratch.mkdir()
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    # Tests that a script starts in the background ignore Ctrl-C, and would hand that down.
+    pipes["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
     with subprocess.Popen(
         command, cwd=project.folder, env=os.environ | env | {"TMPDIR": str(scratch)}, **pipes
     ) as watch:
