@@ -12,7 +12,7 @@ from kernelrank.formats.summary import TargetResult, TargetStatus, VariantResult
 DEFAULT_TARGET = Target("speedup", Bound(">= 1.0", low=1.0))
 UNITS = {"speedup": "x", "time": "ms", "memory": "B", "roofline": "share"}
 WORDS = {"roofline": "roofline share", "lines_of_code": "lines of code"}
-# These are judged on the Final unless a size is named; a variant has only one of the next two.
+# ON_FINAL metrics are judged on the Final unless a size is named. SIZELESS ones have one value for all sizes.
 ON_FINAL, SIZELESS = ("speedup", "time"), ("error", "lines_of_code")
 
 

@@ -59,7 +59,7 @@ def _watch(trials: Trials, options: argparse.Namespace) -> None:
             known = {path: known.get(path, now) for path, now in watching.versions(trials.watched()).items()}
         if saved:
             print("Waiting for a save. Ctrl-C ends this.", file=sys.stderr, flush=True)
-        # What mends a configuration may be a file that is not there yet.
+        # A broken configuration is tried again unasked, since the cure may be a new file, which nothing watches.
         saved = watching.wait_for_change(known, patient=study is not None)
 
 

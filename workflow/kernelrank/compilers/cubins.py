@@ -17,7 +17,8 @@ from kernelrank.formats.builds import CompiledKernel, Constant, Resources
 from kernelrank.support import digests, serial, tools
 from kernelrank.support.errors import VariantError
 
-# With the unit, the recipe, the trailer, the addresses, the cubin and whether to debug; to the log and the symbols.
+# Takes the unit, the recipe, code to append, the names to look up, the cubin's path and whether to debug.
+# Returns the compiler's log and the symbols of those names.
 Compiler = Callable[[Unit, Recipe, str, list[str], Path, bool], tuple[str, list[str]]]
 
 # Errors of NVRTC that nvcc had too, with a digest of the files. The next point of a sweep need not ask it again.

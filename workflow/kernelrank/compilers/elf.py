@@ -128,5 +128,5 @@ def _offset(member: Any) -> int:
     location = _attribute(member, "data_member_location", 0)
     if isinstance(location, int):
         return location
-    # An operation that adds the number after it, which is written seven bits at a time.
+    # DW_OP_plus_uconst: one byte for the operation, then the offset, seven bits to a byte.
     return sum((byte & 0x7F) << (7 * index) for index, byte in enumerate(location[1:]))

@@ -14,7 +14,7 @@ SOURCE = re.compile(r"[^-].*\.(?:cu|cpp|cc|cxx|c)$")
 LINKING = re.compile(
     rf"-l(?!ineinfo$|to$)|-L|-Xlinker|--(?:library|linker-options)|--?cudart|[^-].*\.(?:o|a|so[.\d]*)$|{SOURCE.pattern}"
 )
-# NVRTC always optimises, has no host side, and needs no leave for lambdas or constexpr.
+# NVRTC always optimises, has no host side, and needs no flag to allow lambdas or constexpr.
 IDLE_IN_NVRTC = re.compile(r"-O[123]$|--?(?:expt-relaxed-constexpr|(?:expt-)?extended-lambda)$")
 NVRTC_ONLY = re.compile(r"--?(?:default-device|device-as-default-execution-space|builtin-|device-int128|minimal|pch)")
 WITH_LINES = re.compile(r"-G$|--?(?:lineinfo|generate-line-info|device-debug)")

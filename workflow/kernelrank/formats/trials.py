@@ -12,7 +12,7 @@ class Tried:
     at: Real  # seconds since the epoch
     status: Status
     final_ms: float | None = None  # None if it was not ranked, or not timed at every size that counts
-    # These outlive attempts that fail, so that the next that works has something to be held against.
+    # A failed attempt keeps these two from the last one that worked, so that the next can be compared with it.
     sizes_ms: dict[str, Real] = field(default_factory=dict)
     points: list[str] = field(default_factory=list)  # those that won
 

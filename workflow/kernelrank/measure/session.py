@@ -85,5 +85,6 @@ class Session:
         """Draw the unseen inputs that the next audit will want, while nobody is waiting."""
         for bench in self._benches.values():
             for kept in bench.unseen if bench.case else ():
-                with contextlib.suppress(KernelrankError):  # the audit knows what to make of that
+                # If drawing ahead fails, the audit draws for itself and handles the error.
+                with contextlib.suppress(KernelrankError):
                     bench.unseen[kept] = bench.draw_unseen(kept)

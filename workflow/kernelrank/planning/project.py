@@ -188,7 +188,8 @@ class Project:
     def inputs(self, stage: str) -> Callable[[Any], list[str]]:
         def needed(wildcards: Any) -> list[str]:
             job, output = self._job(stage, wildcards), layout.OUTPUTS[stage].format_map(dict(wildcards.items()))
-            # Timing needs every core, so profilers would keep it waiting. A finished profile outlasts a new timing.
+            # Timing needs every core, so a profile waits for it and does not hold it up. A finished profile does not
+            # depend on the timing, or timing the study again would outdate it.
             waits = stage == "profile" and job.gpus and job.timing and not os.path.exists(output)
             return job.needs.get(stage, []) + ([str(layout.output("time", job.timing))] if waits else [])
 

@@ -59,7 +59,7 @@ def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
     ranks = [variant.rank for variant in study.variants.values()]
     names, last = variant_cells(title, study), words.headline_size(study)
     unranked = [name for name, variant in study.variants.items() if variant.status == "ok" and variant.message]
-    sizes = list(study.sizes) if len(study.sizes) > 1 or unranked else []  # they have no Final to show their time
+    sizes = list(study.sizes) if len(study.sizes) > 1 or unranked else []  # an unranked variant has no Final
     rows = []
     for name, variant in study.in_rank_order():
         times = [variant.sizes.get(each) for each in sizes]

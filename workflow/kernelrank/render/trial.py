@@ -14,7 +14,8 @@ MAX_KERNELS, MAX_FINDINGS = 4, 3
 
 
 def text(name: str, study: StudyResult, on_trial: list[str], changes: dict[str, float]) -> str:
-    shown = dataclasses.replace(study, selected=None)  # that takes all the variants, and the sanitizer
+    # A trial selects no winner: that needs all the variants, and the sanitizer.
+    shown = dataclasses.replace(study, selected=None)
     blocks = [f"{name}: {words.origin(study)}", terminal.table(study_tables.ranking(name, shown, brief=True))]
     blocks += [terminal.table(passes)] if (passes := study_tables.passes(name, shown)) else []
     blocks += [

@@ -155,7 +155,7 @@ class Trials:
             log.parent.mkdir(parents=True, exist_ok=True)
             self._warm = self._warm or carriers.Warm(order, self._scratch, log, self._request.lasting)
             self._warm.begin(order)
-            importlib.import_module("kernelrank.analysis.judge")  # while it works
+            importlib.import_module("kernelrank.analysis.judge")  # overlaps with the worker's measuring
             try:
                 return self._warm.result()
             except KernelrankError as error:

@@ -28,7 +28,7 @@ BUSY = 0.6
 ABOUT_AS_BUSY = 0.85
 # With less of the average multiprocessor's time in use, the launch does not fill the card.
 FILLED = 0.8
-# Starting and ending a kernel take about half of this.
+# A shorter launch has too little work: starting and ending a kernel alone take about half of this.
 SHORT_NS = 5000
 
 

@@ -14,7 +14,8 @@ from kernelrank.formats.measurements import Values
 from kernelrank.formats.searches import Probe, Search, identity
 
 SEED = 0
-# For each size: so many go on whatever their time, in case the best fails its full check, and more if they are close.
+# At each size the fastest points become finalists: at least MIN_FINALISTS, since the best may fail its full check,
+# and up to MAX_FINALISTS of those that take at most CLOSE times as long as the best.
 MIN_FINALISTS, MAX_FINALISTS, CLOSE = 2, 4, 1.05
 
 

@@ -59,7 +59,8 @@ def what_runs(variant: CudaVariant, built: PointBuild, sizes: list[Values]) -> o
             kernel_digest(kernel.cubin, kernel.symbol),
             [launch.options(values) for values in sizes],
             passed_values(kernel.parameters, launch.args, sizes),
-            [kernel.cubin for parameter in kernel.parameters if parameter.default],  # which may differ in those alone
+            # Two points may differ only in a default argument, whose value lies outside the kernel's own code.
+            [kernel.cubin for parameter in kernel.parameters if parameter.default],
         )
         for launch, kernel in zip(variant.launches, built.kernels, strict=True)
     ]

@@ -51,7 +51,8 @@ class SecondInput:
             self._finish()
             return
         self._open(decoys)
-        if not self._fills_reshaped and not self._bench.passes(self._run_unchecked):  # two draws need not fit together
+        # Inputs that are mixed from two draws may not fit together. If the run fails on them, start afresh.
+        if not self._fills_reshaped and not self._bench.passes(self._run_unchecked):
             self._open(decoys)
         self._finish()
 

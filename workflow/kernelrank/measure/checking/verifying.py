@@ -82,7 +82,8 @@ def _rule(case: Case, variant: Variant, spec: ArraySpec) -> tuple[Tolerance | No
     if given.like == variant.name:
         return YARDSTICK, f"it sets the tolerance, and is held to rtol {YARDSTICK.rtol:g}"
     if given.like and given.times and (error := case.yardsticks.get(given.like, {}).get(spec.name)) is not None:
-        least = expected.step * (FLOOR_STEPS if expected.dtype.itemsize > 2 else 0.5)  # beside one that is exact
+        # If the `like` variant is exact, a multiple of its error is zero, so rounding is always allowed for.
+        least = expected.step * (FLOOR_STEPS if expected.dtype.itemsize > 2 else 0.5)
         return Tolerance(max(given.times * error, least)), f"{given.times:g} × the error of {given.like}"
     if given.rtol is None:
         precision = "TF32, which the reference uses" if expected.in_tf32 else spec.dtype

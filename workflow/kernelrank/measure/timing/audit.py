@@ -115,7 +115,8 @@ class _Hearing:
         """The inputs are written before every run, so that only their being new tells the first from the repeats."""
         entrant = self.entrant
         entrant.bench.swap(entrant.variant, entrant.player, case)
-        # A snapshot can touch the clock, so the repeats have one too. What is collected cannot, and may be slow.
+        # Keeping a run's outputs can change its time, so the repeats keep theirs too. Outputs that collect() fetches
+        # are the exception: that happens after the clock has stopped, and may be slow.
         kept = checked or entrant.samples.collect_ms is None
         sampled = entrant.player.sample([entrant.clock], 0 if kept else None, True)
         entrant.note(sampled.habits)

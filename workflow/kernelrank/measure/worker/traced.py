@@ -19,7 +19,7 @@ def _work(connection: Connection) -> None:
 
     try:
         be_forked(connection, kept=dict(os.environ))  # nsys finds its way in through variables
-    except SystemExit as ending:  # it writes out what it has captured when C's exit is called
+    except SystemExit as ending:  # nsys writes out its capture only when C's exit() is called
         ctypes.CDLL(None).exit(ending.code)
 
 

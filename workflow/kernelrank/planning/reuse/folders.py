@@ -8,7 +8,7 @@ from kernelrank.planning import layout
 from kernelrank.planning.reuse.present import Present
 from kernelrank.support import digests
 
-# The end of a folder's name tells such runs apart. The rest is the start of their key.
+# Runs with one key may have read different files. This many digits at the end of a folder's name tell them apart.
 RUN_DIGITS = 4
 
 
