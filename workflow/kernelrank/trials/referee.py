@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import gc
 import os
+import sys
 from collections.abc import Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -77,6 +78,10 @@ class Referee:
         def prepare() -> None:
             os.dup2(1, 2)
             import_libraries(libraries)
+            if "triton" in sys.modules:
+                from kernelrank.measure.gpu import triton_forms
+
+                triton_forms.compile_side_by_side(layout.CACHE / "triton_forms")
 
         self.quarters = Quarters(Nursery(prepare, remote.serve), log, for_kernels_too=True)
         self._session = Session(self._gpu, self.quarters)
