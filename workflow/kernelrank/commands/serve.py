@@ -3,7 +3,6 @@
 import argparse
 import contextlib
 import fcntl
-import gc
 import importlib
 import io
 import marshal
@@ -35,7 +34,6 @@ def run(options: argparse.Namespace) -> int:
     listener = socket.socket(fileno=options.listener)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     import_libraries(options.modules)
-    gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     warnings.filterwarnings("ignore", ".*use of fork", DeprecationWarning)  # of libraries' idle threads
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:

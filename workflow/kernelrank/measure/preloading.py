@@ -1,8 +1,10 @@
 """The libraries that are worth importing before a variant's process is forked."""
 
 import contextlib
+import gc
 import importlib
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from kernelrank.config.variant import Variant
 
@@ -19,6 +21,12 @@ def libraries_of(variants: Sequence[Variant]) -> list[str]:
 
 def import_libraries(names: Iterable[str]) -> None:
     """The slow part of a start. It needs neither the card's lock nor a context, and makes none."""
-    for name in names:
-        with contextlib.suppress(Exception):  # missing or broken: what needs it will say so
-            importlib.import_module(MODULES.get(name, name))
+    gc.disable()
+    with ThreadPoolExecutor(1) as pool:
+        for name in sorted(names, key=lambda name: name != "triton"):  # it hashes while the others are imported
+            with contextlib.suppress(Exception):  # missing or broken: what needs it will say so
+                module = importlib.import_module(MODULES.get(name, name))
+                if name == "triton":
+                    pool.submit(module.hash_compiler)
+    gc.freeze()  # or each full collection, in this process and its children, spends 0.1 s on torch's objects
+    gc.enable()

@@ -65,7 +65,7 @@ class Entrant:
     def ranked_ms(self) -> list[float]:
         return [sample for turn in self.samples.on(self.bench.study.rank_by) for sample in turn]
 
-    def turn(self, last: bool) -> float | None:
+    def turn(self, last: bool, length_s: float = TURN_S) -> float | None:
         if self.failed:
             return None
         self._turns += 1
@@ -74,7 +74,7 @@ class Entrant:
             if self.variant.standalone:
                 self._run_program(checked)
             else:
-                self._sample(checked)
+                self._sample(checked, length_s)
             if checked and bench.case:
                 bench.verify(self.variant, bench.case)
             else:  # the buffers are shared, so damage must be pinned on its cause at once
@@ -82,8 +82,8 @@ class Entrant:
             return statistics.median(self.samples.on(bench.study.rank_by)[-1])
         return None
 
-    def _sample(self, checked: bool) -> None:
-        count = max(1, min(MAX_SAMPLES_PER_TURN, int(TURN_S / max(self.run_s, 1e-9))))
+    def _sample(self, checked: bool, length_s: float) -> None:
+        count = max(1, min(MAX_SAMPLES_PER_TURN, int(length_s / max(self.run_s, 1e-9))))
         # `hot` must follow a run of the same variant, and the run that is checked is one that ranks.
         others = [clock for clock in self._others for _ in range(min(count, MAX_SAMPLES_OF_OTHER_CLOCKS))]
         lead = others or [self.clock] * (self.variant.uses_cupy or count > 1)  # its process has only just woken

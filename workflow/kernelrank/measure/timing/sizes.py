@@ -1,6 +1,7 @@
 """Timing a study: at each size, choose every sweep's best point, then let all variants take turns."""
 
 import dataclasses
+import functools
 import random
 import time
 
@@ -10,7 +11,7 @@ from kernelrank.measure.gpu import ceilings
 from kernelrank.measure.gpu.device import device
 from kernelrank.measure.timing import screening
 from kernelrank.measure.timing.audit import audit
-from kernelrank.measure.timing.entrant import Entrant
+from kernelrank.measure.timing.entrant import TURN_S, Entrant
 from kernelrank.measure.timing.rounds import StoppingRule, take_turns
 from kernelrank.measure.worker.quarters import runs_apart
 from kernelrank.measure.worker.task import TIMING_SEED, Task
@@ -32,11 +33,15 @@ class Pace:
     rule: StoppingRule  # with the study's budget
     all_clocks: bool = True
     with_energy: bool = True
+    turn_s: float = TURN_S
 
 
 THOROUGH = Pace(StoppingRule(0))
 # For someone who is waiting. An interval of this half-width still tells a difference of 1% from none.
-BRISK = Pace(StoppingRule(0, precision=0.005, min_rounds=7, max_rounds=12), all_clocks=False, with_energy=False)
+# A run of half a millisecond is steady enough to give it with one sample a turn.
+BRISK = Pace(
+    StoppingRule(0, precision=0.005, min_rounds=7, max_rounds=12), all_clocks=False, with_energy=False, turn_s=0.0008
+)
 
 
 def time_study(bench: Bench) -> None:
@@ -95,7 +100,7 @@ def time_size(bench: Bench, baseline: str, pace: Pace = THOROUGH, ready: Ready |
     if twin:
         ready[model.variant.name, True] = twin
     rule = dataclasses.replace(pace.rule, budget_s=bench.study.time_budget_s)
-    _hold_rounds(bench, [*entrants, *filter(None, [twin])], rule)
+    _hold_rounds(bench, [*entrants, *filter(None, [twin])], rule, pace.turn_s)
     for entrant in entrants:
         largest = bench.size_name == bench.study.largest_size(entrant.variant)
         if pace.with_energy and largest and entrant.variant.uses_cupy and not entrant.failed:
@@ -111,12 +116,12 @@ def time_size(bench: Bench, baseline: str, pace: Pace = THOROUGH, ready: Ready |
     return result
 
 
-def _hold_rounds(bench: Bench, entrants: list[Entrant], rule: StoppingRule) -> None:
+def _hold_rounds(bench: Bench, entrants: list[Entrant], rule: StoppingRule, turn_s: float) -> None:
     """Run the rounds, and start them again if a variant turns out to need a stream fence or a copy."""
     while True:
         for entrant in entrants:
             entrant.start_over()
-        take_turns([entrant.turn for entrant in entrants], rule, random.Random())
+        take_turns([functools.partial(each.turn, length_s=turn_s) for each in entrants], rule, random.Random())
         for entrant in entrants:
             if not (entrant.failed or entrant.proven):
                 with bench.attempt(entrant.variant, entrant.label, "while being timed"):

@@ -134,9 +134,9 @@ def warm_libraries() -> None:
     """Use torch and Triton once in a spare process, so that the next variant need not wait for their start."""
     with contextlib.suppress(Exception):  # a variant that needs what is broken will say so
         if torch := sys.modules.get("torch"):
-            ones = torch.ones(1, device="cuda")
+            ones = torch.ones(2, device="cuda")
             if "triton" in sys.modules:
-                importlib.import_module("kernelrank.measure.gpu.in_triton").touch[(1,)](ones)
+                importlib.import_module("kernelrank.measure.gpu.in_triton").warm(ones)
 
 
 def serve(connection: Connection) -> None:
