@@ -1,5 +1,6 @@
 """Launching the kernels of one point of a CUDA variant."""
 
+import functools
 from collections.abc import Callable
 
 from kernelrank.kinds.cuda import CudaVariant
@@ -15,7 +16,7 @@ class KernelRunner(NativeRunner):
         self._steps = list(zip(self.variant.launches, map(Kernel, setting.build.kernels), strict=True))
         for kernel in {kernel.compiled.cubin: kernel for _, kernel in self._steps}.values():
             self.fill_constants(kernel.compiled.constants, kernel.address_of)
-        self._launches = self.launches_on(stream=0)
+        self._launches = {0: self.launches_on(stream=0)}
 
     def launches_on(self, stream: int) -> list[Callable[[], None]]:
         return [
@@ -27,6 +28,11 @@ class KernelRunner(NativeRunner):
             for launch, kernel in self._steps
         ]
 
-    def run(self) -> None:
-        for launch in self._launches:
+    def on_stream(self, stream: int) -> Callable[[], None]:
+        if stream not in self._launches:
+            self._launches[stream] = self.launches_on(stream)
+        return functools.partial(self.run, stream)
+
+    def run(self, stream: int = 0) -> None:
+        for launch in self._launches[stream]:
             launch()

@@ -1,9 +1,10 @@
-"""The few things that kernelrank does on the GPU itself. All of it goes to the default stream."""
+"""The few things that kernelrank does on the GPU itself. Unless one is named, they use the default stream."""
 
 import ctypes
 import functools
+import itertools
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from kernelrank.formats.profile import MARK
@@ -13,6 +14,8 @@ from kernelrank.support.errors import KernelrankError
 RELEASED, TIMED_OUT, DIFFERS = range(3)
 HOST_ALLOC_MAPPED = 2
 EMPTY_LAUNCHES, EMPTY_BLOCKER_S = 7, 0.05
+# By default the driver spreads streams over eight hardware channels.
+STREAMS = 8
 PERSISTING_L2_LIMIT = 6  # CU_LIMIT_PERSISTING_L2_CACHE_SIZE
 
 
@@ -39,6 +42,11 @@ class Device:
         self._usual_set_aside = self._own_set_aside = self._set_aside()
         self.allows_processes = not attributes.get("ComputeMode")
         self.can_fence = hasattr(self._driver, "cuCtxRecordEvent")  # drivers for CUDA 12.5 and later
+
+    @functools.cached_property
+    def streams(self) -> Iterator[Any]:
+        """Streams to take in turn. The default stream waits for them, and they wait for it."""
+        return itertools.cycle([self.cupy.cuda.Stream() for _ in range(STREAMS)])
 
     def synchronise(self) -> None:
         self.runtime.deviceSynchronize()
@@ -102,8 +110,9 @@ class Device:
         blocker_s: float | None,
         fenced: bool = False,
         at_stop: Callable[[], None] | None = None,
+        stream: int = 0,
     ) -> tuple[float, bool]:
-        """The GPU time of `run`, and whether the blocker gave up before the host had queued it all.
+        """The GPU time of `run` on `stream`, and whether the blocker gave up before the host had queued it all.
 
         With `fenced`, no stream starts before the first event and the second waits for them all. What `at_stop` queues
         comes straight after the second.
@@ -111,17 +120,17 @@ class Device:
         self._flags[RELEASED] = self._flags[TIMED_OUT] = 0
         try:
             if blocker_s:
-                self._blocker(self._flags_address, int(blocker_s * 1e9), grid=1, block=1, stream=0)
-            self._call("cuEventRecord", self._start.ptr, 0)
+                self._blocker(self._flags_address, int(blocker_s * 1e9), grid=1, block=1, stream=stream)
+            self._call("cuEventRecord", self._start.ptr, stream)
             if fenced and self.can_fence:
                 self._call("cuCtxWaitEvent", self._context, self._start.ptr)
             run()
             if fenced and self.can_fence:
                 self._call("cuCtxRecordEvent", self._context, self._joined.ptr)
-                self._call("cuStreamWaitEvent", 0, self._joined.ptr, 0)
+                self._call("cuStreamWaitEvent", stream, self._joined.ptr, 0)
             elif fenced:
                 self.synchronise_alone()
-            self._call("cuEventRecord", self._stop.ptr, 0)
+            self._call("cuEventRecord", self._stop.ptr, stream)
             if at_stop:
                 at_stop()
         finally:

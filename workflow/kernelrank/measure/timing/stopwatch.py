@@ -114,20 +114,25 @@ class DeviceStopwatch(Stopwatch):
         return self._device.time_ms(run, self._blocker_s if self._device.can_fence or not fenced else None, fenced)
 
     def sample_ms(self, clock: str, snapshot: Snapshot | None = None) -> float:
-        timed = self._timed(clock)
+        timed, stream = self._timed(clock), 0
+        # A launch takes up to 0.3 µs longer on one stream than on another, so a plain kernel gets each in turn.
+        if clock != "end_to_end" and not self.runner.variant.runs_host_code:
+            other = next(self._device.streams).ptr
+            if moved := self.runner.on_stream(other):
+                timed, stream = moved, other
         if clock != "hot":
             self._device.flush_l2()
         self._device.synchronise()
         if clock == "end_to_end":
             return self._end_to_end_ms(snapshot)
         if snapshot is None:
-            return self._device.time_ms(timed, self._blocker_s, self.other_streams)[0]
+            return self._device.time_ms(timed, self._blocker_s, self.other_streams, stream=stream)[0]
 
         def run() -> None:
-            self.runner.run()
+            timed()
             snapshot.locate()
 
-        return self._device.time_ms(run, self._blocker_s, self.other_streams, snapshot.take)[0]
+        return self._device.time_ms(run, self._blocker_s, self.other_streams, snapshot.take, stream)[0]
 
     def _end_to_end_ms(self, snapshot: Snapshot | None) -> float:
         start = time.perf_counter()
