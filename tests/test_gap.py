@@ -42,6 +42,13 @@ def test_the_sentence_names_the_category_that_grew():
     )
 
 
+def test_one_kernel_that_was_quicker_in_its_trace_is_not_said_to_leave_the_gpu_idle():
+    ours, theirs = variant(1.42, {"ours": 1.48}), variant(1.5, {"theirs": 1.37}, rank=2)
+    found = gap.between(study(ours=ours, theirs=theirs), "ours", "theirs")
+    assert found.sentence.endswith("The traces do not show why: in them its work takes 1.48 ms, against 1.37 ms.")
+    assert {row.name: row.slower_ns for row in found.rows}["not seen in the trace"] == pytest.approx(120_000)
+
+
 KERNELS = st.dictionaries(st.sampled_from("abcdefghijklmnop"), st.floats(0.001, 100), min_size=1)
 
 

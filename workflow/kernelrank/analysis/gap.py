@@ -1,11 +1,12 @@
 """Where the difference between two variants went, in rows that add up."""
 
 import dataclasses
+import math
 import re
 from collections import defaultdict
 
 from kernelrank.analysis import gap_words
-from kernelrank.analysis.gap_words import AGAINST, COPIES, IDLE, OTHER, OVERHEAD
+from kernelrank.analysis.gap_words import AGAINST, COPIES, IDLE, OTHER, OVERHEAD, UNTRACED
 from kernelrank.analysis.kernels import differences
 from kernelrank.config.model import CLOCKS
 from kernelrank.formats.summary import Breakdown, Cause, Gap, GapRow, StudyResult, VariantResult
@@ -14,6 +15,8 @@ from kernelrank.support.cpp_names import base_name, short_name
 MAX_KERNEL_ROWS = 10
 # Nsight Compute samples a long run from its start, and then its totals are of a part only.
 COUNTED_SHARE = 0.9
+# The most that the two events around a timed run add to it.
+EVENTS_NS = 10_000
 
 
 def between(study: StudyResult, first: str, second: str, size: str | None = None) -> Gap | None:
@@ -34,20 +37,27 @@ def between(study: StudyResult, first: str, second: str, size: str | None = None
         parts = slow.breakdown, fast.breakdown
         if study.rank_by not in CLOCKS:  # a printed metric covers some unknown part of the trace
             totals = [part.busy_ns + (part.idle_ns or 0) for part in parts]
-        rows = _rows(parts, totals, study.categories)
+        rows = _rows(parts, totals, study)
         causes = _causes(study.variants[slower], study.variants[faster], size, totals[0] - totals[1])
     found = Gap(slower, faster, size, totals[0] - totals[1], rows or [_row("whole run", *totals)], "", causes or [])
     return dataclasses.replace(found, sentence=gap_words.sentence(study, found, counted=causes is not None))
 
 
-def _rows(parts: tuple[Breakdown, Breakdown], totals: list[float], categories: dict[str, str]) -> list[GapRow]:
-    rows = _kernel_rows(*parts, categories)
+def _rows(parts: tuple[Breakdown, Breakdown], totals: list[float], study: StudyResult) -> list[GapRow]:
+    rows = _kernel_rows(*parts, study.categories)
     rests = [total - part.busy_ns for total, part in zip(totals, parts, strict=True)]
-    rows += [_row(COPIES, *(part.copy_ns for part in parts)), _row(IDLE, *(max(rest, 0) for rest in rests))]
+    idle = [min(max(rest, 0), _most_idle_ns(part, study.rank_by)) for rest, part in zip(rests, parts, strict=True)]
+    rows += [_row(COPIES, *(part.copy_ns for part in parts)), _row(IDLE, *idle)]
+    rows += [_row(UNTRACED, *(max(rest, 0) - idle_ns for rest, idle_ns in zip(rests, idle, strict=True)))]
     rows += [_row(OVERHEAD, *(min(rest, 0) for rest in rests))]
     return sorted(
         (row for row in rows if max(abs(row.slower_ns), abs(row.faster_ns)) > 1e-3), key=lambda row: -row.difference_ns
     )
+
+
+def _most_idle_ns(part: Breakdown, clock: str) -> float:
+    """On the GPU's clocks a run is queued ahead, so it has no longer pauses than its trace has."""
+    return part.idle_ns + EVENTS_NS if clock in ("cold", "hot") and part.idle_ns is not None else math.inf
 
 
 def _causes(slower: VariantResult, faster: VariantResult, size: str, gap_ns: float) -> list[Cause] | None:

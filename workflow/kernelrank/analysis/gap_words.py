@@ -12,6 +12,8 @@ COPIES, IDLE, OVERHEAD, OTHER = (
     "profiler overhead",
     "other kernels",
 )
+# Kernels that took longer when they were timed than in the trace, as they do at the power limit.
+UNTRACED = "not seen in the trace"
 AGAINST = " against "
 # A smaller share of the gap is not worth a clause, and a larger one needs no second.
 MENTIONED_SHARE, MOST = 0.05, 0.7
@@ -33,7 +35,10 @@ def sentence(study: StudyResult, gap: Gap, counted: bool) -> str:
     if gap.difference_ns <= 0:
         return " ".join(told)
     launches = round(fast.breakdown.launches), round(slow.breakdown.launches)
-    real = [row for row in gap.rows if row.name != OVERHEAD]
+    real = [row for row in gap.rows if row.name not in (OVERHEAD, UNTRACED)]
+    if sum(row.difference_ns for row in real) <= 0:
+        busy = (units.ns(part.busy_ns) for part in (fast.breakdown, slow.breakdown))
+        return " ".join([*told, "The traces do not show why: in them its work takes {}, against {}.".format(*busy)])
     real = [row for row in real if abs(row.difference_ns) >= MENTIONED_SHARE * gap.difference_ns]
     in_kernels_ns = sum(row.difference_ns for row in real if row.name not in (COPIES, IDLE))
     inside = in_kernels_ns >= differences.EXPLAINS * gap.difference_ns
