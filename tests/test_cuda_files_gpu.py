@@ -77,3 +77,28 @@ def test_the_workflow_survives_exit_and_times_other_streams(project, nvcc):
     honest, hides, exits = project.summary()["studies"]["s"]["variants"].values()
     assert honest["rank"] == 1 and hides["final_ms"] >= 0.5
     assert exits["status"] == "crashed" and "CUDA error: invalid device ordinal" in exits["message"]
+
+
+POSITIVES = """
+    def inputs(rng, n):
+        x = rng.standard_normal(n, dtype="float32")
+        return {"x": x} | %s
+    def reference(x): return {"out": x[x > 0]}
+"""
+SELECTS = """
+    #include <thrust/copy.h>
+    #include <thrust/execution_policy.h>
+    struct Positive { __device__ bool operator()(float x) const { return x > 0; } };
+    void positives(const float* x, float* out, int n) { thrust::copy_if(thrust::device, x, x + n, out, Positive{}); }
+"""
+
+
+@pytest.mark.parametrize(("scalars", "audited"), [("{}", True), ('{"kept": int((x > 0).sum())}', False)])
+def test_loading_a_launcher_for_an_output_of_another_length_is_no_remembering(project, nvcc, scalars, audited):
+    study = {"problem": "problem.py", "sizes": {"only": {"n": 1_000_003}}, "sanitize": False}
+    project.write({"problem.py": POSITIVES % scalars, "selects.cu": SELECTS})
+    project.configure(s=study | {"variants": {"selects": {"source": "selects.cu", "function": "positives"}}})
+    project.run(env={"KERNELRANK_NSYS": ""})
+    selects = project.summary()["studies"]["s"]["variants"]["selects"]
+    assert selects["status"] == "ok" and "remembers" not in " ".join(selects["warnings"])
+    assert ("one input only" not in " ".join(selects["notes"])) == audited

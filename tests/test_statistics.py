@@ -10,9 +10,11 @@ from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.statistics import Estimate, geometric_mean, median
 from kernelrank.analysis.targets import status_of, verdict_of
 from kernelrank.config.bounds import parse_bound
+from kernelrank.config.model import CLOCKS
 from kernelrank.formats.measurements import Check, Samples, SizeTiming, Timing
 from kernelrank.formats.profile import Measurements
 from kernelrank.kinds import load_studies
+from kernelrank.measure.timing.entrant import Runs
 from kernelrank.measure.timing.rounds import StoppingRule, take_turns
 from support import ROOT
 
@@ -160,3 +162,17 @@ def test_a_slow_variant_stops_alone_and_every_last_turn_is_announced():
     assert [last for name, last in order if name == "a"] == [False] * 59 + [True]
     quick = [name for name, _ in order if name != "slow"]
     assert set(quick[::2]) == {"a", "b"}  # neither always goes first
+
+
+@pytest.mark.parametrize("ranking_clock", CLOCKS)
+@pytest.mark.parametrize("count", [2, 5])
+def test_the_first_short_run_after_a_process_wakes_counts_on_no_clock(ranking_clock, count):
+    others = [clock for clock in CLOCKS if clock != ranking_clock]
+    runs = Runs.of(ranking_clock, others, count, on_gpu=True)
+    assert [len(runs.places(clock)) for clock in (ranking_clock, *others)] == [count, 2, 2]
+    assert min(place for clock in CLOCKS for place in runs.places(clock)) == 1
+
+
+def test_a_long_run_is_not_repeated_only_to_warm_up():
+    assert Runs.of("cold", ["hot", "end_to_end"], 1, on_gpu=True) == Runs(["end_to_end", "hot", "cold"], 0)
+    assert Runs.of("end_to_end", [], 1, on_gpu=False).clocks == ["end_to_end"]

@@ -175,7 +175,7 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
                 f"them. What counts is its {units.ms(at.median_ms)} on new ones."
             )
     if any(each.unaudited for each in samples):
-        notes.append("New inputs did not fit what it had prepared, so it was timed on one input only.")
+        notes.append("New inputs did not fit what it had prepared or loaded, so it was timed on one input only.")
     if any(each.host_only for each in samples) and study.rank_by in CLOCKS[:2]:
         notes.append(f"It has no {study.rank_by} GPU time, so its time is the host's.")
     notes += variant.remarks()

@@ -31,6 +31,7 @@ class Runner(ABC):
     copies_result = False  # whether a run ends by making plain memory of what it returns
     collects = False  # whether the outputs must be fetched by `collect`
     own_streams = False  # whether its library never uses the default stream
+    newly_loaded = False  # whether its code was loaded for the current inputs, which slows the first run
     passes: tuple[str, ...] = ()  # the parts of a run that can be timed alone
 
     def __init__(self, variant: Variant, setting: Setting) -> None:

@@ -1,5 +1,8 @@
 """Calling the host function of one point of a launcher."""
 
+from dataclasses import replace
+
+from kernelrank.compilers.arguments import DeviceArray
 from kernelrank.formats.builds import CompiledLauncher
 from kernelrank.kinds.launcher import LauncherVariant
 from kernelrank.kinds.launcher.library import Library
@@ -24,9 +27,9 @@ class LauncherRunner(NativeRunner):
         # What init made of the problem's values is neither shared with another runner, nor made again for new inputs.
         prepares = bool(self._untimed & {*self.arrays, *self.workspace.case.scalars})
         settled = {n: v for n, v in setting.values.items() if n not in variant.points[0] or n in self._untimed}
-        key = repr((launcher.library, settled, self.arrays))
+        key = repr((launcher.library, settled, self._as_it_sees_them()))
         known = getattr(self, "_library", None) if prepares else _libraries.get(key)
-        self._library = known or Library(launcher.library)
+        self._library, self.newly_loaded = known or Library(launcher.library), not known
         self.fill_constants(launcher.constants, self._library.address_of)
         if not known:
             self._initialise(launcher)
@@ -35,6 +38,12 @@ class LauncherRunner(NativeRunner):
         name = f"{variant.function}()"
         values = self.names.arguments(launcher.function.parameters, variant.args, name)
         self._call = self._library.bind(launcher.function, values, name)
+
+    def _as_it_sees_them(self) -> dict[str, DeviceArray]:
+        """The arrays, without the length of an output that only the launcher's own work reveals."""
+        case = self.workspace.case
+        untold = set() if case.scalars else {spec.name for spec in case.outputs} - set(case.inputs)
+        return {name: replace(array, nbytes=0) if name in untold else array for name, array in self.arrays.items()}
 
     def _initialise(self, launcher: CompiledLauncher) -> None:
         if launcher.init:

@@ -120,6 +120,7 @@ class _Hearing:
         kept = checked or entrant.samples.collect_ms is None
         sampled = entrant.player.sample([entrant.clock], 0 if kept else None, True)
         entrant.note(sampled.habits)
+        entrant.samples.unaudited |= checked and sampled.newly_loaded  # loading would pass for remembering
         return sampled.times_ms[0]
 
     def conclude(self) -> None:

@@ -4,6 +4,7 @@ import contextlib
 import math
 import random
 import statistics
+from dataclasses import dataclass
 
 from kernelrank.config.model import CLOCKS
 from kernelrank.config.variant import Variant
@@ -22,6 +23,25 @@ MAX_SAMPLES_OF_OTHER_CLOCKS = 2
 CHECKED_TURNS = (2, 3, 5)
 
 
+@dataclass(frozen=True)
+class Runs:
+    """The clock of each run in one turn. The first runs find a process that has only just woken, and cold caches."""
+
+    clocks: list[str]
+    warm_ups: int
+
+    @classmethod
+    def of(cls, ranking: str, others: list[str], count: int, on_gpu: bool) -> "Runs":
+        """`count` runs rank. One that fills a turn alone hardly feels the waking, so it needs no extra run."""
+        shown = [clock for clock in others for _ in range(min(count, MAX_SAMPLES_OF_OTHER_CLOCKS))]
+        if count == 1 and (shown or not on_gpu):
+            return cls([*reversed(shown), ranking], 0)
+        return cls([ranking] * (1 + count) + shown, 1)
+
+    def places(self, clock: str) -> list[int]:
+        return [place for place, each in enumerate(self.clocks) if each == clock and place >= self.warm_ups]
+
+
 class Entrant:
     def __init__(self, bench: Bench, variant: Variant, label: str, all_clocks: bool, twin: bool) -> None:
         self.bench, self.variant, self.label = bench, variant, label
@@ -29,9 +49,7 @@ class Entrant:
         self.run_s, self.habits = self.player.warm_up()
         bench.check_untouched(variant)
         self.clock = bench.study.rank_by if variant.uses_cupy else "end_to_end"  # the one that ranks
-        self._others = (
-            [clock for clock in reversed(CLOCKS) if clock != self.clock] if all_clocks and variant.uses_cupy else []
-        )
+        self._others = [clock for clock in CLOCKS if clock != self.clock] if all_clocks and variant.uses_cupy else []
         if variant.dialect.gradients and not twin:
             self._others[:0] = self.player.passes()
         self._collect_ms: float | None = None
@@ -84,15 +102,11 @@ class Entrant:
 
     def _sample(self, checked: bool, length_s: float) -> None:
         count = max(1, min(MAX_SAMPLES_PER_TURN, int(length_s / max(self.run_s, 1e-9))))
-        # `hot` must follow a run of the same variant, and the run that is checked is one that ranks.
-        others = [clock for clock in self._others for _ in range(min(count, MAX_SAMPLES_OF_OTHER_CLOCKS))]
-        lead = others or [self.clock] * (self.variant.uses_cupy or count > 1)  # its process has only just woken
-        sampled = self.player.sample(
-            lead + [self.clock] * count, len(lead) + random.randrange(count) if checked else None
-        )
-        for clock in self._others:
-            self.keep(clock, [ms for ms, on in zip(sampled.times_ms, others, strict=False) if on == clock])
-        self.keep(self.clock, sampled.times_ms[len(lead) :])
+        runs = Runs.of(self.clock, self._others, count, self.variant.uses_cupy)
+        kept = random.choice(runs.places(self.clock)) if checked else None  # the run that is checked is one that ranks
+        sampled = self.player.sample(runs.clocks, kept)
+        for clock in (*self._others, self.clock):
+            self.keep(clock, [sampled.times_ms[place] for place in runs.places(clock)])
         self.note(sampled.habits)
         if sampled.collect_ms is not None:
             self.samples.collect_ms = self._collect_ms = min(sampled.collect_ms, self._collect_ms or math.inf)

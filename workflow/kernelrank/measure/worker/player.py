@@ -46,6 +46,7 @@ class Sampled:
     times_ms: list[float]
     habits: Habits
     collect_ms: float | None = None
+    newly_loaded: bool = False
 
 
 @contextlib.contextmanager
@@ -134,7 +135,7 @@ class Player:
         if self._watched and time.monotonic() > self._tidied_at + TIDY_INTERVAL_S:
             self._tidied_at = time.monotonic()
             footprint.make_room()
-        return Sampled(times_ms, self._habits(), collect_ms)
+        return Sampled(times_ms, self._habits(), collect_ms, self.runner.newly_loaded)
 
     def _kept_sample(self, clock: str) -> tuple[float, float | None]:
         stopwatch, snapshot = self._stopwatch, Snapshot(self.runner)
