@@ -15,7 +15,7 @@ from kernelrank.measure.timing.entrant import Entrant
 from kernelrank.measure.worker.task import TIMING_SEED
 
 POINT = {"TILE_N": 256, "BLOCKS_SHARING": 2}
-SIZES, ROUNDS = ("medium", "large"), 60
+SIZES, ROUNDS = ("medium", "large"), 30
 # It runs longest, and so leaves the card in the most different state.
 THIRD = "shared_tiles"
 
@@ -31,7 +31,7 @@ def ratio(order: list[Entrant], baseline: Entrant, variant: Entrant) -> str:
 
 def main() -> None:
     name = sys.argv[1] if sys.argv[1:] else "overlapped"
-    study = load_studies("kernels/gemm/variants.yaml")["gemm"]
+    study = load_studies(only=["gemm"])["gemm"]
     variants = {each: study.variants[each] for each in (study.baseline, name, THIRD)}
     variants[name] = variants[name].only([point for point in variants[name].points if point.items() >= POINT.items()])
     with claims.claim_gpu() as card, bench_for(dataclasses.replace(study, variants=variants)) as bench:

@@ -36,6 +36,12 @@ studies:
         threads: [tokens, BANDS]
         block: BLOCK
         params: {BLOCK: [128, 256], BANDS: [32, 64, 128]}
+      warp_bands:
+        source: kernels/embedding/warp_bands.cu
+        grid: [tokens / (LOOK * WARPS), BANDS]
+        block: [32, WARPS]
+        params: {BANDS: [1, 8, 64], LOOK: [1, 4, 32], WARPS: 4}
+        where: LOOK == max(BANDS / 2, 1)
       custom_op:
         source: kernels/embedding/custom_op.py
         arrays: torch
@@ -45,8 +51,13 @@ studies:
       cupy_take:
         source: kernels/embedding/cupy_take.py
         peer: true
+      torch_compile:
+        source: kernels/embedding/torch_compile.py
+        arrays: torch
+        peer: true
     targets:
       - {variant: best, speedup: ">= 1.05"}
+      - {variant: best, speedup: ">= 1.15", over: torch_compile}
       - {variant: coalesced_1d, speedup: "> 1", over: strided_2d}
 
   softmax:
@@ -102,7 +113,7 @@ studies:
         peer: true
     targets:
       - {variant: best, speedup: ">= 1.3"}
-      - {variant: best, speedup: ">= 1", over: torch_compile}
+      - {variant: best, speedup: ">= 1.2", over: torch_compile}
       - {variant: best, roofline: ">= 95%", size: medium}
 
   layernorm:
@@ -129,6 +140,53 @@ studies:
       - {variant: best, speedup: ">= 1.25"}
       - {variant: best, speedup: ">= 1.25", over: torch_compile}
 
+  gemm:
+    problem: kernels/gemm/problem.py
+    arrays: torch
+    sizes:
+      skinny: {m: 128, n: 14336, k: 4096}  # 128 tokens through the widening layer of Llama 3 8B
+      small: {m: 2048, n: 2048, k: 2048}
+      medium: {m: 4096, n: 4096, k: 4096}
+      large: {m: 8192, n: 8192, k: 8192}
+    check_sizes:
+      - {m: 1, n: 8, k: 8}
+      - {m: 389, n: 520, k: 456}
+      - {m: 2309, n: 2056, k: 72}
+    baseline: cublas
+    variants:
+      shared_tiles: &gemm_tiles
+        source: kernels/gemm/shared_tiles.cu
+        grid: [n / 128, m / 128]
+        block: 256
+      mma_pipeline: {<<: *gemm_tiles, source: kernels/gemm/mma_pipeline.cu, block: 128, shared_bytes: 96 * 1024}
+      triton_tma:
+        source: kernels/gemm/triton_tma.py
+        params:
+          TILE_M: [64, 128, 256]
+          TILE_N: [64, 128, 256]
+          TILE_K: [32, 64, 128]
+          BAND: [1, 4, 8, 16]
+          STAGES: [2, 3, 4, 5, 6]
+          WARPS: [4, 8]
+        # The ring fits into shared memory, and the sums into registers.
+        where: ["2 * STAGES * TILE_K * (TILE_M + TILE_N) <= 224 * 1024", "TILE_M * TILE_N <= 128 * 32 * WARPS"]
+        search: 40
+      wgmma_tma: &hopper
+        source: kernels/gemm/wgmma_tma.cu
+        function: gemm
+        params: {TILE_N: [128, 256]}
+      specialised: {<<: *hopper, source: kernels/gemm/specialised.cu}
+      persistent: {<<: *hopper, source: kernels/gemm/persistent.cu}
+      clusters: &clustered
+        <<: *hopper
+        source: kernels/gemm/clusters.cu
+        params: {TILE_N: [128, 256], BLOCKS_SHARING: [1, 2]}
+      overlapped: {<<: *clustered, source: kernels/gemm/overlapped.cu}
+      cublas: {source: kernels/gemm/cublas.py}
+    targets:
+      - {variant: best, speedup: ">= 1.03", size: medium}
+      - {variant: best, speedup: ">= 1"}
+
   map_get:
     <<: &map_study
       sizes:
@@ -152,11 +210,21 @@ studies:
       torch: {source: kernels/map_get/torch_get.py, arrays: torch}
       binary_search: {source: kernels/map_get/binary_search.py}
       indexed: {source: kernels/map_get/indexed.py}
+      in_piles: {source: kernels/map_get/in_piles.py, params: {PILE_BITS: [6, 8]}}
       # These two move the batch to the host beforehand, since that is where their caller has it.
       pinned: {source: kernels/map_get/from_host.py, params: {PINNED: true}, prepared: [keys]}
       pageable: {source: kernels/map_get/from_host.py, params: {PINNED: false}, prepared: [keys]}
+      torch_sorted: {source: kernels/map_get/torch_sorted.py, arrays: torch, peer: true}
+      cub:
+        source: kernels/map_get/with_cub.cu
+        function: get
+        flags: --extended-lambda
+        scratch: {scratch: {shape: 64 * batch + entries / 4 + 2**20, dtype: int8}}
+        args: {scratch_bytes: 64 * batch + entries / 4 + 2**20}
+        peer: true
     targets:
       - {variant: best, speedup: ">= 1.5", size: large}
+      - {variant: best, speedup: ">= 3.5", size: large, over: cub}
       - {variant: pinned, speedup: ">= 50", over: btree, size: small, clock: end_to_end}
 
   map_put:
@@ -171,8 +239,10 @@ studies:
       shift: {source: kernels/map_put/shift.py}
       pinned: {source: kernels/map_put/from_host.py, params: {PINNED: true}, prepared: [keys, values]}
       pageable: {source: kernels/map_put/from_host.py, params: {PINNED: false}, prepared: [keys, values]}
+      torch_merged: {source: kernels/map_put/torch_merged.py, arrays: torch, peer: true}
     targets:
       - {variant: best, speedup: ">= 4", size: large}
+      - {variant: best, speedup: ">= 5", size: large, over: torch_merged}
       - {variant: pinned, speedup: ">= 50", over: btree, size: small, clock: end_to_end}
 
   map_delete:
@@ -183,6 +253,7 @@ studies:
       numpy: {source: kernels/map_delete/numpy_array.py, <<: *on_cpu}
       torch: {source: kernels/map_delete/torch_delete.py, arrays: torch}
       compaction: {source: kernels/map_delete/compaction.py}
+      in_piles: {source: kernels/map_delete/in_piles.py, params: {PILE_BITS: [6, 8]}}
     targets:
       - {variant: best, speedup: ">= 2", size: large}
 
@@ -225,6 +296,11 @@ studies:
       v3_fused_tiled: {source: kernels/autoencoder/v3_fused_tiled.py}
       batched: {source: kernels/autoencoder/batched.py}
       torch: {source: kernels/autoencoder/torch_float32.py, arrays: torch, params: {CHANNELS_LAST: [false, true]}}
+      torch_graph:
+        source: kernels/autoencoder/torch_graph.py
+        arrays: torch
+        params: {CHANNELS_LAST: [false, true]}
+        peer: true
       torch_tf32: {source: kernels/autoencoder/torch_tf32.py, arrays: torch, tolerance: 0.25, peer: true}
     targets:
       - {variant: v2_fused, speedup: "> 1", over: basic}
@@ -235,6 +311,7 @@ studies:
       - {variant: best, speedup: ">= 1.2", size: batch64}
       # Eager torch can be limited by its host, so the same is asked of the GPU time alone.
       - {variant: best, speedup: ">= 1.2", size: batch64, clock: cold}
+      - {variant: best, speedup: ">= 2.5", over: torch_graph}
 
   autoencoder_training:
     description: >-
@@ -258,8 +335,13 @@ studies:
       v2_fused: {<<: *trainer, source: kernels/autoencoder_training/train_v2_fused.cu}
       v3_fused_tiled: {<<: *trainer, source: kernels/autoencoder_training/train_v3_fused_tiled.cu}
       batched: {<<: *trainer, source: kernels/autoencoder_training/train_batched.cu}
+      torch_graph:
+        command: "{python} -m kernels.autoencoder_training.train_torch {data} {epochs} {batch} {build_dir}"
+        gpu: true
+        peer: true
     targets:
       - {variant: best, loss_left: "< 1"}
       - {variant: v2_fused, loss: 0.999 to 1.001, over: v1_tiled}
       - {variant: v3_fused_tiled, loss: 0.999 to 1.001, over: v1_tiled}
       - {variant: batched, loss: 0.999 to 1.001, over: v1_tiled}
+      - {variant: torch_graph, loss: 0.999 to 1.001, over: v1_tiled}

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.gpu
 
 
 @pytest.mark.parametrize("dim", [64, 131])
-@pytest.mark.parametrize("name", ["coalesced_1d", "strided_2d", "vec4", "slabs", "row_bands"])
+@pytest.mark.parametrize("name", ["coalesced_1d", "strided_2d", "vec4", "slabs", "row_bands", "warp_bands"])
 def test_an_index_outside_the_table_gives_zeros(monkeypatch, name, dim):
     import cupy
 

@@ -46,9 +46,9 @@ def test_the_readmes_speedups(studies):
         )
 
 
-@pytest.mark.parametrize("name", ["embedding", "softmax", "layernorm"])
+@pytest.mark.parametrize("name", ["embedding", "softmax", "layernorm", "gemm"])
 def test_a_ladders_times(studies, name):
-    (rows,), study = tables("docs/studies.md", name), studies[name]
+    rows, study = tables("docs/studies.md", name)[0], studies[name]
     assert sorted(named(row["Variant"]) for row in rows) == sorted(study["variants"])
     for row in rows:
         variant = study["variants"][named(row["Variant"])]
@@ -59,7 +59,7 @@ def test_a_ladders_times(studies, name):
 
 
 def test_the_maps_operations(studies):
-    operations, against_a_tree = tables("docs/studies.md", "map_get, map_put, map_delete, map_range")
+    operations, rivals, against_a_tree = tables("docs/studies.md", "map_get, map_put, map_delete, map_range")
     for row in operations:
         study = studies[f"map_{row['Operation']}"]
         ours, torch = (study["variants"][name]["sizes"]["large"] for name in (study["selected"], "torch"))
@@ -67,6 +67,10 @@ def test_the_maps_operations(studies):
         assert row["Speedup"] == units.ratio(ours["speedup"])
         assert row["Millions a second"] == units.number(ours["rates"]["items"] / 1e6)
         assert row["Memory"] == units.amount(ours["memory_bytes"], "B")
+    for row in rivals:
+        for name, variant in studies[f"map_{row['Operation']}"]["variants"].items():
+            if variant["peer"]:
+                assert variant["final_ms"] == milliseconds(row["With CUB" if name == "cub" else "In torch"])
     for row in against_a_tree:
         for operation in ("get", "put"):
             study = studies[f"map_{operation}"]

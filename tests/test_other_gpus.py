@@ -23,13 +23,15 @@ LOADED = sorted(
     for path in (ROOT / folder).rglob("*.cu")
 )
 # The variants of which some points need a feature, and the cards that have it.
-FEATURES = {"softmax/cuda_cluster": ("sm_100", "sm_120")}
+FEATURES = {"softmax/cuda_cluster": ("sm_100", "sm_120"), "gemm/mma_pipeline": ARCHS[1:]} | {
+    f"gemm/{name}": () for name in ("wgmma_tma", "specialised", "persistent", "clusters", "overlapped")
+}
 
 
 @pytest.mark.parametrize("arch", ARCHS)
 def test_the_kernels_that_python_loads_compile(tmp_path, arch):
     for source in LOADED:
-        unit = Unit(str(source), {}, [], arch)
+        unit = Unit(str(source), {"PILE_BITS": 8}, [], arch)
         kernels = compile_kernels(unit, list(map(Wanted, unit.declarations.kernels)), tmp_path).kernels
         assert kernels and all(kernel.resources.registers for kernel in kernels)
 

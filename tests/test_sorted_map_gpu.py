@@ -65,3 +65,16 @@ def test_single_operations():
         numbers[LARGEST]
     with pytest.raises(ValueError, match="whole numbers"):
         numbers[-1] = 1
+
+
+@pytest.mark.parametrize("count", [1, 8191, 8193, 100_003])
+@pytest.mark.parametrize("most", [5, LARGEST])
+def test_piles_hold_the_batch_by_leading_bits_and_give_its_order_back(count, most):
+    import cupy
+    from kernels.sorted_map.piles import Piles
+
+    keys = np.random.default_rng(count).integers(0, most, count, np.uint32, endpoint=True)
+    piles = Piles(cupy.asarray(keys), bits=6)
+    np.testing.assert_array_equal(piles.keys.get() >> 26, np.sort(keys) >> 26)
+    values, found = piles.gather(piles.keys, piles.keys % 2 == 0)
+    assert values.tolist() == keys.tolist() and found.tolist() == (keys % 2 == 0).tolist()

@@ -45,7 +45,7 @@ __global__ void bias_gradient(const float* delta, int count, int channels, float
   if (threadIdx.x < channels) atomicAdd(gradient + threadIdx.x, sums[threadIdx.x]);
 }
 
-// The second layer's pool, from 16 × 16 × 128. These give the element under one corner of pooled element i.
+// The element under one corner of pooled element i. This is the second layer's pool, whose input is 16 × 16 × 128.
 __device__ inline int under_pool(int i, int corner) {
   return ((i / 1024 * 2 + corner / 2) * 16 + i / 128 % 8 * 2 + corner % 2) * 128 + i % 128;
 }
@@ -102,7 +102,7 @@ __global__ void upsample_forward(const float* products, const float* bias, float
   }
 }
 
-// The same grid. Columns of padding are not written, and must hold zeros.
+// The grid is that of upsample_forward. Columns of padding are not written, and must hold zeros.
 __global__ void upsample_backward(const float* __restrict__ delta, float* __restrict__ of_products, int outputs,
                                   int columns, int side) {
   const int o = element() % outputs, column = element() / outputs % side, row = element() / outputs / side;

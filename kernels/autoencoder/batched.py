@@ -1,5 +1,6 @@
 """Whole batches through register-tiled implicit GEMM, replayed as a CUDA graph, with pinned, double-buffered input on a
 second stream. The two convolutions that follow an upsample run on the small image, at a quarter of the arithmetic.
+What the next layer does not wait for, such as a weight gradient, runs on a branch of the graph.
 """
 
 from collections.abc import Callable
@@ -16,6 +17,27 @@ from kernelrank import cuda
 TILE, BANDS = 128, 8
 # Two blocks fit a multiprocessor. A product with fewer tiles than that has its sum split, down to this depth.
 RESIDENT_BLOCKS, MIN_DEPTH = 2 * cupy.cuda.Device().attributes["MultiProcessorCount"], 64
+
+
+class Branch:
+    """A second stream, for launches that may run beside the main one's until the two are joined."""
+
+    def __init__(self) -> None:
+        self._stream = cupy.cuda.Stream(non_blocking=True)
+
+    def start(self, launches: Launches) -> Callable[[], None]:
+        """A launch that starts these, after all that the main stream has so far."""
+
+        def launch() -> None:
+            self._stream.wait_event(cupy.cuda.get_current_stream().record())
+            with self._stream:
+                for each in launches:
+                    each()
+
+        return launch
+
+    def join(self) -> None:
+        cupy.cuda.get_current_stream().wait_event(self._stream.record())
 
 
 class Product:
@@ -49,23 +71,22 @@ class Product:
         launches.append(self.model.launch(name, left, right, slices, *layer, grid=(*tiles, splits)))
         return slices, splits
 
-    def forward(self, launches: Launches, x: cupy.ndarray) -> tuple[cupy.ndarray, int]:
+    def packing(self) -> Callable[[], None]:
         packed = self._forwards, self._backwards
-        launches.append(
-            self.model.launch("pack_weights", self.weights, *packed, *self._packing, threads=packed[0].size)
-        )
+        return self.model.launch("pack_weights", self.weights, *packed, *self._packing, threads=packed[0].size)
+
+    def forward(self, launches: Launches, x: cupy.ndarray) -> tuple[cupy.ndarray, int]:
         shape = self.pixels, self.columns, self.taps * self.inputs
         return self._multiply(launches, "conv_forward", x, self._forwards, shape, split=self.taps > 1)
 
-    def backward(self, launches: Launches, x: cupy.ndarray, split: bool = True) -> tuple[cupy.ndarray, int]:
-        """From `self.delta`: the weights' gradient, and then the input's, which is returned in slices."""
-        shape = self.taps * self.inputs, self.columns, self.pixels
+    def weight_gradient(self, x: cupy.ndarray) -> Launches:
+        launches, shape = Launches(), (self.taps * self.inputs, self.columns, self.pixels)
         slices = self._multiply(launches, "weight_gradient", x, self.delta, shape, split=True)
-        launches.append(
-            self.model.launch(
-                "weight_gradient_sum", *slices, self.of_weights, *self._packing, threads=self._forwards.size
-            )
-        )
+        summed = (*slices, self.of_weights, *self._packing)
+        return [*launches, self.model.launch("weight_gradient_sum", *summed, threads=self._forwards.size)]
+
+    def input_gradient(self, launches: Launches, split: bool = True) -> tuple[cupy.ndarray, int]:
+        """It is returned in slices, which the next kernel adds up."""
         shape = self.pixels, self.inputs, self.taps * self.columns
         return self._multiply(launches, "input_gradient", self.delta, self._backwards, shape, split)
 
@@ -87,6 +108,7 @@ class Batched(Model):
 
     def _plan(self) -> Launches:
         batch, images, launches = self._batch, self._images, Launches()
+        branch = Branch()
         second, third, fourth, fifth = (Product(self, index, batch) for index in range(1, 5))
 
         def add(name: str, *arguments: object, **geometry: object) -> None:
@@ -96,30 +118,35 @@ class Batched(Model):
             shape, threads = (layer.outputs, layer.columns, layer.side), (layer.outputs * layer.side**2, batch)
             return lambda name, *arrays, last=(): add(name, *arrays, *shape, *last, threads=threads)
 
-        def bias_gradient(layer: Product, delta: cupy.ndarray) -> None:
-            add("bias_gradient", delta, delta.size, layer.outputs, layer.of_bias, grid=2 * RESIDENT_BLOCKS)
+        def parameter_gradients(layer: Product, x: cupy.ndarray, delta: cupy.ndarray) -> None:
+            summed = delta, delta.size, layer.outputs, layer.of_bias
+            of_bias = self.launch("bias_gradient", *summed, grid=2 * RESIDENT_BLOCKS)
+            launches.append(branch.start([of_bias, *layer.weight_gradient(x)]))
 
         y1, y2, y3, y4, y5 = (floats(batch * count) for count in (256 * 256, 64 * 128, 64 * 128, 256 * 256, 3072))
         corners1, corners2 = (cupy.empty(y.size, cupy.uint8) for y in (y1, y2))
         delta4, delta5 = floats(y4.size), floats(y5.size)
+        launches.append(branch.start([layer.packing() for layer in (second, third, fourth, fifth)]))
         add("conv_forward_first", images, *self.layers[0], y1, corners1, grid=batch * BANDS)
+        launches.append(branch.join)
         add("pool_forward", *second.forward(launches, y1), second.bias, y2, corners2, threads=y2.size)
         add("relu_forward", *third.forward(launches, y2), third.bias, third.outputs, y3, threads=y3.size)
         resampling(fourth)("upsample_forward", fourth.forward(launches, y3)[0], fourth.bias, y4, last=[True])
         resampling(fifth)("upsample_forward", fifth.forward(launches, y4)[0], fifth.bias, y5, last=[False])
         add("mse_loss", y5, images, delta5, 1 / y5.size, self.loss, threads=y5.size // 4)
-        add("bias_gradient_last", delta5, fifth.of_bias, threads=delta5.size, block=1024)
         resampling(fifth)("upsample_backward", delta5, fifth.delta)
-        add("relu_backward", *fifth.backward(launches, y4), y4, delta4, threads=y4.size)
-        bias_gradient(fourth, delta4)
+        of_last_bias = self.launch("bias_gradient_last", delta5, fifth.of_bias, threads=delta5.size, block=1024)
+        launches.append(branch.start([of_last_bias, *fifth.weight_gradient(y4)]))
+        add("relu_backward", *fifth.input_gradient(launches), y4, delta4, threads=y4.size)
         resampling(fourth)("upsample_backward", delta4, fourth.delta)
-        add("relu_backward", *fourth.backward(launches, y3), y3, third.delta, threads=y3.size)
-        bias_gradient(third, third.delta)
-        add("pool_backward", *third.backward(launches, y2), corners2, second.delta, threads=y2.size)
-        bias_gradient(second, second.delta)
-        upstream = second.backward(launches, y1, split=False)[0]
+        parameter_gradients(fourth, y3, delta4)
+        add("relu_backward", *fourth.input_gradient(launches), y3, third.delta, threads=y3.size)
+        parameter_gradients(third, y2, third.delta)
+        add("pool_backward", *third.input_gradient(launches), corners2, second.delta, threads=y2.size)
+        parameter_gradients(second, y1, second.delta)
+        upstream = second.input_gradient(launches, split=False)[0]
         add("weight_gradient_first", images, upstream, corners1, *self.gradients[0], grid=batch * BANDS)
-        return launches + self.update(per_thread=4)
+        return [*launches, branch.join, *self.update(per_thread=4)]
 
     def step(self) -> None:
         """This step uses the batch that it uploads. In a loop, the upload overlaps the step before it."""

@@ -41,7 +41,7 @@ __device__ void multiply(Left left, const float* __restrict__ right, float* __re
       *reinterpret_cast<float4*>(&a[half][a_k][a_row]) = next_a;
     }
     *reinterpret_cast<float4*>(&b[half][warp][lane * 4]) = next_b;
-    __syncthreads();  // the only one: the other half was last read before the previous barrier
+    __syncthreads();  // one is enough: the buffer that is written next was last read before the previous one
     if (k + DEPTH < end) fetch(k + DEPTH);
 #pragma unroll
     for (int d = 0; d < DEPTH; ++d) {

@@ -2,7 +2,7 @@
 #pragma once
 #include "common.cuh"
 
-// The first of the four large-image pixels that lie under small-image element i, and the way to the others.
+// Pixel k of the four in the large image that lie under element i of the small one.
 __device__ inline int corner(int i, int side, int k) {
   return (i / side * 2 + k / 2) * 2 * side + i % side * 2 + k % 2;
 }

@@ -1,4 +1,4 @@
-"""The training step in torch, for both of its variants."""
+"""The training step in torch, for all of its variants."""
 
 from typing import Any
 
@@ -20,6 +20,19 @@ class Model:
 
     def upload(self) -> None:
         self.images.copy_(self.host_images, non_blocking=True)
+
+    def captured(self) -> "Model":
+        """Record a step as `self.graph`. This takes two steps, in which cuDNN chooses its algorithms."""
+        side = torch.cuda.Stream()
+        self.upload()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            for _ in range(2):
+                self.step()
+        self.graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(self.graph, stream=side):
+            self.step()
+        return self
 
     def step(self) -> None:
         x = self.images

@@ -23,13 +23,18 @@ def write_crops(path: Path) -> None:
     partial.replace(path)
 
 
-def main(trainer: str, data: str, epochs: str, batch: str, folder: str) -> None:
+def located(data: str, folder: str) -> str:
+    """The path of the data. The crops are written into `folder` at their first use."""
     Path(folder).mkdir(parents=True, exist_ok=True)
     if data == "photograph_crops":
         data = os.path.join(folder, "photograph_crops.bin")
         if not os.path.exists(data):
             write_crops(Path(data))
-    os.execv(trainer, [trainer, os.path.expanduser(data), epochs, batch, os.path.join(folder, "weights.bin")])
+    return os.path.expanduser(data)
+
+
+def main(trainer: str, data: str, epochs: str, batch: str, folder: str) -> None:
+    os.execv(trainer, [trainer, located(data, folder), epochs, batch, os.path.join(folder, "weights.bin")])
 
 
 if __name__ == "__main__":

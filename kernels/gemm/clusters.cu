@@ -32,5 +32,5 @@ __global__ void __cluster_dims__(BLOCKS_SHARING, 1, 1) __launch_bounds__(THREADS
 }
 
 void gemm(const bf16* a, const bf16* b, bf16* c, int m, int n, int k, cudaStream_t stream) {
-  launch(clusters, lasting_blocks(m, n, BLOCKS_SHARING), THREADS, stream, a, b, c, m, n, k, PART_ROWS);
+  launch(clusters, persistent_blocks(m, n, BLOCKS_SHARING), THREADS, stream, a, b, c, m, n, k, PART_ROWS);
 }

@@ -1,9 +1,9 @@
 // The tensor cores no longer wait for a tile to be written. Its sums are rounded into spare registers, which the
-// copying warps give up, and leave a box at a time between the next tile's products.
+// copying warps give up, and leave one TMA box at a time between the next tile's products.
 #include "schedule.cuh"
 
 constexpr int THREADS = SUMMING_THREADS + 128, PART_ROWS = TILE_N / BLOCKS_SHARING;
-// The stages from one box to the next.
+// One box of the last tile is sent after every PACE stages of the next.
 constexpr int PACE = 6;
 
 __global__ void __cluster_dims__(BLOCKS_SHARING, 1, 1) __launch_bounds__(THREADS, 1)
@@ -55,5 +55,5 @@ __global__ void __cluster_dims__(BLOCKS_SHARING, 1, 1) __launch_bounds__(THREADS
 }
 
 void gemm(const bf16* a, const bf16* b, bf16* c, int m, int n, int k, cudaStream_t stream) {
-  launch(overlapped, lasting_blocks(m, n, BLOCKS_SHARING), THREADS, stream, a, b, c, m, n, k, PART_ROWS);
+  launch(overlapped, persistent_blocks(m, n, BLOCKS_SHARING), THREADS, stream, a, b, c, m, n, k, PART_ROWS);
 }

@@ -22,5 +22,5 @@ __global__ void __launch_bounds__(THREADS, 1) persistent(MAP a, MAP b, MAP c, in
 }
 
 void gemm(const bf16* a, const bf16* b, bf16* c, int m, int n, int k, cudaStream_t stream) {
-  launch(persistent, lasting_blocks(m, n, 1), THREADS, stream, a, b, c, m, n, k);
+  launch(persistent, persistent_blocks(m, n, 1), THREADS, stream, a, b, c, m, n, k);
 }

@@ -1,4 +1,4 @@
-// Which tiles a lasting block or cluster takes, and in which order.
+// Which tiles a persistent block or cluster takes, and in which order.
 #pragma once
 #include "ring.cuh"
 
@@ -6,7 +6,7 @@
 // Every second band goes back the other way.
 constexpr int BAND_ROWS = 2048;
 
-// `work(row, column)` for each tile of this cluster's, which is BLOCKS blocks high.
+// Calls `work(row, column)` for each tile that falls to this block. Its cluster is BLOCKS blocks high.
 template <int BLOCKS, class Work>
 __device__ void for_own_tiles(int m, int n, Work work) {
   constexpr int HEIGHT = TILE_M * BLOCKS, BAND = BAND_ROWS / HEIGHT;
@@ -18,8 +18,9 @@ __device__ void for_own_tiles(int m, int n, Work work) {
   }
 }
 
-// The fewest blocks that need no more rounds than all multiprocessors would. The others' power goes to these.
-inline int lasting_blocks(int m, int n, int blocks_in_cluster) {
+// The fewest blocks that finish in as many rounds as all multiprocessors would. Those that stay idle draw less power,
+// which leaves more for the clock.
+inline int persistent_blocks(int m, int n, int blocks_in_cluster) {
   int device, multiprocessors;
   cudaGetDevice(&device);
   cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);

@@ -1,4 +1,4 @@
-"""The same walk, with the next tiles on their way into shared memory while this one is reduced.
+"""partial_sums, with the next tiles on their way into shared memory while this one is reduced.
 
 Short rows are taken several at a time, so that every size has as many bytes in flight, and few sums to add up.
 """

@@ -9,7 +9,7 @@ MULTIPROCESSORS = torch.cuda.get_device_properties().multi_processor_count
 
 
 def warps_for(elements, each=16):
-    """So many that a thread holds `each` elements."""
+    """The number of warps at which a thread holds `each` elements."""
     return min(max(elements // (32 * each), 1), 32)
 
 
@@ -30,7 +30,7 @@ def normalise(x, weight, bias, out, means, scales, columns, epsilon, BLOCK: tl.c
 
 @triton.jit
 def input_gradient(normalised, weighted, scale, columns):
-    """Of the rows in the last axis. `weighted` is the output's gradient times the weight, and 0 past a row's end."""
+    """Rows lie along the last axis. `weighted` is the output's gradient times the weight, and 0 past a row's end."""
     along = tl.sum(normalised * weighted, -1, keep_dims=True) / columns
     common = tl.sum(weighted, -1, keep_dims=True) / columns
     return (weighted - normalised * along - common) * scale

@@ -1,4 +1,4 @@
-"""The same call under torch.compile, which generates Triton kernels for each size."""
+"""PyTorch's LayerNorm under torch.compile, which generates Triton kernels for each size."""
 
 import torch
 

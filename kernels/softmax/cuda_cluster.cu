@@ -6,7 +6,7 @@ constexpr int QUADS = ITEMS / 4, WARPS = BLOCK / 32;
 // Maxima are kept finite, so that a part of -inf gives exp(-inf) and not exp(-inf + inf).
 constexpr float LOWEST = -3.4028234e38f;
 
-// x is a maximum, and y a sum of exponentials relative to it.
+// In each float2, x is a maximum, and y a sum of exponentials relative to it.
 __device__ float2 across_warp(float2 own) {
   float top = own.x;
   for (int distance = 16; distance; distance /= 2) top = fmaxf(top, __shfl_xor_sync(~0u, top, distance));

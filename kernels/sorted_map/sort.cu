@@ -18,7 +18,7 @@ __global__ void sort_count(const unsigned* __restrict__ keys, unsigned count, un
 __global__ void sort_scan(unsigned* counts, unsigned tiles) { scan_counts(counts + blockIdx.x * (tiles + 1), tiles); }
 
 // A tile is first ordered in shared memory, so that each digit's run goes out in neighbouring addresses.
-__global__ void __launch_bounds__(DIGITS)
+__global__ void __launch_bounds__(DIGITS, 4)
     sort_scatter(const unsigned* __restrict__ keys, const unsigned* __restrict__ values, unsigned count, unsigned shift,
                  const unsigned* __restrict__ counts, unsigned* __restrict__ out_keys,
                  unsigned* __restrict__ out_values) {
@@ -26,9 +26,13 @@ __global__ void __launch_bounds__(DIGITS)
   __shared__ uint2 ordered[TILE];
   const unsigned lane = threadIdx.x % 32, warp = threadIdx.x / 32, digit_owned = threadIdx.x;
   const unsigned first = blockIdx.x * TILE + warp * 32 * ITEMS + lane;
-  unsigned own[ITEMS], rank[ITEMS];
+  unsigned own[ITEMS], own_value[ITEMS], rank[ITEMS];
 #pragma unroll
   for (unsigned k = 0; k < ITEMS; ++k) own[k] = first + 32 * k < count ? keys[first + 32 * k] : ~0u;  // these sort last
+#pragma unroll
+  for (unsigned k = 0; k < ITEMS; ++k) own_value[k] = first + 32 * k < count ? values[first + 32 * k] : 0;
+  const unsigned* row = counts + digit_owned * (gridDim.x + 1);
+  const unsigned in_all_tiles = row[gridDim.x], in_earlier_tiles = row[blockIdx.x];
   for (unsigned w = 0; w < WARPS; ++w) before[w][digit_owned] = 0;
   __syncthreads();
 #pragma unroll
@@ -48,9 +52,8 @@ __global__ void __launch_bounds__(DIGITS)
   __syncthreads();
   unsigned in_tile = 0, unused;
   for (unsigned w = 0; w < WARPS; ++w) in_tile += before[w][digit_owned];
-  const unsigned* row = counts + digit_owned * (gridDim.x + 1);
   unsigned start = sum_before(in_tile, unused);
-  to_global[digit_owned] = sum_before(row[gridDim.x], unused) + row[blockIdx.x] - start;
+  to_global[digit_owned] = sum_before(in_all_tiles, unused) + in_earlier_tiles - start;
   for (unsigned w = 0; w < WARPS; ++w) {
     const unsigned in_warp = before[w][digit_owned];
     before[w][digit_owned] = start;
@@ -59,8 +62,7 @@ __global__ void __launch_bounds__(DIGITS)
   __syncthreads();
 #pragma unroll
   for (unsigned k = 0; k < ITEMS; ++k)
-    if (first + 32 * k < count)
-      ordered[before[warp][own[k] >> shift & 255] + rank[k]] = {own[k], values[first + 32 * k]};
+    if (first + 32 * k < count) ordered[before[warp][own[k] >> shift & 255] + rank[k]] = {own[k], own_value[k]};
   __syncthreads();
   for (unsigned i = threadIdx.x; i < min(TILE, count - blockIdx.x * TILE); i += DIGITS) {
     const uint2 pair = ordered[i];
