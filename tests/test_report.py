@@ -72,7 +72,7 @@ def test_the_studies_are_explained_unprompted(shipped):
     def sentence(study, slower, faster):
         return next(g["sentence"] for g in studies[study]["gaps"] if (g["slower"], g["faster"]) == (slower, faster))
 
-    assert "9.0 sectors per request" in sentence("embedding", "strided_2d", "coalesced_1d")
+    assert "uncoalesced at strided_2d.cu:8" in sentence("embedding", "strided_2d", "coalesced_1d")
     assert "on merge_single_thread" in sentence("map_put", "single_thread", "merge_path")
     assert "on conv forward, against" in sentence("autoencoder", "v2_fused", "v1_tiled")
     assert "v1_tiled is 1.18× faster than v2_fused" in shipped.read("results/report_short.md")
@@ -155,10 +155,10 @@ def test_summaries_of_several_gpus_stand_side_by_side(shipped, tmp_path):
     summary = load_summary(shipped.folder / "results/summary.json")
     summary.studies = {"softmax": summary.studies["softmax"]}
     serial.save(tmp_path / "a.json", summary)
-    (tmp_path / "b.json").write_text((tmp_path / "a.json").read_text().replace("NVIDIA H100 80GB HBM3", "another"))
+    (tmp_path / "b.json").write_text((tmp_path / "a.json").read_text().replace("NVIDIA H200", "another"))
     assert kernelrank("render", "a.json", "b.json", "-o", "both", cwd=tmp_path).returncode == 0
     assert list(load_summary(tmp_path / "both/summary.json").studies) == [
-        "softmax on NVIDIA H100 80GB HBM3",
+        "softmax on NVIDIA H200",
         "softmax on another",
     ]
 
