@@ -14,7 +14,7 @@ from kernelrank.config.model import CLOCKS
 from kernelrank.formats.measurements import Check, Samples, SizeTiming, Timing
 from kernelrank.formats.profile import Measurements
 from kernelrank.kinds import load_studies
-from kernelrank.measure.timing.entrant import Runs
+from kernelrank.measure.timing.entrant import Runs, samples_in_turn
 from kernelrank.measure.timing.rounds import StoppingRule, take_turns
 from support import ROOT
 
@@ -176,3 +176,7 @@ def test_the_first_short_run_after_a_process_wakes_counts_on_no_clock(ranking_cl
 def test_a_long_run_is_not_repeated_only_to_warm_up():
     assert Runs.of("cold", ["hot", "end_to_end"], 1, on_gpu=True) == Runs(["end_to_end", "hot", "cold"], 0)
     assert Runs.of("end_to_end", [], 1, on_gpu=False).clocks == ["end_to_end"]
+
+
+def test_only_the_gpus_own_time_is_taken_in_short_turns():
+    assert [samples_in_turn(0.001, 0.0008, includes_host) for includes_host in (False, True)] == [1, 5]

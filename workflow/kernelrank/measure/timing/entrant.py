@@ -23,6 +23,12 @@ MAX_SAMPLES_OF_OTHER_CLOCKS = 2
 CHECKED_TURNS = (2, 3, 5)
 
 
+def samples_in_turn(run_s: float, length_s: float, includes_host: bool) -> int:
+    """A time that includes the host's never gets a short turn, since the host takes several runs to wake fully."""
+    length_s = max(length_s, TURN_S) if includes_host else length_s
+    return max(1, min(MAX_SAMPLES_PER_TURN, int(length_s / max(run_s, 1e-9))))
+
+
 @dataclass(frozen=True)
 class Runs:
     """The clock of each run in one turn. The first runs find a process that has only just woken, and cold caches."""
@@ -101,7 +107,7 @@ class Entrant:
         return None
 
     def _sample(self, checked: bool, length_s: float) -> None:
-        count = max(1, min(MAX_SAMPLES_PER_TURN, int(length_s / max(self.run_s, 1e-9))))
+        count = samples_in_turn(self.run_s, length_s, self.clock == "end_to_end" or self.habits.synchronises)
         runs = Runs.of(self.clock, self._others, count, self.variant.uses_cupy)
         kept = random.choice(runs.places(self.clock)) if checked else None  # the run that is checked is one that ranks
         sampled = self.player.sample(runs.clocks, kept)

@@ -38,7 +38,7 @@ class Pace:
 
 THOROUGH = Pace(StoppingRule(0))
 # For someone who is waiting. An interval of this half-width still tells a difference of 1% from none.
-# A run of half a millisecond is steady enough to give it with one sample a turn.
+# On a GPU clock, a run of half a millisecond is steady enough to give it with one sample a turn.
 BRISK = Pace(
     StoppingRule(0, precision=0.005, min_rounds=7, max_rounds=12), all_clocks=False, with_energy=False, turn_s=0.0008
 )
