@@ -44,9 +44,9 @@ class Runner(ABC):
     @abstractmethod
     def run(self) -> None: ...
 
-    def on_stream(self, stream: int) -> Callable[[], None] | None:
-        """`run`, on another stream than the default. None if the variant's own code chooses the stream."""
-        return None
+    def on_stream(self, stream: int) -> Callable[[], None]:
+        """`run`, on another stream than the default. Only a variant without host code can be moved."""
+        raise NotImplementedError
 
     def before_pass(self, name: str) -> Callable[[], object]:
         """Do what comes before one of `passes`, and return that pass."""

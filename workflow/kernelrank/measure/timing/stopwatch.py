@@ -115,11 +115,10 @@ class DeviceStopwatch(Stopwatch):
 
     def sample_ms(self, clock: str, snapshot: Snapshot | None = None) -> float:
         timed, stream = self._timed(clock), 0
-        # A launch takes up to 0.3 µs longer on one stream than on another, so a plain kernel gets each in turn.
+        # A launch takes a little longer on some streams than on others, so a plain kernel gets each in turn.
         if clock != "end_to_end" and not self.runner.variant.runs_host_code:
-            other = next(self._device.streams).ptr
-            if moved := self.runner.on_stream(other):
-                timed, stream = moved, other
+            stream = next(self._device.streams).ptr
+            timed = self.runner.on_stream(stream)
         if clock != "hot":
             self._device.flush_l2()
         self._device.synchronise()
