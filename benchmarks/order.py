@@ -15,7 +15,7 @@ from kernelrank.measure.timing.entrant import Entrant
 from kernelrank.measure.worker.task import TIMING_SEED
 
 POINT = {"TILE_N": 256, "BLOCKS_SHARING": 2}
-SIZES, ROUNDS = ("medium", "large"), 30
+SIZES, ROUNDS = ("medium", "large"), 60
 # It runs longest, and so leaves the card in the most different state.
 THIRD = "shared_tiles"
 

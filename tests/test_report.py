@@ -72,6 +72,7 @@ def test_the_studies_are_explained_unprompted(shipped):
     def sentence(study, slower, faster):
         return next(g["sentence"] for g in studies[study]["gaps"] if (g["slower"], g["faster"]) == (slower, faster))
 
+    assert "75.5 M sectors of global memory, against 285 M" in sentence("embedding", "strided_2d", "coalesced_1d")
     assert "uncoalesced at strided_2d.cu:8" in sentence("embedding", "strided_2d", "coalesced_1d")
     assert "on merge_single_thread" in sentence("map_put", "single_thread", "merge_path")
     assert "on conv forward, against" in sentence("autoencoder", "v2_fused", "v1_tiled")
