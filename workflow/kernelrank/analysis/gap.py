@@ -8,7 +8,7 @@ from collections import defaultdict
 from kernelrank.analysis import gap_words
 from kernelrank.analysis.gap_words import AGAINST, COPIES, IDLE, OTHER, OVERHEAD, UNTRACED
 from kernelrank.analysis.kernels import differences
-from kernelrank.config.model import CLOCKS
+from kernelrank.config.model import CLOCKS, GPU_CLOCKS
 from kernelrank.formats.summary import Breakdown, Cause, Gap, GapRow, StudyResult, VariantResult
 from kernelrank.support.cpp_names import base_name, short_name
 
@@ -57,7 +57,7 @@ def _rows(parts: tuple[Breakdown, Breakdown], totals: list[float], study: StudyR
 
 def _most_idle_ns(part: Breakdown, clock: str) -> float:
     """On the GPU's clocks a run is queued ahead, so it has no longer pauses than its trace has."""
-    return part.idle_ns + EVENTS_NS if clock in ("cold", "hot") and part.idle_ns is not None else math.inf
+    return part.idle_ns + EVENTS_NS if clock in GPU_CLOCKS and part.idle_ns is not None else math.inf
 
 
 def _causes(slower: VariantResult, faster: VariantResult, size: str, gap_ns: float) -> list[Cause] | None:

@@ -5,7 +5,7 @@ import numpy as np
 from kernelrank.analysis import fairness, fallback, fitting, roofline
 from kernelrank.analysis.kernels import findings
 from kernelrank.analysis.standings import Standings
-from kernelrank.config.model import CLOCKS
+from kernelrank.config.model import CLOCKS, GPU_CLOCKS
 from kernelrank.config.variant import Variant
 from kernelrank.formats.builds import Failure
 from kernelrank.formats.measurements import Check, PointCheck
@@ -176,7 +176,7 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
             )
     if any(each.unaudited for each in samples):
         notes.append("New inputs did not fit what it had prepared or loaded, so it was timed on one input only.")
-    if any(each.host_only for each in samples) and study.rank_by in CLOCKS[:2]:
+    if any(each.host_only for each in samples) and study.rank_by in GPU_CLOCKS:
         notes.append(f"It has no {study.rank_by} GPU time, so its time is the host's.")
     notes += variant.remarks()
     slow_host = [
@@ -184,7 +184,7 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
         for size, at in result.sizes.items()
         if at.clocks_ms.get("end_to_end", 0) > max(HOST_BOUND * at.median_ms, at.median_ms + HOST_BOUND_FLOOR_MS)
     ]
-    if slow_host and study.rank_by in CLOCKS[:2]:
+    if slow_host and study.rank_by in GPU_CLOCKS:
         notes.append(
             f"At {', '.join(slow_host)}, the call takes the host longer than the GPU: see the end-to-end clock."
         )

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from kernelrank.config.variant import Dialect, Variant
 from kernelrank.formats.measurements import Values
 
-CLOCKS = ("cold", "hot", "end_to_end")
+GPU_CLOCKS = ("cold", "hot")
+CLOCKS = (*GPU_CLOCKS, "end_to_end")
 # With gradients, each is also timed alone.
 PASSES = ("forward", "backward")
 # The one size of a study that lists none.

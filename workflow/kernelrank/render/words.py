@@ -1,5 +1,6 @@
 """The sentences that the pages and the terminal share."""
 
+from kernelrank.config.model import GPU_CLOCKS
 from kernelrank.formats.measurements import Values
 from kernelrank.formats.summary import StudyResult, VariantResult
 from kernelrank.support import units
@@ -76,7 +77,7 @@ def clock(study: StudyResult) -> str:
 
 
 def ranking_note(study: StudyResult) -> str:
-    on_host = study.rank_by in ("cold", "hot") and any(v.on_cpu and v.sizes for v in study.variants.values())
+    on_host = study.rank_by in GPU_CLOCKS and any(v.on_cpu and v.sizes for v in study.variants.values())
     text = f"Medians of {clock(study)}{', and of host time for CPU variants' if on_host else ''}."
     if len(study.sizes) > 1:
         final = "their geometric mean" if len(study.final_sizes) > 1 else f"the time at {headline_size(study)}"
