@@ -100,3 +100,8 @@ def test_a_jetson_is_named_to_cuda_by_its_number(project):
     project.configure(s={"time_budget": 0.1, "variants": {"v": {"command": "{python} say.py", "gpu": True}}})
     project.run(env=mock_cards(["Orin"], project.folder) | {"CUDA_VISIBLE_DEVICES": "0"})
     assert (project.read("visible"), project.summary()["studies"]["s"]["machine"]["gpu"]) == ("0", "Orin")
+
+
+@pytest.mark.parametrize(("taken_gib", "seats"), [(0, 8), (55, 2), (74, 1)])
+def test_checks_share_only_the_memory_that_is_free(tmp_path, taken_gib, seats):
+    assert asked("claims.seats_on(machine.describe())", "A", tmp_path, MOCK_TAKEN_GIB=str(taken_gib)) == seats

@@ -40,7 +40,9 @@ def uuid(handle):
 def memory(handle):
     if not is_slice(handle) and MODELS[handle] == "Orin":
         raise NVMLError
-    return SimpleNamespace(total=(10 if is_slice(handle) else 80) * 2**30, used=0)
+    return SimpleNamespace(
+        total=(10 if is_slice(handle) else 80) * 2**30, used=int(os.environ.get("MOCK_TAKEN_GIB", 0)) * 2**30
+    )
 
 
 def capability(handle):

@@ -56,7 +56,7 @@ class Project:
         self._jobs: dict[str, Job] = {}
         self._pages = ""
         self._outputs: list[str] = []
-        self._seats = 1
+        self._seats, self._seats_counted = 1, False
         self._searched: set[str] = set()  # the plan is made anew after each checkpoint
         self._places: dict[str, int] = {}  # a study's folder -> how many studies come after it
         # Names the outputs of the jobs that run every time.
@@ -127,8 +127,9 @@ class Project:
             here = serial.load(self._after("probe", Job(gpus=1)), Machine)
         else:
             here = machine.describe(with_gpu=any(variant.may_use_gpu for _, variant in variants))
-        if not on_cluster and "gpu" not in self._workflow.resource_settings.resources:
-            self._seats = min(claims.seats_on(here), self._cores)
+        if not on_cluster and "gpu" not in self._workflow.resource_settings.resources and not self._seats_counted:
+            # A later plan would count the memory of this run's own jobs as taken.
+            self._seats, self._seats_counted = min(claims.seats_on(here), self._cores), True
             self._workflow.register_resource("gpu", self._cards(here) * self._seats)
         plan = Plan(here, on_cluster=on_cluster, seats=self._seats, again=self._again)
         for study, variant in variants:

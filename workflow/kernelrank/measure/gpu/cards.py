@@ -67,6 +67,15 @@ def alike_cards() -> list[Card]:
     return [card for card in cards() if card.name == cards()[0].name]
 
 
+def taken_bytes(card: Card) -> int:
+    """The memory that is in use now. A Jetson does not say, and gets 0."""
+    import pynvml
+
+    with contextlib.suppress(pynvml.NVMLError):
+        return int(pynvml.nvmlDeviceGetMemoryInfo(card.handle).used)
+    return 0
+
+
 @functools.cache
 def census() -> Census:
     import pynvml

@@ -1,5 +1,6 @@
 """What the card can do at best: the bandwidth of its memory and its L2, and its arithmetic rates. Measured once."""
 
+import contextlib
 import os
 import statistics
 from collections.abc import Callable
@@ -7,7 +8,7 @@ from typing import Any
 
 from kernelrank.formats.measurements import Work
 from kernelrank.measure.gpu.device import device
-from kernelrank.support import serial
+from kernelrank.support import serial, usercode
 
 # Far beyond any L2, so that the copy measures memory.
 COPY_BYTES = 1 << 30
@@ -36,9 +37,13 @@ def _measured(names: list[str], cache: str) -> dict[str, float]:
     for name in names:
         if name not in known:
             own = {"bytes": _copy_rate, "l2": _l2_rate, "float32": _fma_rate}
-            known[name] = own[name]() if name in own else _matrix_rate(name)
+            if name in own:
+                known[name] = own[name]()
+            else:
+                with contextlib.suppress(MemoryError):  # a later size or run may have the room
+                    known[name] = _matrix_rate(name)
             serial.save(cache, known)
-    return {name: rate for name in names if (rate := known[name])}
+    return {name: rate for name in names if (rate := known.get(name))}
 
 
 def _seconds(run: Callable[[], Any]) -> float:
@@ -92,5 +97,7 @@ def _matrix_rate(precision: str) -> float | None:
             return 2.0 * MATRIX_SIDE**3 / _seconds(products.get(precision, lambda: left @ right))
         finally:
             torch.backends.cuda.matmul.allow_tf32 = before
-    except (ImportError, OSError, RuntimeError, AssertionError):
+    except (ImportError, OSError, RuntimeError, AssertionError) as error:
+        if usercode.is_out_of_memory(error):
+            raise MemoryError from None
         return None

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kernelrank.formats.measurements import Machine
-from kernelrank.measure.gpu.cards import Card, alike_cards, cards
+from kernelrank.measure.gpu.cards import Card, alike_cards, cards, taken_bytes
 from kernelrank.support.errors import KernelrankError
 
 # Shared by all users and projects of a host, which is why it is not under TMPDIR. Containers need a shared one.
@@ -26,7 +26,9 @@ BYTES_PER_SEAT, MAX_SEATS = 10**10, 8
 
 
 def seats_on(machine: Machine) -> int:
-    return max(1, min(MAX_SEATS, (machine.gpu_memory_bytes or 0) // BYTES_PER_SEAT))
+    """How many jobs fit into the memory that is free now, on the fullest card."""
+    taken = max(map(taken_bytes, alike_cards()), default=0) if machine.gpu else 0
+    return max(1, min(MAX_SEATS, ((machine.gpu_memory_bytes or 0) - taken) // BYTES_PER_SEAT))
 
 
 def _open(card: Card, purpose: str) -> int:

@@ -9,7 +9,8 @@ from typing import Any
 
 from kernelrank.formats.profile import MARK
 from kernelrank.measure.gpu import kernels
-from kernelrank.support.errors import KernelrankError
+from kernelrank.support import usercode
+from kernelrank.support.errors import KernelrankError, NoRoomError
 
 RELEASED, TIMED_OUT, DIFFERS = range(3)
 HOST_ALLOC_MAPPED = 2
@@ -154,4 +155,6 @@ def device() -> Device:
     try:
         return Device()
     except Exception as error:
+        if usercode.is_out_of_memory(error):
+            raise NoRoomError(f"The GPU has no memory left for another process ({error}).") from None
         raise KernelrankError(f"CUDA cannot be started on this GPU: {error}\nSee `kernelrank doctor`.") from None

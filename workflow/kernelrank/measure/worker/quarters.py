@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from kernelrank.config.variant import Variant
+from kernelrank.measure.gpu.cards import Card, taken_bytes
 from kernelrank.measure.gpu.device import device
 from kernelrank.measure.worker.nursery import Nursery
 from kernelrank.measure.worker.remote import Process
 
-# A context with torch's libraries takes up to this much of the card, and contexts may take this share of it in all.
+# A context with torch's libraries takes up to this much of the card, and all may take this share of what was free.
 CONTEXT_BYTES, CONTEXT_SHARE = 750 * 10**6, 0.5
 
 
@@ -18,9 +19,10 @@ def runs_apart(variant: Variant) -> bool:
 
 
 class Quarters:
-    def __init__(self, nursery: Nursery, log: Path, for_kernels_too: bool = False) -> None:
+    def __init__(self, nursery: Nursery, log: Path, card: Card | None, for_kernels_too: bool = False) -> None:
         """A process that outlives many edits must not run even a plain kernel itself, and lose its context to it."""
         self._nursery, self._log, self._for_kernels_too = nursery, log, for_kernels_too
+        self._taken_bytes = taken_bytes(card) if card else 0
         self._spares: list[Process] = []
         self._processes: dict[tuple[str, bool], Process] = {}  # by variant, and whether it is the twin's
         self.most_on_gpu = 0
@@ -46,17 +48,17 @@ class Quarters:
             on_gpu = [process for process in self._living if process.gpu]
             if known := next((spare for spare in self._spares if spare.gpu == variant.uses_cupy), None):
                 self._spares.remove(known)
-            elif (
-                variant.uses_cupy
-                and on_gpu
-                and len(on_gpu) * CONTEXT_BYTES > CONTEXT_SHARE * device().runtime.memGetInfo()[1]
-            ):
+            elif variant.uses_cupy and on_gpu and not self._has_room_beside(len(on_gpu)):
                 known, self.crowded = on_gpu[len(self._processes) % len(on_gpu)], True
             else:
                 known = Process(self._nursery, variant.uses_cupy, self._log)
                 self.most_on_gpu = max(self.most_on_gpu, len(on_gpu) + variant.uses_cupy)
             self._processes[variant.name, twin] = known
         return known
+
+    def _has_room_beside(self, contexts: int) -> bool:
+        total_bytes: int = device().runtime.memGetInfo()[1]
+        return contexts * CONTEXT_BYTES <= CONTEXT_SHARE * (total_bytes - self._taken_bytes)
 
     def wait_until_ready(self) -> None:
         for process in self._living:

@@ -5,6 +5,7 @@ Whatever a variant does to its process then reaches no other variant, and neithe
 
 import contextlib
 import ctypes
+import functools
 import gc
 import importlib
 import itertools
@@ -28,9 +29,9 @@ from kernelrank.measure.worker.nursery import Nursery
 from kernelrank.measure.worker.player import Player
 from kernelrank.measure.worker.task import OWN_STEP_LIMIT_S
 from kernelrank.support import processes, usercode
-from kernelrank.support.errors import KernelrankError, VariantError
+from kernelrank.support.errors import KernelrankError, NoRoomError, VariantError
 
-BEAT, RESULT, FAILED, LOST, FATAL = range(5)
+BEAT, RESULT, FAILED, LOST, NO_ROOM, FATAL = range(6)
 # How often a silent process is looked at: one that has died may have left its connection open in a child.
 POLL_S = 0.25
 
@@ -46,17 +47,22 @@ class Process:
         self._nursery, self._log = nursery, log
         self._connection = nursery.start()
         self._connection.send((gpu, warmed))
-        self._child: psutil.Process | None = None
+        self._ready = False
         self._logged = 0  # the log's length before the current call
         self._numbers = itertools.count()
         self.closed: list[int] = []  # the players that are no longer wanted
         self.gpu, self.alive = gpu, True
 
+    @functools.cached_property
+    def _child(self) -> psutil.Process:
+        return psutil.Process(self._connection.recv())
+
     def wait_until_ready(self) -> psutil.Process:
-        if self._child is None:
-            self._child = psutil.Process(self._connection.recv())
+        child = self._child  # its id comes before any answer
+        if not self._ready:
+            self._ready = True
             self._answer(OWN_STEP_LIMIT_S)
-        return self._child
+        return child
 
     def open(self, variant: Variant, setting: Setting) -> Player:
         number = next(self._numbers)
@@ -92,6 +98,8 @@ class Process:
             raise VariantError("crashed", f"the process {finished.describe()}") from None
         if kind == LOST:
             self.end()
+        if kind == NO_ROOM:
+            raise NoRoomError(content)
         if kind == FATAL:
             raise KernelrankError(content)
         if kind != RESULT:
@@ -99,7 +107,7 @@ class Process:
         return content
 
     def _require_life(self, deadline: float, limit_s: float) -> str:
-        status: str = self.wait_until_ready().status()
+        status: str = self._child.status()
         if status == psutil.STATUS_ZOMBIE:
             raise EOFError
         if time.monotonic() > deadline:
@@ -109,14 +117,14 @@ class Process:
 
     def kill(self) -> None:
         with contextlib.suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.wait_until_ready().pid, signal.SIGKILL)
+            os.killpg(self._child.pid, signal.SIGKILL)
 
     def end(self) -> int:
         """Returns its exit status, once its memory is free."""
         self.kill()
         self.alive = False
         self._connection.close()
-        return self._nursery.wait(self.wait_until_ready().pid)
+        return self._nursery.wait(self._child.pid)
 
 
 class _Proxy:
@@ -169,7 +177,7 @@ def serve(connection: Connection) -> None:
                 warm_libraries()
             answer = RESULT, request and carry_out(*pickle.loads(request))
         except KernelrankError as error:
-            connection.send((FATAL, str(error)))
+            connection.send((NO_ROOM if isinstance(error, NoRoomError) else FATAL, str(error)))
             stop(0, signal.SIGSTOP)
             return
         except (Exception, SystemExit) as error:
