@@ -35,7 +35,7 @@ class Block:
                 memory = device().cupy.cuda.Memory(self.nbytes)
             except device().runtime.CUDARuntimeError as error:
                 raise MemoryError(f"a buffer needs {units.amount(self.nbytes, 'B')} ({error})") from None
-            self._handle = device().runtime.ipcGetMemHandle(memory.ptr)
+            self._handle = device().share(memory.ptr)
         else:
             descriptor = os.memfd_create("kernelrank")
             weakref.finalize(self, os.close, descriptor)
@@ -63,7 +63,7 @@ class Block:
 
 class _GpuMapping:
     def __init__(self, handle: bytes) -> None:
-        self.ptr = device().runtime.ipcOpenMemHandle(handle)
+        self.ptr = device().map_shared(handle)
         weakref.finalize(self, _unmap, self.ptr).atexit = False
 
 

@@ -18,6 +18,13 @@ EMPTY_LAUNCHES, EMPTY_BLOCKER_S = 7, 0.05
 # By default the driver spreads streams over eight hardware channels.
 STREAMS = 8
 PERSISTING_L2_LIMIT = 6  # CU_LIMIT_PERSISTING_L2_CACHE_SIZE
+IPC_LAZY_PEER_ACCESS = 1
+
+
+class _IpcHandle(ctypes.Structure):
+    """It goes straight to the driver, since CuPy 14.3 cannot open a handle that has a byte above 127."""
+
+    _fields_ = (("reserved", ctypes.c_ubyte * 64),)
 
 
 class Device:
@@ -72,6 +79,18 @@ class Device:
 
     def copy(self, to: int, source: int, count: int) -> None:
         self._call("cuMemcpyDtoDAsync_v2", to, source, count, 0)
+
+    def share(self, address: int) -> bytes:
+        """A handle by which another process can map the allocation at this address."""
+        handle = _IpcHandle()
+        self._call("cuIpcGetMemHandle", ctypes.addressof(handle), address)
+        return bytes(handle)
+
+    def map_shared(self, handle: bytes) -> int:
+        address, by_value = ctypes.c_uint64(), _IpcHandle.from_buffer_copy(handle)
+        if status := self._driver.cuIpcOpenMemHandle_v2(ctypes.byref(address), by_value, IPC_LAZY_PEER_ACCESS):
+            raise self.cupy.cuda.driver.CUDADriverError(status)
+        return address.value
 
     def step_aside(self) -> None:
         """Leave the whole of L2 to the next variant, whatever this one has reserved of it."""
