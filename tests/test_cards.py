@@ -105,3 +105,10 @@ def test_a_jetson_is_named_to_cuda_by_its_number(project):
 @pytest.mark.parametrize(("taken_gib", "seats"), [(0, 8), (55, 2), (74, 1)])
 def test_checks_share_only_the_memory_that_is_free(tmp_path, taken_gib, seats):
     assert asked("claims.seats_on(machine.describe())", "A", tmp_path, MOCK_TAKEN_GIB=str(taken_gib)) == seats
+
+
+def test_a_search_on_a_card_with_one_seat_does_not_announce_its_own_checks(project):
+    sweep = {"command": "sleep 0.0{N}", "gpu": True, "params": {"N": [1, 2, 3, 4, 5]}, "search": 4}
+    project.configure(s={"time_budget": 0.05, "variants": {"sweep": sweep}})
+    said = project.run(env=mock_cards("A", project.folder) | {"CUDA_VISIBLE_DEVICES": "0"}, cores=2)
+    assert "4 of 4 points" in said and "Waiting for another" not in said

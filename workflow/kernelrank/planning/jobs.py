@@ -28,6 +28,7 @@ class Job:
     timing: str = ""  # the folder in which its study is timed
     parser: str = ""  # the key of the code that parses traces
     seats: int = 1  # how many such jobs may be on one card
+    quiet: bool = False  # it waits for the card without saying so, because its own siblings hold it
 
 
 @dataclass(kw_only=True)

@@ -24,7 +24,7 @@ def running(purpose: Purpose, job: VariantJob | StudyJob, builds: dict[str, Buil
     """A task with a scratch folder, and a card or a seat on one if the job needs it."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(supervisor.forking())  # before there is a lock or a thread to inherit
-        card = stack.enter_context(claims.claim_gpu(job.seats)) if job.gpus else None
+        card = stack.enter_context(claims.claim_gpu(job.seats, job.quiet)) if job.gpus else None
         for abandoned in folder.glob(f"{SCRATCH_PREFIX}*"):  # by a run that was killed
             shutil.rmtree(abandoned, ignore_errors=True)
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=folder))

@@ -82,7 +82,7 @@ def _prepare(job: VariantJob, folder: Path) -> tuple[Build, Check]:
     folder.mkdir()
     build = job.variant.build(job.site(folder))
     brief = dataclasses.replace(job.variant, sizes=job.study.by_size(job.variant.sizes)[:1])
-    return build, checked(_with(job, brief), build, folder)
+    return build, checked(dataclasses.replace(_with(job, brief), quiet=True), build, folder)
 
 
 def _progress(job: VariantJob, course: Course, probes: list[Probe]) -> str:

@@ -68,7 +68,7 @@ def _take(held: contextlib.ExitStack, card: Card, seat: int | None) -> bool:
 
 
 @contextlib.contextmanager
-def claim_card(candidates: list[Card], seats: int = 1) -> Iterator[Card]:
+def claim_card(candidates: list[Card], seats: int = 1, quiet: bool = False) -> Iterator[Card]:
     """Hold the first free card, or one of so many seats, which are filled evenly over the cards."""
     if not candidates:
         raise KernelrankError("This job needs a GPU, and none is visible. See `kernelrank doctor`.")
@@ -78,15 +78,15 @@ def claim_card(candidates: list[Card], seats: int = 1) -> Iterator[Card]:
             if card := next((card for card, seat in places if _take(held, card, seat)), None):
                 yield card
                 return
-            if not attempt:
+            if not (attempt or quiet):
                 print(f"Waiting for another kernelrank job to finish with the {candidates[0].name}.", file=sys.stderr)
             time.sleep(LOCK_POLL_S)
 
 
 @contextlib.contextmanager
-def claim_gpu(seats: int = 1) -> Iterator[Card]:
+def claim_gpu(seats: int = 1, quiet: bool = False) -> Iterator[Card]:
     """Claim a card, and make it the only one that this process's children see."""
-    with claim_card(alike_cards(), seats) as card:
+    with claim_card(alike_cards(), seats, quiet) as card:
         if "CUDA_VISIBLE_DEVICES" in os.environ or len(cards()) > 1:
             os.environ["CUDA_VISIBLE_DEVICES"] = card.selector  # CUDA and NVML number cards differently
         yield card
