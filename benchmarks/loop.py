@@ -148,8 +148,23 @@ def report(subject: Subject) -> None:
         with subprocess.Popen([*command, "1"], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
             tables_s = [time.perf_counter() - start for line in run.stdout or () if line.startswith("Variant ")]
         assert run.returncode == 0
-    show(f"The report's ranking, {subject.language}", subject.report_aims_s[0], tables_s[0])
-    show(f"The report's page, {subject.language}", subject.report_aims_s[1], time.perf_counter() - start)
+        show(f"The report's ranking, {subject.language}", subject.report_aims_s[0], tables_s[0])
+        show(f"The report's page, {subject.language}", subject.report_aims_s[1], time.perf_counter() - start)
+        agreement(subject)
+
+
+def agreement(subject: Subject) -> None:
+    """Whether `try` gives the speedups of the last report, for this variant and the selected one."""
+    reported = json.loads(Path("results/summary.json").read_text())["studies"][subject.study]
+    names = [subject.variant, reported["selected"]]
+    command = [sys.executable, "-m", "kernelrank", "try", subject.study, *names, "--json"]
+    tried = json.loads(subprocess.check_output(command))
+    for name in names:
+        quick, thorough = tried["variants"][name], reported["variants"][name]
+        lows, highs = zip(quick["speedup_interval"], thorough["speedup_interval"], strict=True)
+        agrees = max(lows) <= min(highs) or abs(quick["speedup"] / thorough["speedup"] - 1) <= 0.01
+        actual, status = f"{quick['speedup']:.3f}× and {thorough['speedup']:.3f}×", "pass" if agrees else "**fail**"
+        print(f"| `try` and the report on {name} | their intervals or 1% | {actual} | {status} |", flush=True)
 
 
 def main() -> None:
