@@ -107,7 +107,10 @@ def with_all_three(bench: Bench) -> tuple[Timer, Timer, Timer]:
     output = Path(bench.task.folder, "nvbench.json")
     cuda.bench.run_all_benchmarks(["nvbench", "--devices", "0", "--quiet", "--jsonbin", str(output)])
     states = BenchmarkResult.from_json(output)["measure"]
-    nvbench.medians = {case: state.center(statistics.median) * 1e6 for case, state in zip(cases, states, strict=True)}
+    for case, state in zip(cases, states, strict=True):
+        if (median_s := state.center(statistics.median)) is None:
+            sys.exit(f"NVBench kept no sample of {case}, as happens on a card that is throttled. See nvidia-smi.")
+        nvbench.medians[case] = median_s * 1e6
     return ours, nvbench, triton
 
 
