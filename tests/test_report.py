@@ -80,6 +80,14 @@ def test_the_studies_are_explained_unprompted(shipped):
     assert "the CPU (btree) has the least median at tiny" in shipped.read("results/logs/map_put_log.md")
 
 
+def test_a_studys_card_gives_the_targets_that_it_missed(shipped):
+    cards = re.findall(r'<article class="answer .*?</article>', shipped.read("results/report.html"), re.DOTALL)
+    for card, study in zip(cards, shipped.summary()["studies"].values(), strict=True):
+        failed = [target["metric"] for target in study["targets"] if target["status"] == "fail"]
+        assert re.findall("Missed:</b> (.*?):", card) == failed[:2]
+    assert any("Missed" in card for card in cards)
+
+
 def test_cudnns_kernels_fall_into_the_autoencoders_categories(shipped):
     gap = shipped.summary()["studies"]["autoencoder"]["gaps"][0]
     torch_ns = {row["name"]: row["slower_ns"] for row in gap["rows"]}

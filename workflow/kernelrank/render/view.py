@@ -108,6 +108,7 @@ class StudyView:
         )
         self.end_to_end, self.passes = study_tables.end_to_end(name, study), study_tables.passes(name, study)
         (self.claim, self.certainty), self.missed = headlines.claim_and_certainty(study), headlines.missed(study)
+        self.misses = _misses(study, self.missed)
         self.gaps = [(gap, study_tables.gap(gap)) for gap in study.gaps]
         self.method = of_text(["Setting", "Value"], words.method(study))
         self.log_page = layout.log_page(name).as_posix()
@@ -146,6 +147,17 @@ class StudyView:
                 ]
                 rows.append([name, side[:-1], spec.dtype, *extents])
         return of_text(["Array", "Role", "Type", *shapes], rows)
+
+
+def _misses(study: StudyResult, gaps: list[Gap]) -> list[str]:
+    """Each failed target with its figure, and the gap behind it. Two targets on one pair give their gap once."""
+    unsaid = {frozenset((gap.slower, gap.faster)): gap.sentence for gap in reversed(gaps)}
+    texts = []
+    for target in (target for target in study.targets if target.status == "fail"):
+        figure = study_tables.actual(target).text if target.actual is not None else target.reason
+        why = unsaid.pop(frozenset((target.variant or "", target.over or "")), "") if target.kind == "speedup" else ""
+        texts.append(f"{target.metric}: {figure}, against {target.target}. {why}".strip())
+    return texts
 
 
 def _stake_per_run(view: FindingView) -> float:
