@@ -215,7 +215,7 @@ studies:
       pinned: {source: kernels/map_get/from_host.py, params: {PINNED: true}, prepared: [keys]}
       pageable: {source: kernels/map_get/from_host.py, params: {PINNED: false}, prepared: [keys]}
       torch_sorted: {source: kernels/map_get/torch_sorted.py, arrays: torch, peer: true}
-      cub:
+      cub: &cub
         source: kernels/map_get/with_cub.cu
         function: get
         flags: --extended-lambda
@@ -240,9 +240,10 @@ studies:
       pinned: {source: kernels/map_put/from_host.py, params: {PINNED: true}, prepared: [keys, values]}
       pageable: {source: kernels/map_put/from_host.py, params: {PINNED: false}, prepared: [keys, values]}
       torch_merged: {source: kernels/map_put/torch_merged.py, arrays: torch, peer: true}
+      cub: {<<: *cub, source: kernels/map_put/with_cub.cu, function: put}
     targets:
       - {variant: best, speedup: ">= 4", size: large}
-      - {variant: best, speedup: ">= 5", size: large, over: torch_merged}
+      - {variant: best, speedup: ">= 5", size: large, over: cub}
       - {variant: pinned, speedup: ">= 50", over: btree, size: small, clock: end_to_end}
 
   map_delete:
@@ -254,6 +255,7 @@ studies:
       torch: {source: kernels/map_delete/torch_delete.py, arrays: torch}
       compaction: {source: kernels/map_delete/compaction.py}
       in_piles: {source: kernels/map_delete/in_piles.py, params: {PILE_BITS: [6, 8]}}
+      cub: {<<: *cub, source: kernels/map_delete/with_cub.cu, function: erase}
     targets:
       - {variant: best, speedup: ">= 2", size: large}
 
@@ -265,6 +267,7 @@ studies:
       numpy: {source: kernels/map_range/numpy_array.py, <<: *on_cpu}
       torch: {source: kernels/map_range/torch_range.py, arrays: torch}
       many_ranges: {source: kernels/map_range/many_ranges.py}
+      cub: {<<: *cub, source: kernels/map_range/with_cub.cu, function: ranges}
     targets:
       - {variant: best, speedup: ">= 1", size: large}
 

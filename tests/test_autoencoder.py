@@ -40,3 +40,16 @@ def test_the_trainer_refuses_missing_and_truncated_data(nvcc, tmp_path):
     assert "data_batch_1.bin: is missing" in complaint()
     (tmp_path / "data_batch_1.bin").write_bytes(bytes(3073 * 9))
     assert "data_batch_1.bin: is truncated, at 27657 bytes" in complaint()
+
+
+@pytest.mark.parametrize(
+    ("epochs", "batch", "complaint"),
+    [("0", "2", "at least one epoch"), ("1", "many", "usage"), ("1", "10", "fewer images than one batch")],
+)
+def test_the_trainer_in_torch_refuses_a_run_with_no_step(tmp_path, epochs, batch, complaint):
+    pytest.importorskip("torch")
+    from kernels.autoencoder_training import train_torch
+
+    (data := tmp_path / "nine.bin").write_bytes(bytes(3073 * 9))
+    with pytest.raises(SystemExit, match=complaint):
+        train_torch.main([str(data), epochs, batch, str(tmp_path)])

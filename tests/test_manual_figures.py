@@ -69,7 +69,10 @@ def test_the_maps_operations(studies):
         assert row["Millions a second"] == units.number(ours["rates"]["items"] / 1e6)
         assert row["Memory"] == units.amount(ours["memory_bytes"], "B")
     for row in rivals:
-        for name, variant in studies[f"map_{row['Operation']}"]["variants"].items():
+        study = studies[f"map_{row['Operation']}"]
+        ratio = study["variants"]["cub"]["final_ms"] / study["variants"][study["selected"]]["final_ms"]
+        assert row["SortedMap over the better"] == units.ratio(ratio)
+        for name, variant in study["variants"].items():
             if variant["peer"]:
                 assert variant["final_ms"] == milliseconds(row["With CUB" if name == "cub" else "In torch"])
     for row in against_a_tree:

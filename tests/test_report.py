@@ -76,7 +76,7 @@ def test_the_studies_are_explained_unprompted(shipped):
     assert "uncoalesced at strided_2d.cu:8" in sentence("embedding", "strided_2d", "coalesced_1d")
     assert "on merge_single_thread" in sentence("map_put", "single_thread", "merge_path")
     assert "on conv forward, against" in sentence("autoencoder", "v2_fused", "v1_tiled")
-    assert "v1_tiled is 1.18× faster than v2_fused" in shipped.read("results/report_short.md")
+    assert "v1_tiled is 1.19× faster than v2_fused" in shipped.read("results/report_short.md")
     assert "the CPU (btree) has the least median at tiny" in shipped.read("results/logs/map_put_log.md")
 
 

@@ -5,12 +5,15 @@
 constexpr int BANDS = 8, BAND_ROWS = 16 / BANDS;  // pooled rows
 constexpr unsigned char NOT_ACTIVE = 4;           // in place of the corner that a pool chose
 
-using Band = float[3][2 * BAND_ROWS + 2][34];
+// A row has 32 pixels and their border, and is padded so that it can be read four floats at a time.
+constexpr int PITCH = 36;
+using Band = float[3][2 * BAND_ROWS + 2][PITCH];
 
 __device__ inline void stage_band(Band& band, const float* images) {
   for (int i = threadIdx.x; i < sizeof(Band) / sizeof(float); i += blockDim.x) {
-    const int channel = i / 34 / (2 * BAND_ROWS + 2);
-    const unsigned row = blockIdx.x % BANDS * 2 * BAND_ROWS + i / 34 % (2 * BAND_ROWS + 2) - 1, column = i % 34 - 1;
+    const int channel = i / PITCH / (2 * BAND_ROWS + 2);
+    const unsigned row = blockIdx.x % BANDS * 2 * BAND_ROWS + i / PITCH % (2 * BAND_ROWS + 2) - 1,
+                   column = i % PITCH - 1;
     (&band[0][0][0])[i] =
         row < 32 && column < 32 ? images[((blockIdx.x / BANDS * 3 + channel) * 32 + row) * 32 + column] : 0;
   }
@@ -24,24 +27,47 @@ __device__ inline float under(const Band& band, int pixel, int corner, int k) {
 
 __global__ void __launch_bounds__(256) conv_forward_first(const float* images, const float* weights, const float* bias,
                                                           float* pooled, unsigned char* corners) {
-  __shared__ Band band;
+  __shared__ __align__(16) Band band;
+  // A thread's weights are 27 floats from its neighbour's, so they go through shared memory to be read in order.
+  __shared__ float ordered[256 * 27];
+  for (int i = threadIdx.x; i < 256 * 27; i += 256) ordered[i] = weights[i];
   stage_band(band, images);
   float own[27];
 #pragma unroll
-  for (int k = 0; k < 27; ++k) own[k] = weights[threadIdx.x * 27 + k];
-  for (int pixel = 0; pixel < BAND_ROWS * 16; ++pixel) {
-    float best = 0;
-    unsigned char chosen = NOT_ACTIVE;
+  for (int k = 0; k < 27; ++k) own[k] = ordered[threadIdx.x * 27 + k];
+  const float own_bias = bias[threadIdx.x];
+  // Two pooled pixels at a time, from a window of 4 × 6 inputs in each channel that is read once.
+#pragma unroll 1
+  for (int first = 0; first < BAND_ROWS * 16; first += 2) {
+    const float* window = &band[0][first / 16 * 2][first % 16 * 2];
+    float sums[2][4];
 #pragma unroll
-    for (int corner = 0; corner < 4; ++corner) {
-      float sum = bias[threadIdx.x];
+    for (int i = 0; i < 8; ++i) sums[i / 4][i % 4] = own_bias;
 #pragma unroll
-      for (int k = 0; k < 27; ++k) sum += own[k] * under(band, pixel, corner, k);
-      if (sum > best) best = sum, chosen = corner;
+    for (int line = 0; line < 3 * 4; ++line) {
+      const int channel = line / 4, row = line % 4;
+      const float* from = window + (channel * (2 * BAND_ROWS + 2) + row) * PITCH;
+      const float4 left = *reinterpret_cast<const float4*>(from);
+      const float2 right = *reinterpret_cast<const float2*>(from + 4);
+      const float x[] = {left.x, left.y, left.z, left.w, right.x, right.y};
+#pragma unroll
+      for (int i = 0; i < 8 * 3; ++i) {
+        const int down = i / 12, column = i / 3 % 4, tap_row = row - down, tap_column = i % 3;
+        if (tap_row >= 0 && tap_row < 3)
+          sums[down][column] += own[channel * 9 + tap_row * 3 + tap_column] * x[column + tap_column];
+      }
     }
-    const int at = (blockIdx.x * BAND_ROWS * 16 + pixel) * 256 + threadIdx.x;
-    pooled[at] = best;
-    corners[at] = chosen;
+#pragma unroll
+    for (int pixel = 0; pixel < 2; ++pixel) {
+      float best = 0;
+      unsigned char chosen = NOT_ACTIVE;
+#pragma unroll
+      for (int corner = 0; corner < 4; ++corner)
+        if (const float sum = sums[corner / 2][2 * pixel + corner % 2]; sum > best) best = sum, chosen = corner;
+      const int at = (blockIdx.x * BAND_ROWS * 16 + first + pixel) * 256 + threadIdx.x;
+      pooled[at] = best;
+      corners[at] = chosen;
+    }
   }
 }
 

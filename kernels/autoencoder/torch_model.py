@@ -48,6 +48,11 @@ class Model:
             torch._foreach_add_(self.parameters, torch._foreach_mul(self.gradients, clipping), alpha=-LEARNING_RATE)
 
 
+def replay(state: Model) -> None:
+    state.upload()
+    state.graph.replay()
+
+
 @torch.no_grad()
 def reset(state: Model, parameters: torch.Tensor) -> None:
     torch._foreach_copy_(state.parameters, [tensor for pair in split(parameters) for tensor in pair])

@@ -49,13 +49,18 @@ def train(images: torch.Tensor, epochs: int, batch: int) -> torch.Tensor:
     return torch.cat([tensor.detach().flatten() for tensor in model.parameters])
 
 
-def main(data: str, epochs: str, batch: str, folder: str) -> None:
+def main(arguments: list[str]) -> None:
+    if len(arguments) != 4 or not all(word.isdecimal() and int(word) for word in arguments[1:3]):
+        sys.exit("usage: train_torch DATA EPOCHS BATCH FOLDER, with at least one epoch and one image in a batch")
+    data, epochs, batch, folder = arguments
     try:
         images = read_images(Path(located(data, folder)))
     except (OSError, ValueError) as error:
         sys.exit(f"{data}: is missing or truncated: {error}")
+    if len(images) < int(batch):
+        sys.exit(f"{data}: holds fewer images than one batch")
     train(images, int(epochs), int(batch)).cpu().numpy().tofile(Path(folder, "weights.bin"))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1:])

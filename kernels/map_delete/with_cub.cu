@@ -21,8 +21,8 @@ void erase(const unsigned* map_keys, const unsigned* map_values, const unsigned*
     return cub::DeviceRadixSort::SortKeys(temporary, bytes, keys, doomed, batch, ROUGH_FIRST_BIT, 32, stream);
   });
   arena.for_each(batch, [=] __device__(unsigned i) {
-    const int position = thrust::lower_bound(thrust::seq, map_keys, map_keys + entries, doomed[i]) - map_keys;
-    if (position < entries && map_keys[position] == doomed[i]) atomicOr(marks + position / 32, 1u << position % 32);
+    const auto [position, present] = look_up(map_keys, entries, doomed[i]);
+    if (present) atomicOr(marks + position / 32, 1u << position % 32);
   });
   const auto stays = thrust::make_transform_iterator(thrust::counting_iterator<unsigned>(0), Stays{marks});
   arena.run([&](void* temporary, size_t& bytes) {

@@ -7,9 +7,8 @@ void get(const unsigned* map_keys, const unsigned* map_values, const unsigned* k
   Arena arena = {scratch, scratch_bytes, stream};
   const Pairs queries = roughly_sorted(arena, keys, batch);
   arena.for_each(batch, [=] __device__(unsigned i) {
-    const unsigned key = queries.keys[i], place = queries.values[i];
-    const int position = thrust::lower_bound(thrust::seq, map_keys, map_keys + entries, key) - map_keys;
-    const bool present = position < entries && map_keys[position] == key;
+    const unsigned place = queries.values[i];
+    const auto [position, present] = look_up(map_keys, entries, queries.keys[i]);
     values[place] = present ? map_values[position] : 0;
     found[place] = present;
   });

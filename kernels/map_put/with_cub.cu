@@ -16,9 +16,8 @@ void put(const unsigned* map_keys, const unsigned* map_values, const unsigned* k
   unsigned *overwrites = arena.words(batch), *is_fresh = arena.words(batch + 1), *fresh_before = arena.words(batch + 1);
   arena.for_each(batch, [=] __device__(unsigned i) {
     const unsigned key = writes.keys[i];
-    const int position = thrust::lower_bound(thrust::seq, map_keys, map_keys + entries, key) - map_keys;
+    const auto [position, present] = look_up(map_keys, entries, key);
     const bool wins = i + 1 == batch || writes.keys[i + 1] != key;
-    const bool present = position < entries && map_keys[position] == key;
     overwrites[i] = wins && present ? position : NOWHERE;
     is_fresh[i] = wins && !present;
   });

@@ -1,4 +1,4 @@
-// What the peers on CUB and Thrust share: temporary memory that costs no allocation, and the sorting of a batch.
+// What the peers on CUB and Thrust share: temporary memory that costs no allocation, a lookup, and a batch's sort.
 #pragma once
 #include <thrust/binary_search.h>
 #include <thrust/execution_policy.h>
@@ -32,7 +32,8 @@ struct Arena {
   void run(Call call) {
     size_t bytes = 0;
     call(nullptr, bytes);
-    if (cudaError_t status = call(Arena(*this).allocate(bytes), bytes)) throw std::runtime_error(cudaGetErrorString(status));
+    const cudaError_t status = call(Arena(*this).allocate(bytes), bytes);
+    if (status != cudaSuccess) throw std::runtime_error(cudaGetErrorString(status));
   }
 
   template <class Work>
@@ -40,6 +41,16 @@ struct Arena {
     thrust::for_each_n(policy(), thrust::counting_iterator<unsigned>(0), count, work);
   }
 };
+
+struct Lookup {
+  int position;  // of the first entry that is not less than the key
+  bool present;
+};
+
+__device__ inline Lookup look_up(const unsigned* map_keys, int entries, unsigned key) {
+  const int position = thrust::lower_bound(thrust::seq, map_keys, map_keys + entries, key) - map_keys;
+  return {position, position < entries && map_keys[position] == key};
+}
 
 struct Pairs {
   unsigned *keys, *values;

@@ -24,6 +24,19 @@ def locate(state: SimpleNamespace, keys: torch.Tensor) -> tuple[torch.Tensor, to
     return positions, state.keys.index_select(0, positions) == keys
 
 
+def overwrite(state: SimpleNamespace, keys: torch.Tensor, values: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """Put the pairs whose keys are present. Gives the fresh keys in order, their values, and where they belong."""
+    keys, order = signed(keys).sort(stable=True)
+    values = values.view(torch.int32)[order]
+    wins = torch.ones_like(keys, dtype=torch.bool)
+    wins[:-1] = keys[1:] != keys[:-1]
+    positions = torch.searchsorted(state.keys, keys)
+    found = state.keys[positions.clamp(max=len(state.keys) - 1)] == keys
+    present, fresh = (wins & found).nonzero()[:, 0], (wins & ~found).nonzero()[:, 0]
+    state.values[positions[present]] = values[present]
+    return keys[fresh], values[fresh], positions[fresh]
+
+
 def setup(map_keys: torch.Tensor, map_values: torch.Tensor) -> SimpleNamespace:
     return SimpleNamespace(keys=signed(map_keys), values=map_values.view(torch.int32).clone())
 
