@@ -74,7 +74,8 @@ class Session:
         return timing
 
     def dismiss(self, names: Collection[str]) -> None:
-        """End these variants' processes, and forget their set-ups."""
+        """End these variants' processes, and forget their set-ups. A shared process ends too: it holds their code."""
+        names = self.quarters.housemates(names) if self.quarters else names
         for ready in self._ready.values():
             for key in [key for key in ready if key[0] in names]:
                 del ready[key]

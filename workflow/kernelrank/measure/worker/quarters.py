@@ -1,6 +1,6 @@
 """Which process each variant runs in."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from kernelrank.config.variant import Variant
@@ -59,6 +59,11 @@ class Quarters:
     def _has_room_beside(self, contexts: int) -> bool:
         total_bytes: int = device().runtime.memGetInfo()[1]
         return contexts * CONTEXT_BYTES <= CONTEXT_SHARE * (total_bytes - self._taken_bytes)
+
+    def housemates(self, variants: Collection[str]) -> set[str]:
+        """These variants, and those that share a process with one of them."""
+        theirs = {process for (name, _), process in self._processes.items() if name in variants}
+        return {*variants, *(name for (name, _), process in self._processes.items() if process in theirs)}
 
     def wait_until_ready(self) -> None:
         for process in self._living:
