@@ -151,12 +151,11 @@ class StudyView:
 
 def _misses(study: StudyResult, gaps: list[Gap]) -> list[str]:
     """Each failed target with its figure, and the gap behind it. Two targets on one pair give their gap once."""
-    unsaid = {frozenset((gap.slower, gap.faster)): gap.sentence for gap in reversed(gaps)}
+    unsaid = {frozenset((gap.slower, gap.faster)): gap.sentence for gap in gaps}
     texts = []
     for target in (target for target in study.targets if target.status == "fail"):
-        figure = study_tables.actual(target).text if target.actual is not None else target.reason
         why = unsaid.pop(frozenset((target.variant or "", target.over or "")), "") if target.kind == "speedup" else ""
-        texts.append(f"{target.metric}: {figure}, against {target.target}. {why}".strip())
+        texts.append(f"{target.metric}: {study_tables.actual(target).text}, against {target.target}. {why}".strip())
     return texts
 
 
