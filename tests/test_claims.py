@@ -89,6 +89,21 @@ def test_checks_share_their_turn_and_a_profiler_waits_for_them(rival):
     assert profiler.returncode == 0
 
 
+def test_counting_waits_for_those_who_set_up_and_then_keeps_the_card(rival):
+    steps = "turn = Turn(card, alone=False); print('set up'); input(); turn.keep_alone(); print('counting'); input()"
+    counter, other = rival(steps), rival("Turn(card, alone=False); print('set up'); input()")
+    assert [each.stdout.readline() for each in (counter, other)] == ["set up\n"] * 2
+    print(file=counter.stdin, flush=True)
+    assert select.select([counter.stdout], [], [], 0.3)[0] == []
+    other.communicate("\n")
+    assert counter.stdout.readline() == "counting\n"
+    late = rival("print('queued'); Turn(card, alone=False)")
+    assert late.stdout.readline() == "queued\n"
+    with pytest.raises(subprocess.TimeoutExpired):
+        late.wait(0.3)
+    assert [each.communicate("\n")[1] for each in (counter, late)] == ["", ""]
+
+
 def test_profilers_set_up_side_by_side_and_record_one_at_a_time(rival):
     steps = "turn = Turn(card, alone=False); print('set up'); input()\nwith turn.alone(): print('recording'); input()"
     first, second = rival(steps + "\nturn.stop_sharing(); input()"), rival(steps + "\nturn.stop_sharing(); input()")

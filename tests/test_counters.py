@@ -14,7 +14,8 @@ from kernelrank import api
 from kernelrank.analysis import gap
 from kernelrank.analysis.kernels import differences, faults, findings, limits
 from kernelrank.compilers.flags import Flags
-from support import NO_GPU, ROOT, Project, kernelrank
+from kernelrank.support import tools
+from support import DOUBLING, NO_GPU, ROOT, Project, kernelrank
 
 # Each with its study, what limits it, and the counter that sets it apart from its twin.
 PLANTED = [
@@ -171,3 +172,21 @@ def test_line_information_leaves_the_code_as_it_is(tmp_path, monkeypatch):
     code = [name for name in without if name.startswith(".text.")]
     assert len(code) >= 2 and [with_lines[name] for name in code] == [without[name] for name in code]
     assert ".debug_line" in with_lines.keys() - without.keys()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("cores", [1, 4])
+def test_variants_that_are_profiled_side_by_side_get_their_own_counters(project, cores):
+    if not (tools.find("ncu") and tools.find("nsys")):
+        pytest.skip("no ncu and nsys")
+    text = (
+        "__global__ void %s(const float* x, float* out) { int i = blockIdx.x * 64 + threadIdx.x; out[i] = 2 * x[i]; }"
+    )
+    names = ["first", "second", "third", "fourth"][: max(cores, 2)]
+    project.write({"problem.py": DOUBLING} | {f"{name}.cu": text % name for name in names})
+    variants = {name: {"source": f"{name}.cu", "threads": "n", "block": 64} for name in names}
+    entry = {"problem": "problem.py", "sizes": {"only": {"n": 2**16}}, "counters": True, "sanitize": False}
+    project.configure(s=entry | {"time_budget": 0.05, "variants": variants}).run(cores=cores)
+    for name, variant in api.load_summary(project.folder / "results/summary.json").studies["s"].variants.items():
+        assert [name in each.kernel for each in variant.profile.counters] == [True], variant.notes
+        assert [name in each.name for each in variant.profile.kernels] == [True]

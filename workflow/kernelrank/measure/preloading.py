@@ -1,15 +1,19 @@
-"""The libraries that are worth importing before a variant's process is forked."""
+"""The libraries that are worth importing before a variant's process is forked, and starting before it runs."""
 
 import contextlib
 import gc
 import importlib
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from kernelrank.config.variant import Variant
+from kernelrank.support import dependencies, files
 
 # By package, what to import.
 MODULES = {"cupy": "cupy", "torch": "torch", "triton": "kernelrank.measure.gpu.in_triton"}
+# By what a variant's text says, what torch would import in its first run. Each takes a second or more.
+LATE_MODULES = {"torch.compile": "torch._inductor.compile_fx", "torch.library": "torch._dynamo"}
 
 
 def libraries_of(variants: Sequence[Variant]) -> list[str]:
@@ -30,3 +34,22 @@ def import_libraries(names: Iterable[str]) -> None:
                     pool.submit(module.hash_compiler)
     gc.freeze()  # or each full collection, in this process and its children, spends 0.1 s on torch's objects
     gc.enable()
+
+
+def worth_warming(variant: Variant, problem: str | None) -> list[str]:
+    """Nothing if the variant or its problem may set a variable, since libraries read theirs as they start."""
+    paths = [*variant.files(), *dependencies.with_dependencies(filter(None, [problem]))]
+    text = "\n".join(files.read_text(path) for path in paths if path.endswith(".py"))
+    if "environ" in text or "putenv" in text:
+        return []
+    return [*libraries_of([variant]), *(module for word, module in LATE_MODULES.items() if word in text)]
+
+
+def warm(names: Collection[str]) -> None:
+    """Use these libraries once in a process that has a context, so that its variant need not wait for their start."""
+    with contextlib.suppress(Exception):  # a variant that needs what is broken will say so
+        import_libraries(name for name in names if name not in MODULES)
+        if "torch" in names and (torch := sys.modules.get("torch")):
+            ones = torch.ones(2, device="cuda")
+            if "triton" in names and "triton" in sys.modules:
+                importlib.import_module(MODULES["triton"]).warm(ones)

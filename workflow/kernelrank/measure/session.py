@@ -70,6 +70,7 @@ class Session:
             except ProcessLostError:  # a point has taken others of its sweep with it
                 self._ready.clear()
         timing.own_processes = 1 + (self.quarters.most_on_gpu if self.quarters else 0)
+        timing.warnings += [sizes.SHARED_PROCESS] if self.quarters and self.quarters.is_shared else []
         timing.failures, timing.unfit = task.failures, task.unfit
         return timing
 

@@ -29,9 +29,7 @@ def running(purpose: Purpose, job: VariantJob | StudyJob, builds: dict[str, Buil
             shutil.rmtree(abandoned, ignore_errors=True)
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix=SCRATCH_PREFIX, dir=folder))
         stack.callback(files.require_space, folder)  # while the scratch files are still there
-        yield Task(
-            purpose, job.study, builds, scratch, has_gpu=card is not None, seated=job.seats > 1, cache=str(layout.CACHE)
-        )
+        yield Task(purpose, job.study, builds, scratch, has_gpu=card is not None, cache=str(layout.CACHE))
 
 
 def passing_build(folder: str | Path) -> Build:

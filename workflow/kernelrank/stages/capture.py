@@ -15,6 +15,7 @@ from kernelrank.formats.builds import Build
 from kernelrank.formats.captures import Capture, Captured
 from kernelrank.formats.measurements import Check
 from kernelrank.formats.profile import iteration_range
+from kernelrank.measure.gpu import claims, machine
 from kernelrank.measure.worker.supervisor import run_worker
 from kernelrank.measure.worker.task import Task
 from kernelrank.planning import layout
@@ -23,7 +24,7 @@ from kernelrank.planning.tasks import fitted, passing_build, running
 from kernelrank.profilers.nsys import command, session
 from kernelrank.stages.counting import count
 from kernelrank.stages.profiled import contenders, run_program
-from kernelrank.support import files, knock, processes, serial, tools
+from kernelrank.support import files, knock, processes, serial, tools, usercode
 from kernelrank.support.errors import KernelrankError
 
 # How much longer than a variant's timeout a step may take.
@@ -39,16 +40,18 @@ def profile(folder: Path) -> None:
         check = serial.load(layout.output("check", folder), Check)
         job = dataclasses.replace(job, study=fitted(job.study, {job.variant.name: check}))
         build = build.only(contenders(list(build.points), folder, job.variant.sizes))
-        capture, failed = _capture(job, build, folder)
-        if failed and job.seats > 1:  # a neighbour may have taken the memory
-            capture = _capture(dataclasses.replace(job, seats=1), build, folder)[0]
+        seated = job.seats > 1 or (job.variant.counters and claims.seats_on(machine.describe()) > 1)
+        capture, failed = _capture(job, build, folder, seated)
+        if failed and seated:  # a neighbour, or the other profiler, may have taken the memory
+            capture = _capture(dataclasses.replace(job, seats=1), build, folder, seated=False)[0]
     serial.save(layout.output("profile", folder), capture)
 
 
-def _capture(job: VariantJob, build: Build, folder: Path) -> tuple[Capture, bool]:
+def _capture(job: VariantJob, build: Build, folder: Path, seated: bool) -> tuple[Capture, bool]:
     """Run the profilers. Also returns whether the variant or its problem failed under one."""
     capture, failed = Capture(), False
     with running("trace", job, {job.variant.name: build}, folder) as task:
+        task.seated = seated
         counting = dataclasses.replace(task, purpose="count", folder=f"{task.folder}/count", failures={})
         # Most of a profiler's time is its start, and workers take turns on the GPU. A program does not.
         with ThreadPoolExecutor(1 if job.variant.standalone else 2) as pool:
@@ -60,7 +63,7 @@ def _capture(job: VariantJob, build: Build, folder: Path) -> tuple[Capture, bool
             except KernelrankError as error:  # a profiler takes memory that the problem may need
                 capture.notes.append(f"Not profiled: {error}")
                 failed = True
-    return capture, failed or bool(task.failures)
+    return capture, failed or bool(task.failures) or any(map(usercode.NO_MEMORY.search, capture.notes))
 
 
 def _unpack(job: VariantJob, folder: Path) -> Capture:

@@ -113,6 +113,11 @@ class Turn:
         finally:
             fcntl.flock(self._lock, self._mode)
 
+    def keep_alone(self) -> None:
+        """Have the card alone from now on."""
+        self._mode = fcntl.LOCK_EX
+        fcntl.flock(self._lock, self._mode)
+
     def stop_sharing(self) -> None:
         """Let others have the card, once this process has no more work for it and only has to end."""
         if self._mode == fcntl.LOCK_SH:

@@ -61,7 +61,7 @@ def time_study(bench: Bench) -> None:
             timing.sizes[size] = time_size(bench, task.study.baseline)
         if bench.quarters:
             timing.own_processes = max(timing.own_processes, 1 + bench.quarters.most_on_gpu)
-        if (not bench.quarters or bench.quarters.crowded) and sum(map(runs_apart, bench.variants)) > 1:
+        if (not bench.quarters or bench.quarters.is_shared) and sum(map(runs_apart, bench.variants)) > 1:
             timing.warnings = list(dict.fromkeys([*timing.warnings, SHARED_PROCESS]))
         serial.save(task.state, timing)
 

@@ -12,7 +12,7 @@ from kernelrank.measure.checking import memory, points
 from kernelrank.measure.checking.workspace import GUARD_BYTES
 from kernelrank.measure.gpu import claims
 from kernelrank.measure.gpu.device import device
-from kernelrank.measure.preloading import import_libraries, libraries_of
+from kernelrank.measure.preloading import import_libraries, libraries_of, worth_warming
 from kernelrank.measure.timing import screening, sizes
 from kernelrank.measure.worker import remote, workloads
 from kernelrank.measure.worker.nursery import Nursery
@@ -44,7 +44,7 @@ def _carry_out(task: Task, journal: Journal) -> None:
     nursery = Nursery(lambda: import_libraries(libraries_of(apart)), remote.serve) if apart else None
     import_libraries(libraries_of([variant for variant in bench.variants if variant not in apart]))
     if task.has_gpu:  # never given back: only when this process ends is its memory on the card free
-        shares = task.purpose in ("check", "exercise") or (task.purpose == "trace" and task.seated)
+        shares = task.purpose in ("check", "exercise") or (task.purpose in ("trace", "count") and task.seated)
         bench.turn = claims.Turn(claims.claimed_card(), alone=not shares)
     if bench.gpu:
         gpu = device()
@@ -53,9 +53,10 @@ def _carry_out(task: Task, journal: Journal) -> None:
     if nursery and all(memory.can_share(side) for side in {variant.uses_cupy for variant in apart}):
         bench.quarters = Quarters(nursery, Path(task.log), claims.claimed_card() if task.has_gpu else None)
         for variant in apart:  # they start side by side, while the first inputs are made
-            bench.quarters.process(variant)
+            warmed = worth_warming(variant, task.study.problem) if task.purpose == "time" else []
+            bench.quarters.process(variant, warmed=warmed)
             if task.purpose == "time" and variant.name == task.study.baseline:
-                bench.quarters.process(variant, twin=True)
+                bench.quarters.process(variant, twin=True, warmed=warmed)
     try:
         if bench.variants:
             JOBS[task.purpose](bench)

@@ -6,6 +6,7 @@ from pathlib import Path
 from kernelrank.config.variant import Variant
 from kernelrank.measure.gpu.cards import Card, taken_bytes
 from kernelrank.measure.gpu.device import device
+from kernelrank.measure.preloading import MODULES
 from kernelrank.measure.worker.nursery import Nursery
 from kernelrank.measure.worker.remote import Process
 
@@ -26,11 +27,16 @@ class Quarters:
         self._spares: list[Process] = []
         self._processes: dict[tuple[str, bool], Process] = {}  # by variant, and whether it is the twin's
         self.most_on_gpu = 0
-        self.crowded = False  # some variants had to share a process
 
     @property
     def _living(self) -> list[Process]:
         return [process for process in dict.fromkeys([*self._processes.values(), *self._spares]) if process.alive]
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether some variants have to share a process."""
+        living = [process for process in self._processes.values() if process.alive]
+        return len(set(living)) < len(living)
 
     def hosts(self, variant: Variant) -> bool:
         return runs_apart(variant) or (self._for_kernels_too and variant.uses_buffers)
@@ -39,9 +45,9 @@ class Quarters:
         """Start processes for variants that are yet to come. Each of `sides` says whether one is on the GPU."""
         for gpu in set(sides):
             missing = sides.count(gpu) - sum(spare.gpu == gpu for spare in self._spares)
-            self._spares += [Process(self._nursery, gpu, self._log, warmed=True) for _ in range(missing)]
+            self._spares += [Process(self._nursery, gpu, self._log, warmed=list(MODULES)) for _ in range(missing)]
 
-    def process(self, variant: Variant, twin: bool = False) -> Process:
+    def process(self, variant: Variant, twin: bool = False, warmed: Collection[str] = ()) -> Process:
         """This variant's process. One that has to be started is not waited for."""
         known = self._processes.get((variant.name, twin))
         if known is None or not known.alive:
@@ -49,9 +55,9 @@ class Quarters:
             if known := next((spare for spare in self._spares if spare.gpu == variant.uses_cupy), None):
                 self._spares.remove(known)
             elif variant.uses_cupy and on_gpu and not self._has_room_beside(len(on_gpu)):
-                known, self.crowded = on_gpu[len(self._processes) % len(on_gpu)], True
+                known = on_gpu[len(self._processes) % len(on_gpu)]
             else:
-                known = Process(self._nursery, variant.uses_cupy, self._log)
+                known = Process(self._nursery, variant.uses_cupy, self._log, warmed)
                 self.most_on_gpu = max(self.most_on_gpu, len(on_gpu) + variant.uses_cupy)
             self._processes[variant.name, twin] = known
         return known

@@ -7,7 +7,6 @@ import contextlib
 import ctypes
 import functools
 import gc
-import importlib
 import itertools
 import os
 import pickle
@@ -15,6 +14,7 @@ import signal
 import sys
 import time
 import traceback
+from collections.abc import Collection
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, cast
@@ -22,6 +22,7 @@ from typing import Any, cast
 import psutil
 
 from kernelrank.config.variant import Variant
+from kernelrank.measure import preloading
 from kernelrank.measure.checking import memory
 from kernelrank.measure.gpu.device import device
 from kernelrank.measure.runner import Setting
@@ -43,7 +44,7 @@ class ProcessLostError(BaseException):
 class Process:
     """The handle through which the worker calls a variant's own process."""
 
-    def __init__(self, nursery: Nursery, gpu: bool, log: Path, warmed: bool = False) -> None:
+    def __init__(self, nursery: Nursery, gpu: bool, log: Path, warmed: Collection[str] = ()) -> None:
         self._nursery, self._log = nursery, log
         self._connection = nursery.start()
         self._connection.send((gpu, warmed))
@@ -138,15 +139,6 @@ class _Proxy:
         self._process.closed.append(self._number)
 
 
-def warm_libraries() -> None:
-    """Use torch and Triton once in a spare process, so that the next variant need not wait for their start."""
-    with contextlib.suppress(Exception):  # a variant that needs what is broken will say so
-        if torch := sys.modules.get("torch"):
-            ones = torch.ones(2, device="cuda")
-            if "triton" in sys.modules:
-                importlib.import_module("kernelrank.measure.gpu.in_triton").warm(ones)
-
-
 def serve(connection: Connection) -> None:
     """The loop of a variant's process: answer one call, then stand still until the next."""
     os.setpgid(0, 0)
@@ -174,7 +166,7 @@ def serve(connection: Connection) -> None:
             if gpu:
                 device().step_back()
             if gpu and warmed and not request:
-                warm_libraries()
+                preloading.warm(warmed)
             answer = RESULT, request and carry_out(*pickle.loads(request))
         except KernelrankError as error:
             connection.send((NO_ROOM if isinstance(error, NoRoomError) else FATAL, str(error)))

@@ -35,7 +35,7 @@ class Task:
     unfit: dict[str, dict[str, str]] = field(default_factory=dict)  # variant -> size -> how it ran out of memory
     ceilings_cache: str = ""
     has_gpu: bool = False
-    seated: bool = False  # other jobs may be using the card
+    seated: bool = False  # other workers may be using the card
     prepares: dict[str, list[str]] = field(default_factory=dict)  # by variant, as its check found
     known: dict[str, Known] = field(default_factory=dict)  # by variant
     ledgers: dict[str, str] = field(default_factory=dict)  # by variant: where its points' times are kept

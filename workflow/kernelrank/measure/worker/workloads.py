@@ -58,6 +58,10 @@ def count(bench: Bench) -> None:
         with bench.attempt(variant, label, "under ncu"):
             runner = bench.open(variant, label).runner
             runner.run_once()
+            if bench.turn:  # to the end, since only one ncu at a time can hold the card's counters
+                bench.beat(limited=False)
+                bench.turn.keep_alone()
+                bench.beat()
             runner.restore()
             runner.wait()
             runtime.profilerStart()
