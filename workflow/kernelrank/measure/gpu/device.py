@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import itertools
+import statistics
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -14,7 +15,7 @@ from kernelrank.support.errors import KernelrankError, NoRoomError
 
 RELEASED, TIMED_OUT, DIFFERS = range(3)
 HOST_ALLOC_MAPPED = 2
-EMPTY_LAUNCHES, EMPTY_BLOCKER_S = 7, 0.05
+EMPTY_LAUNCHES, EMPTY_BLOCKER_S = 16, 0.05
 # By default the driver spreads streams over eight hardware channels.
 STREAMS = 8
 PERSISTING_L2_LIMIT = 6  # CU_LIMIT_PERSISTING_L2_CACHE_SIZE
@@ -161,8 +162,16 @@ class Device:
         return elapsed_ms.value, bool(self._flags[TIMED_OUT])
 
     def empty_launch_ms(self) -> float:
-        launch = self.kernels.kernel(MARK).bind(grid=1, block=1, stream=0)
-        return min(self.time_ms(launch, EMPTY_BLOCKER_S)[0] for _ in range(EMPTY_LAUNCHES))
+        """The longer of two medians: on the default stream, and over the streams that a plain kernel gets in turn."""
+
+        def sample_ms(stream: int) -> float:
+            launch = self.kernels.kernel(MARK).bind(grid=1, block=1, stream=stream)
+            self.flush_l2()
+            self.synchronise()
+            return self.time_ms(launch, EMPTY_BLOCKER_S, stream=stream)[0]
+
+        in_turn = [next(self.streams).ptr for _ in range(EMPTY_LAUNCHES)]
+        return max(statistics.median(map(sample_ms, streams)) for streams in ([0] * EMPTY_LAUNCHES, in_turn))
 
     def _call(self, function: str, *arguments: int) -> None:
         if status := getattr(self._driver, function)(*map(ctypes.c_void_p, arguments)):
