@@ -48,6 +48,8 @@ def test_a_watch_whose_variants_share_a_process_says_so_and_runs_no_old_code(pro
     project.write({"mine.py": "def run(x): return 2 * x"})
     project.configure(s={"problem": "problem.py", "sizes": {"only": {"n": 100_003}}, "variants": variants})
     with leaving(29 * 10**8), watching(project, "s", "mine", env={}) as save:
-        assert any("timed in one process" in warning for warning in save({})["warnings"])
+        first = save({})
+        assert [(each["status"], each["message"]) for each in first["variants"].values()] == [("ok", "")] * 2
+        assert "timed in one process" in " ".join(first["warnings"])
         for factor, status in ((3, "wrong"), (2.0, "ok"), (4, "wrong")):
             assert save({"mine.py": f"def run(x): return {factor} * x"})["variants"]["mine"]["status"] == status

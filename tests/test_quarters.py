@@ -28,7 +28,7 @@ class StandIn:
 def test_an_edit_ends_the_process_that_it_shared_and_no_other(monkeypatch):
     monkeypatch.setattr(quarters, "Process", StandIn)
     monkeypatch.setattr(quarters.Quarters, "_has_room_beside", lambda _, contexts: contexts < 2)
-    rooms = quarters.Quarters(None, Path(), None)
+    rooms = quarters.Quarters(None, Path())
     variants = [SimpleNamespace(name=name, uses_cupy=True) for name in ("base", "best", "edited")]
     base, best, edited = map(rooms.process, variants)
     assert edited is base and rooms.is_shared

@@ -83,7 +83,7 @@ class Referee:
 
                 triton_forms.compile_side_by_side(layout.CACHE / "triton_forms")
 
-        self.quarters = Quarters(Nursery(prepare, remote.serve), log, self._card, for_kernels_too=True)
+        self.quarters = Quarters(Nursery(prepare, remote.serve), log, for_kernels_too=True)
         self._session = Session(self._gpu, self.quarters)
         self._folders: dict[str, Path] = {}  # of the code that each living process has loaded
         self._shared = accesses.Accesses()  # what the problem and the libraries read, on which every check depends

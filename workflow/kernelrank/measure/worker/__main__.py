@@ -51,7 +51,7 @@ def _carry_out(task: Task, journal: Journal) -> None:
         if exact:
             gpu.cupy.cuda.set_allocator(None)
     if nursery and all(memory.can_share(side) for side in {variant.uses_cupy for variant in apart}):
-        bench.quarters = Quarters(nursery, Path(task.log), claims.claimed_card() if task.has_gpu else None)
+        bench.quarters = Quarters(nursery, Path(task.log))
         for variant in apart:  # they start side by side, while the first inputs are made
             warmed = worth_warming(variant, task.study.problem) if task.purpose == "time" else []
             bench.quarters.process(variant, warmed=warmed)

@@ -1,10 +1,10 @@
 """Which process each variant runs in."""
 
+import functools
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from kernelrank.config.variant import Variant
-from kernelrank.measure.gpu.cards import Card, taken_bytes
 from kernelrank.measure.gpu.device import device
 from kernelrank.measure.preloading import MODULES
 from kernelrank.measure.worker.nursery import Nursery
@@ -20,10 +20,9 @@ def runs_apart(variant: Variant) -> bool:
 
 
 class Quarters:
-    def __init__(self, nursery: Nursery, log: Path, card: Card | None, for_kernels_too: bool = False) -> None:
+    def __init__(self, nursery: Nursery, log: Path, for_kernels_too: bool = False) -> None:
         """A process that outlives many edits must not run even a plain kernel itself, and lose its context to it."""
         self._nursery, self._log, self._for_kernels_too = nursery, log, for_kernels_too
-        self._taken_bytes = taken_bytes(card) if card else 0
         self._spares: list[Process] = []
         self._processes: dict[tuple[str, bool], Process] = {}  # by variant, and whether it is the twin's
         self.most_on_gpu = 0
@@ -54,7 +53,7 @@ class Quarters:
             on_gpu = [process for process in self._living if process.gpu]
             if known := next((spare for spare in self._spares if spare.gpu == variant.uses_cupy), None):
                 self._spares.remove(known)
-            elif variant.uses_cupy and on_gpu and not self._has_room_beside(len(on_gpu)):
+            elif variant.uses_cupy and not self._has_room_beside(len(on_gpu)):
                 known = on_gpu[len(self._processes) % len(on_gpu)]
             else:
                 known = Process(self._nursery, variant.uses_cupy, self._log, warmed)
@@ -62,9 +61,13 @@ class Quarters:
             self._processes[variant.name, twin] = known
         return known
 
+    @functools.cached_property
+    def _free_bytes(self) -> int:
+        """Before the first process starts. CUDA is asked, since NVML does not answer in a fork of its user."""
+        return int(device().runtime.memGetInfo()[0])
+
     def _has_room_beside(self, contexts: int) -> bool:
-        total_bytes: int = device().runtime.memGetInfo()[1]
-        return contexts * CONTEXT_BYTES <= CONTEXT_SHARE * (total_bytes - self._taken_bytes)
+        return contexts * CONTEXT_BYTES <= CONTEXT_SHARE * self._free_bytes
 
     def housemates(self, variants: Collection[str]) -> set[str]:
         """These variants, and those that share a process with one of them."""
