@@ -15,9 +15,10 @@ from markdown_it import MarkdownIt
 from browsing import clipped_labels, overlapping_labels, visit
 from kernelrank import api
 from kernelrank.formats import recording
-from kernelrank.formats.summary import load_summary
+from kernelrank.formats.summary import TargetResult, load_summary
 from kernelrank.kinds import load_studies
 from kernelrank.planning.keys import variant_key
+from kernelrank.render import study_tables
 from kernelrank.render.table import anchor
 from kernelrank.support import serial
 from kernelrank.support.errors import KernelrankError
@@ -66,6 +67,13 @@ def test_set_up_and_cache_flushes_stay_out_of_a_variants_tables(shipped):
     assert "coalesced_1d(" in shipped.read("results/embedding/variants/coalesced_1d/current/kernels.csv")
 
 
+def test_a_ratio_that_only_rounds_to_its_target_shows_another_digit():
+    def shown(actual, status):
+        return study_tables.actual(TargetResult("speedup", ">= 1.03", actual, status, None, "x")).text
+
+    assert [shown(1.026, "fail"), shown(1.034, "pass"), shown(1.016, "fail")] == ["1.026×", "1.03×", "1.02×"]
+
+
 def test_the_studies_are_explained_unprompted(shipped):
     studies = shipped.summary()["studies"]
 
@@ -76,7 +84,7 @@ def test_the_studies_are_explained_unprompted(shipped):
     assert "uncoalesced at strided_2d.cu:8" in sentence("embedding", "strided_2d", "coalesced_1d")
     assert "on merge_single_thread" in sentence("map_put", "single_thread", "merge_path")
     assert "on conv forward, against" in sentence("autoencoder", "v2_fused", "v1_tiled")
-    assert "v1_tiled is 1.19× faster than v2_fused" in shipped.read("results/report_short.md")
+    assert "v1_tiled is 1.16× faster than v2_fused" in shipped.read("results/report_short.md")
     assert "the CPU (btree) has the least median at tiny" in shipped.read("results/logs/map_put_log.md")
 
 
@@ -164,10 +172,10 @@ def test_summaries_of_several_gpus_stand_side_by_side(shipped, tmp_path):
     summary = load_summary(shipped.folder / "results/summary.json")
     summary.studies = {"softmax": summary.studies["softmax"]}
     serial.save(tmp_path / "a.json", summary)
-    (tmp_path / "b.json").write_text((tmp_path / "a.json").read_text().replace("NVIDIA H200", "another"))
+    (tmp_path / "b.json").write_text((tmp_path / "a.json").read_text().replace("NVIDIA H100 80GB HBM3", "another"))
     assert kernelrank("render", "a.json", "b.json", "-o", "both", cwd=tmp_path).returncode == 0
     assert list(load_summary(tmp_path / "both/summary.json").studies) == [
-        "softmax on NVIDIA H200",
+        "softmax on NVIDIA H100 80GB HBM3",
         "softmax on another",
     ]
 

@@ -10,6 +10,6 @@ from kernels.sorted_map.in_torch import setup as setup
 
 
 def run(state: SimpleNamespace, keys: torch.Tensor, values: torch.Tensor) -> None:
-    keys, values, _ = overwrite(state, keys, values)
+    keys, values, *_ = overwrite(state, keys, values)
     state.keys, order = torch.cat([state.keys, keys]).sort()
     state.values = torch.cat([state.values, values])[order]

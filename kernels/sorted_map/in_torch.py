@@ -25,16 +25,18 @@ def locate(state: SimpleNamespace, keys: torch.Tensor) -> tuple[torch.Tensor, to
 
 
 def overwrite(state: SimpleNamespace, keys: torch.Tensor, values: torch.Tensor) -> tuple[torch.Tensor, ...]:
-    """Put the pairs whose keys are present. Gives the fresh keys in order, their values, and where they belong."""
+    """Put the pairs whose keys are present.
+
+    Gives the fresh keys in order, their values, their places in the sorted batch, and the whole batch's positions.
+    """
     keys, order = signed(keys).sort(stable=True)
     values = values.view(torch.int32)[order]
     wins = torch.ones_like(keys, dtype=torch.bool)
     wins[:-1] = keys[1:] != keys[:-1]
-    positions = torch.searchsorted(state.keys, keys)
-    found = state.keys[positions.clamp(max=len(state.keys) - 1)] == keys
+    positions, found = locate(state, keys)
     present, fresh = (wins & found).nonzero()[:, 0], (wins & ~found).nonzero()[:, 0]
     state.values[positions[present]] = values[present]
-    return keys[fresh], values[fresh], positions[fresh]
+    return keys[fresh], values[fresh], fresh, positions
 
 
 def setup(map_keys: torch.Tensor, map_values: torch.Tensor) -> SimpleNamespace:

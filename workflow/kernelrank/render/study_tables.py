@@ -1,5 +1,7 @@
 """The tables that compare a study's variants, and those of one variant's measurements."""
 
+import re
+
 from kernelrank.analysis.kernels import differences
 from kernelrank.analysis.roofline import RATE_UNITS
 from kernelrank.config.model import CLOCKS, PASSES
@@ -89,7 +91,11 @@ def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
 
 
 def actual(target: TargetResult) -> Cell:
+    limits = [float(limit) for limit in re.findall(r"\d+(?:\.\d+)?", target.target)]
+
     def show(value: float) -> str:
+        if target.unit == "x" and target.status == "fail" and round(value, 2) in limits:
+            return f"{value:.3f}×"
         known = {"x": units.ratio, "ms": units.ms, "share": "{:.1%}".format}
         if target.unit in known:
             return known[target.unit](value)
