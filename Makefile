@@ -33,9 +33,11 @@ lint: $(INSTALLED)
 	$(VENV)/bin/mypy
 
 # The two CuPy builds overwrite each other, so a change of CUDA starts from an empty environment.
+# An older pip cannot find the release of cuda-toolkit that torch asks for.
 $(INSTALLED): pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "kernelrank needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv $(if $(filter-out $(VENV)/.installed-cuda$(CUDA)-%,$(wildcard $(VENV)/.installed-*)),--clear) $(VENV)
+	$(PIP) 'pip>=23.3'
 	$(PIP) $(INDEX) --editable '.[$(EXTRAS)]'
 	@touch $@
 

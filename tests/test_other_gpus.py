@@ -101,7 +101,8 @@ def test_make_installs_for_the_driver_and_the_card(tmp_path, driver, card, extra
     (tmp_path / "nvidia-smi").write_text(f'#!/bin/sh\ncase "$1" in {answers} esac\n')
     (tmp_path / "nvidia-smi").chmod(0o755)
     env = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
-    assert f"[{extras}]" in subprocess.check_output(["make", "-nB", "install"], cwd=ROOT, env=env, text=True)
+    commands = subprocess.check_output(["make", "-nB", "install"], cwd=ROOT, env=env, text=True)
+    assert f"[{extras}]" in commands.partition(installing.PIP_FOR_TORCH)[2]
 
 
 def test_on_arm_the_torch_for_cuda_12_comes_from_its_own_index(monkeypatch):
@@ -115,7 +116,9 @@ def test_doctor_gives_commands_for_a_torch_without_cuda_and_for_an_nvrtc_that_is
     env = mock_cards("A", project.folder) | {"CUDA_VISIBLE_DEVICES": "0", "MOCK_CAPABILITY": "99.0"}
     env["PYTHONPATH"] += f":{project.folder / 'site'}"
     lines = {line.split()[1]: line for line in kernelrank("doctor", cwd=project.folder, env=env).stdout.splitlines()}
-    assert lines["torch"].startswith("broken") and "uninstall --yes torch && " in lines["torch"]
+    assert (
+        lines["torch"].startswith("broken") and "uninstall --yes torch && " in lines["torch"].partition("pip>=23.3")[2]
+    )
     assert lines["NVRTC"].startswith("broken") and "'kernelrank[cuda13,gpu13]'" in lines["NVRTC"]
 
 

@@ -14,6 +14,8 @@ OLDEST_FOR_13, ONLY_IN_13 = 75, (103, 110, 121)
 # For Arm, PyPI has a torch with CUDA only for CUDA 13.
 TORCH_FOR_ARM_12 = "https://download.pytorch.org/whl/cu126", "https://download.pytorch.org/whl/cu128"
 FIRST_BLACKWELL = 100
+# An older pip, such as Python 3.11's own, cannot go back to the release of cuda-toolkit that torch asks for.
+PIP_FOR_TORCH = "pip>=23.3"
 
 
 def cuda_major(driver: str | None, capability: int | None) -> int:
@@ -38,8 +40,9 @@ def pip(*arguments: str) -> str:
 def command(major: int, capability: int | None, torch: bool = False, without: tuple[str, ...] = ()) -> str:
     """Both extras are named together, since torch alone would bring the packages of another CUDA."""
     extras = [f"kernelrank[cuda{major},gpu{major}]", *torch_index(major, capability)]
-    install = pip("install", *(extras if torch else [f"kernelrank[cuda{major}]"]))
-    return f"{pip('uninstall', '--yes', *without)} && {install}" if without else install
+    steps = [pip("install", PIP_FOR_TORCH)] if torch else []
+    steps += [pip("uninstall", "--yes", *without)] if without else []
+    return " && ".join([*steps, pip("install", *(extras if torch else [f"kernelrank[cuda{major}]"]))])
 
 
 def _asked(*options: str) -> str:
