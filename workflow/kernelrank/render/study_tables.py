@@ -1,9 +1,11 @@
 """The tables that compare a study's variants, and those of one variant's measurements."""
 
-import re
+import contextlib
 
 from kernelrank.analysis.kernels import differences
 from kernelrank.analysis.roofline import RATE_UNITS
+from kernelrank.config.bounds import parse_bound
+from kernelrank.config.expressions import ExpressionError
 from kernelrank.config.model import CLOCKS, PASSES
 from kernelrank.formats.summary import Cause, Gap, SizeResult, StudyResult, TargetResult, VariantResult
 from kernelrank.render import words
@@ -90,11 +92,16 @@ def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
     return without_empty_columns(table, keep=4)
 
 
-def actual(target: TargetResult) -> Cell:
-    limits = [float(limit) for limit in re.findall(r"\d+(?:\.\d+)?", target.target)]
+def _rounds_to_its_limit(ratio: float, target: TargetResult) -> bool:
+    with contextlib.suppress(ExpressionError):  # a summary may hold any text
+        bound = parse_bound(target.target, target.kind, relative=True)
+        return round(ratio, 2) in (bound.low, bound.high)
+    return False
 
+
+def actual(target: TargetResult) -> Cell:
     def show(value: float) -> str:
-        if target.unit == "x" and target.status == "fail" and round(value, 2) in limits:
+        if target.unit == "x" and target.status == "fail" and _rounds_to_its_limit(value, target):
             return f"{value:.3f}×"
         known = {"x": units.ratio, "ms": units.ms, "share": "{:.1%}".format}
         if target.unit in known:
