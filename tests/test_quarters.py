@@ -16,7 +16,7 @@ from support import DOUBLING
 
 class StandIn:
     def __init__(self, nursery, gpu, log, warmed):
-        self.gpu, self.alive = gpu, True
+        self.gpu, self.warmed, self.alive = gpu, bool(warmed), True
 
     def kill(self):
         pass
@@ -35,6 +35,19 @@ def test_an_edit_ends_the_process_that_it_shared_and_no_other(monkeypatch):
     Session(True, rooms).dismiss(["edited"])
     assert (edited.alive, best.alive) == (False, True)
     assert rooms.process(variants[2]) not in (edited, best) and not rooms.is_shared
+
+
+def test_a_spare_that_has_started_its_libraries_is_not_given_to_a_variant_that_sets_variables(monkeypatch):
+    monkeypatch.setattr(quarters, "Process", StandIn)
+    monkeypatch.setattr(quarters.Quarters, "_has_room_beside", lambda *_: True)
+    rooms, mine = quarters.Quarters(None, Path()), SimpleNamespace(name="mine", uses_cupy=True)
+    for before, now in ((True, True), (True, False), (False, False)):
+        rooms.warm_spares(before)
+        rooms.keep_spares([True])
+        assert not rooms.houses(mine)
+        rooms.warm_spares(now)
+        assert rooms.process(mine).warmed == now and rooms.houses(mine)
+        rooms.end(["mine"])
 
 
 def test_a_context_that_does_not_fit_is_no_fault_of_the_variant(monkeypatch, tmp_path):

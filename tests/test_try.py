@@ -121,3 +121,16 @@ def test_a_watch_survives_a_lost_context_and_holds_no_lock_while_idle(project):
         assert mine["rank"] == 1 and mine["resources"][0]["registers"] > 0
         locks = [str(path) for path in project.folder.parent.glob("kernelrank-*")]
         assert locks and not any(subprocess.call(["flock", "--nonblock", lock, "true"]) for lock in locks)
+
+
+@pytest.mark.gpu
+def test_a_watch_uses_torch_ahead_of_a_variant_only_if_it_sets_no_variable(project):
+    mine = "import os, torch\n{}\nused = torch.cuda.memory_reserved() > 0\ndef run(x): return x * (2 if {} else 3)"
+    setting = "os.environ['TRITON_PRINT_AUTOTUNING'] = '0'"
+    project.write({"problem.py": DOUBLING, "mine.py": mine.format("", True), "base.py": "def run(x): return x + x"})
+    variants = {"base": {"source": "base.py"}, "mine": {"source": "mine.py", "arrays": "torch"}}
+    project.configure(s={"problem": "problem.py", "sizes": {"only": {"n": 1003}}, "variants": variants})
+    with watching(project, "s", "mine", env={}) as save:
+        assert save({})["variants"]["mine"]["status"] == "ok"
+        for line, expected in (("", "used"), (setting, "not used"), (f"{setting}  # again", "not used")):
+            assert save({"mine.py": mine.format(line, expected)})["variants"]["mine"]["status"] == "ok", line

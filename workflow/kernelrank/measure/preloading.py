@@ -36,13 +36,22 @@ def import_libraries(names: Iterable[str]) -> None:
     gc.enable()
 
 
+def may_be_warmed(variant: Variant, problem: str | None) -> bool:
+    """Not if the variant or its problem may set a variable, since libraries read theirs as they start."""
+    text = _python_text(variant, problem)
+    return "environ" not in text and "putenv" not in text
+
+
 def worth_warming(variant: Variant, problem: str | None) -> list[str]:
-    """Nothing if the variant or its problem may set a variable, since libraries read theirs as they start."""
-    paths = [*variant.files(), *dependencies.with_dependencies(filter(None, [problem]))]
-    text = "\n".join(files.read_text(path) for path in paths if path.endswith(".py"))
-    if "environ" in text or "putenv" in text:
+    if not may_be_warmed(variant, problem):
         return []
+    text = _python_text(variant, problem)
     return [*libraries_of([variant]), *(module for word, module in LATE_MODULES.items() if word in text)]
+
+
+def _python_text(variant: Variant, problem: str | None) -> str:
+    paths = [*variant.files(), *dependencies.with_dependencies(filter(None, [problem]))]
+    return "\n".join(files.read_text(path) for path in paths if path.endswith(".py"))
 
 
 def warm(names: Collection[str]) -> None:

@@ -40,7 +40,8 @@ def profile(folder: Path) -> None:
         check = serial.load(layout.output("check", folder), Check)
         job = dataclasses.replace(job, study=fitted(job.study, {job.variant.name: check}))
         build = build.only(contenders(list(build.points), folder, job.variant.sizes))
-        seated = job.seats > 1 or (job.variant.counters and claims.seats_on(machine.describe()) > 1)
+        has_both = job.variant.counters and not job.variant.standalone  # profilers at once
+        seated = job.seats > 1 or (has_both and claims.seats_on(machine.describe()) > 1)
         capture, failed = _capture(job, build, folder, seated)
         if failed and seated:  # a neighbour, or the other profiler, may have taken the memory
             capture = _capture(dataclasses.replace(job, seats=1), build, folder, seated=False)[0]

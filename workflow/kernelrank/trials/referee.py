@@ -18,7 +18,7 @@ from kernelrank.formats.measurements import Check, Timing
 from kernelrank.formats.profile import Measurements
 from kernelrank.measure.checking import memory, points
 from kernelrank.measure.gpu import claims, kernels
-from kernelrank.measure.preloading import import_libraries, libraries_of
+from kernelrank.measure.preloading import import_libraries, libraries_of, may_be_warmed
 from kernelrank.measure.session import Session
 from kernelrank.measure.worker import remote
 from kernelrank.measure.worker.nursery import Nursery
@@ -160,6 +160,8 @@ class Referee:
         variants = [order.study.variants[name] for name in running]
         if not all(map(_can_share, {each.uses_cupy for each in variants})):
             raise CannotIsolateError
+        newcomers = [each for each in variants if not self.quarters.houses(each)]
+        self.quarters.warm_spares(all(may_be_warmed(each, order.study.problem) for each in newcomers))
         for variant in variants:
             self.quarters.process(variant)
             if variant.name == order.study.baseline:

@@ -24,6 +24,7 @@ class Quarters:
         """A process that outlives many edits must not run even a plain kernel itself, and lose its context to it."""
         self._nursery, self._log, self._for_kernels_too = nursery, log, for_kernels_too
         self._spares: list[Process] = []
+        self._warms_spares = True
         self._processes: dict[tuple[str, bool], Process] = {}  # by variant, and whether it is the twin's
         self.most_on_gpu = 0
 
@@ -40,11 +41,23 @@ class Quarters:
     def hosts(self, variant: Variant) -> bool:
         return runs_apart(variant) or (self._for_kernels_too and variant.uses_buffers)
 
+    def houses(self, variant: Variant) -> bool:
+        """Whether its process is running already."""
+        return self._processes.get((variant.name, False)) in self._living
+
     def keep_spares(self, sides: Sequence[bool]) -> None:
         """Start processes for variants that are yet to come. Each of `sides` says whether one is on the GPU."""
+        warmed = list(MODULES) if self._warms_spares else []
         for gpu in set(sides):
             missing = sides.count(gpu) - sum(spare.gpu == gpu for spare in self._spares)
-            self._spares += [Process(self._nursery, gpu, self._log, warmed=list(MODULES)) for _ in range(missing)]
+            self._spares += [Process(self._nursery, gpu, self._log, warmed) for _ in range(missing)]
+
+    def warm_spares(self, allowed: bool) -> None:
+        """Whether spare processes may start their libraries. If not, those that have done so end."""
+        self._warms_spares = allowed
+        for spare in [spare for spare in self._spares if spare.warmed and not allowed]:
+            self._spares.remove(spare)
+            spare.end()
 
     def process(self, variant: Variant, twin: bool = False, warmed: Collection[str] = ()) -> Process:
         """This variant's process. One that has to be started is not waited for."""

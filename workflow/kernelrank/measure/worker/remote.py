@@ -52,7 +52,7 @@ class Process:
         self._logged = 0  # the log's length before the current call
         self._numbers = itertools.count()
         self.closed: list[int] = []  # the players that are no longer wanted
-        self.gpu, self.alive = gpu, True
+        self.gpu, self.warmed, self.alive = gpu, bool(warmed), True
 
     @functools.cached_property
     def _child(self) -> psutil.Process:
