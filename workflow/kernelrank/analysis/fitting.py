@@ -51,3 +51,14 @@ def about_variant(study: Study, measured: Measurements, name: str) -> list[str]:
         for size, text in unfit(measured, name).items()
         if size not in lost
     ]
+
+
+def about_counters(measured: Measurements, name: str) -> list[str]:
+    """A variant is counted alone, so it can fit then at a size that it loses when it is timed beside the others."""
+    parts = measured.profiles[name].parts if name in measured.profiles else []
+    counted = {part.size for part in parts if part.profile.counters}
+    return [
+        f"Its counters are not shown, since they are of {size}, which did not fit when it was timed."
+        for size in unfit(measured, name)
+        if size in counted
+    ]

@@ -41,6 +41,7 @@ def variant_result(standings: Standings, variant: Variant, about: Description) -
     if part := profiles.at(largest or variant.sizes[0], point):
         result.profile = findings.explained(part.profile, _setting(result, standings, part.size))
         result.profile_size, result.trace, result.counters_report = part.size, part.trace, part.counters_report
+    result.notes += fitting.about_counters(standings.measured, name)
     if largest is None:
         failure = _main_failure(failures, len(variant.points))
         result.status, result.message = failure.status, failure.message

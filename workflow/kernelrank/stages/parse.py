@@ -8,9 +8,11 @@ from kernelrank.analysis.traces.events import Trace
 from kernelrank.analysis.traces.overview import profile_of, require_gpu_work
 from kernelrank.formats import recording
 from kernelrank.formats.captures import Capture, Captured
+from kernelrank.formats.measurements import Check
 from kernelrank.formats.profile import DOMAIN, TABLES, Profile, ProfileAt, Profiles
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import VariantJob, read_job
+from kernelrank.planning.tasks import fitted
 from kernelrank.profilers.nsys.sqlite import read_sqlite
 from kernelrank.support import files, serial, spreadsheet
 from kernelrank.support.errors import KernelrankError
@@ -22,9 +24,11 @@ def parse(folder: Path) -> None:
         result = job.variant.read_profiles()
     else:
         capture = serial.load(layout.output("profile", folder), Capture)
-        result = _captured(capture, job.study.largest_size(job.variant))
+        name = job.variant.name
+        study = fitted(job.study, {name: serial.load(layout.output("check", folder), Check)})
+        result = _captured(capture, study.largest_size(study.variants[name]))
         if job.mode == "recorded" and not capture.parts:
-            result = recording.contents(job.study.recording).measurements.profiles.get(job.variant.name, result)
+            result = recording.contents(job.study.recording).measurements.profiles.get(name, result)
     for table, row_type in TABLES.items() if result.parts else ():
         columns = [field.name for field in dataclasses.fields(row_type)]
         columns.sort(key=lambda column: column not in ("name", "operation"))
@@ -38,6 +42,7 @@ def parse(folder: Path) -> None:
 
 
 def _captured(capture: Capture, largest: str) -> Profiles:
+    """Every size keeps its timeline, since the timing may yet lose the largest."""
     result, read = Profiles(notes=list(capture.notes)), functools.lru_cache(maxsize=1)(_read)
     for part in capture.parts:
         try:
@@ -47,8 +52,6 @@ def _captured(capture: Capture, largest: str) -> Profiles:
             continue
         if part.size == largest and profile.split:
             profile.counters = capture.counters.get(part.point, [])
-        else:
-            profile.timeline = None
         result.parts.append(ProfileAt(part.size, part.point, profile, part.trace, capture.reports.get(part.point)))
     result.notes = list(dict.fromkeys(result.notes))
     return result
