@@ -45,6 +45,16 @@ def test_a_size_that_the_problem_cannot_hold_is_left_out(pair, function, final, 
     ]
 
 
+def test_of_torchs_long_message_the_amounts_are_kept(pair):
+    message = (
+        "CUDA out of memory. Tried to allocate 64.00 MiB. GPU 0 has a total capacity of 11.63 GiB of which 3.19 MiB is "
+        "free. Process 7 has 9.2 GiB memory in use. See documentation for Memory Management  (https://example.org/a#b)"
+    )
+    failing = f"n > 5000 and exec('raise MemoryError(text)', dict(text={message!r}))"
+    (warning,) = pair.write({"problem.py": limited("inputs", failing)}).configure(s=entry()).judge().warnings
+    assert "Tried to allocate 64.00 MiB. Only 3.19 MiB was free. (in inputs(), with n=10001)" in warning
+
+
 def test_a_size_at_which_the_process_is_killed_is_left_out(pair):
     killed = "n > 5000 and __import__('signal').raise_signal(9)"
     result = pair.write({"problem.py": limited("inputs", killed)}).configure(s=entry()).judge()

@@ -1,11 +1,19 @@
 """Sizes that did not fit in memory, and what is left to rank on."""
 
 import dataclasses
+import re
 
 from kernelrank.config.model import Study
 from kernelrank.formats.profile import Measurements
 
 RETRY = "With more memory free, run with `--config retry=true`."
+# After the amounts, torch lists every process on the card and advises on its allocator.
+TORCH_ADVICE = re.compile(r"GPU \d+ has a total capacity .*? of which (\S+ \S+) is free\..*?Management\s+\(http\S+\)")
+
+
+def _cause(text: str) -> str:
+    brief = TORCH_ADVICE.sub(r"Only \1 was free.", text)
+    return f"{brief.rstrip('.')}. {RETRY}"
 
 
 def unfit(measured: Measurements, name: str) -> dict[str, str]:
@@ -38,7 +46,7 @@ def about_study(study: Study, measured: Measurements) -> list[str]:
     final = fitted(study, measured).final_sizes
     moved = f", so the Final is at {', '.join(final)}" * (final != study.final_sizes)
     return [
-        f"Size {size} does not fit in memory{moved * (size in study.final_sizes)}: {text.rstrip('.')}. {RETRY}"
+        f"Size {size} does not fit in memory{moved * (size in study.final_sizes)}: {_cause(text)}"
         for size, text in lost_sizes(study, measured).items()
     ]
 
@@ -46,8 +54,7 @@ def about_study(study: Study, measured: Measurements) -> list[str]:
 def about_variant(study: Study, measured: Measurements, name: str) -> list[str]:
     lost = lost_sizes(study, measured)
     return [
-        f"It runs out of memory at {size}{', so it has no Final' * (size in study.final_sizes)}: "
-        f"{text.rstrip('.')}. {RETRY}"
+        f"It runs out of memory at {size}{', so it has no Final' * (size in study.final_sizes)}: {_cause(text)}"
         for size, text in unfit(measured, name).items()
         if size not in lost
     ]

@@ -125,7 +125,7 @@ class Bench:
         gc.collect()
         if self.gpu:
             footprint.give_back()
-            message += f" The GPU has {units.amount(device().runtime.memGetInfo()[0], 'B')} free."
+            message += f" Giving up the size left {units.amount(device().runtime.memGetInfo()[0], 'B')} free."
         self._journal.write(Entry(variant=name, size=size_name, unfit=message))
         self.own_step("between sizes")
         self.task.leave_out(size_name, message, name)
