@@ -37,16 +37,19 @@ def import_libraries(names: Iterable[str]) -> None:
 
 
 def may_be_warmed(variant: Variant, problem: str | None) -> bool:
-    """Not if the variant or its problem may set a variable, since libraries read theirs as they start."""
-    text = _python_text(variant, problem)
-    return "environ" not in text and "putenv" not in text
+    return not _may_set_variables(_python_text(variant, problem))
 
 
 def worth_warming(variant: Variant, problem: str | None) -> list[str]:
-    if not may_be_warmed(variant, problem):
-        return []
     text = _python_text(variant, problem)
+    if _may_set_variables(text):
+        return []
     return [*libraries_of([variant]), *(module for word, module in LATE_MODULES.items() if word in text)]
+
+
+def _may_set_variables(text: str) -> bool:
+    """Libraries read theirs as they start, so they must not start before such code has run."""
+    return "environ" in text or "putenv" in text
 
 
 def _python_text(variant: Variant, problem: str | None) -> str:
