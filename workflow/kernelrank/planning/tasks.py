@@ -1,6 +1,7 @@
 """What the stages that run variants have in common."""
 
 import contextlib
+import dataclasses
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -43,3 +44,9 @@ def fitted(study: Study, checks: Mapping[str, Check]) -> Study:
     for name, check in checks.items():
         study = study.without_sizes(name, check.unfit)
     return study
+
+
+def as_profiled(job: VariantJob, folder: Path) -> VariantJob:
+    """With the sizes that its own check leaves. The profilers and the parser must agree on the largest."""
+    check = serial.load(layout.output("check", folder), Check)
+    return dataclasses.replace(job, study=fitted(job.study, {job.variant.name: check}))

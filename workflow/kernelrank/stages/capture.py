@@ -13,14 +13,13 @@ from pathlib import Path
 from kernelrank.formats import recording
 from kernelrank.formats.builds import Build
 from kernelrank.formats.captures import Capture, Captured
-from kernelrank.formats.measurements import Check
 from kernelrank.formats.profile import iteration_range
 from kernelrank.measure.gpu import claims, machine
 from kernelrank.measure.worker.supervisor import run_worker
 from kernelrank.measure.worker.task import Task
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import VariantJob, read_job
-from kernelrank.planning.tasks import fitted, passing_build, running
+from kernelrank.planning.tasks import as_profiled, passing_build, running
 from kernelrank.profilers.nsys import command, session
 from kernelrank.stages.counting import count
 from kernelrank.stages.profiled import contenders, run_program
@@ -37,8 +36,7 @@ def profile(folder: Path) -> None:
     if job.mode == "recorded":
         capture = _unpack(job, folder)
     elif (build := passing_build(folder)).points:
-        check = serial.load(layout.output("check", folder), Check)
-        job = dataclasses.replace(job, study=fitted(job.study, {job.variant.name: check}))
+        job = as_profiled(job, folder)
         build = build.only(contenders(list(build.points), folder, job.variant.sizes))
         has_both = job.variant.counters and not job.variant.standalone  # profilers at once
         seated = job.seats > 1 or (has_both and claims.seats_on(machine.describe()) > 1)

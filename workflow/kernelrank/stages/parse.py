@@ -8,11 +8,10 @@ from kernelrank.analysis.traces.events import Trace
 from kernelrank.analysis.traces.overview import profile_of, require_gpu_work
 from kernelrank.formats import recording
 from kernelrank.formats.captures import Capture, Captured
-from kernelrank.formats.measurements import Check
 from kernelrank.formats.profile import DOMAIN, TABLES, Profile, ProfileAt, Profiles
 from kernelrank.planning import layout
 from kernelrank.planning.jobs import VariantJob, read_job
-from kernelrank.planning.tasks import fitted
+from kernelrank.planning.tasks import as_profiled
 from kernelrank.profilers.nsys.sqlite import read_sqlite
 from kernelrank.support import files, serial, spreadsheet
 from kernelrank.support.errors import KernelrankError
@@ -24,11 +23,10 @@ def parse(folder: Path) -> None:
         result = job.variant.read_profiles()
     else:
         capture = serial.load(layout.output("profile", folder), Capture)
-        name = job.variant.name
-        study = fitted(job.study, {name: serial.load(layout.output("check", folder), Check)})
-        result = _captured(capture, study.largest_size(study.variants[name]))
+        job = as_profiled(job, folder)
+        result = _captured(capture, job.study.largest_size(job.variant))
         if job.mode == "recorded" and not capture.parts:
-            result = recording.contents(job.study.recording).measurements.profiles.get(name, result)
+            result = recording.contents(job.study.recording).measurements.profiles.get(job.variant.name, result)
     for table, row_type in TABLES.items() if result.parts else ():
         columns = [field.name for field in dataclasses.fields(row_type)]
         columns.sort(key=lambda column: column not in ("name", "operation"))
