@@ -161,8 +161,8 @@ class Device(ABC):
         return None
 
     @contextlib.contextmanager
-    def counted(self) -> Iterator[None]:
-        """Have an attached profiler count the block's launches, after one that marks their start."""
+    def counted(self, marked: bool) -> Iterator[None]:
+        """Have an attached profiler count the block's launches. If `marked`, one before them shows their start."""
         yield
 
     # Health, and living with other processes.

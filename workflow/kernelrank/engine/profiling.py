@@ -61,7 +61,7 @@ def trace_file(folder: Path, index: int) -> Path:
 
 class Profiler:
     def __init__(self, task: Task, winners: list[str], folder: Path, card: Card) -> None:
-        """The task has one variant. `winners` are its points that may be the best at its largest size."""
+        """The task has one variant. `winners` are the points whose counters are wanted."""
         self._task, self._winners, self._folder, self._card = task, winners, folder, card
         self._variant, self._capture, self._is_spoiled = task.variants[0], Capture(), False
 

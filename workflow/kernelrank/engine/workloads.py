@@ -129,7 +129,7 @@ def count(task: Task, turn: Path) -> None:
                 bench.beat()
             runner.restore()
             runner.wait()
-            with runner.device.counted():
+            with runner.device.counted(marked=place > 0):
                 runner.run()
                 runner.wait()
 

@@ -63,9 +63,8 @@ def capture_all(job: StudyJob, study: Study, measured: Measurements, folders: di
 
     def capture(name: str) -> Capture:
         variant, store, path = study.variants[name], job.variants[name].store, folders[name] / layout.CAPTURE
-        labels, winners = (
-            _contenders(measured, name, sizes) for sizes in (variant.sizes, [study.largest_size(variant)])
-        )
+        labels, largest = _contenders(measured, name), measured.timing.sizes.get(study.largest_size(variant))
+        winners = [largest.variants[name].point] if largest and name in largest.variants else labels
         wanted = [f"{variant.sizes} {label} {label in winners}" for label in labels]
         if path.exists() and set(wanted) <= set((kept := serial.load(path, Capture)).covers):
             return kept
@@ -91,9 +90,9 @@ def capture_all(job: StudyJob, study: Study, measured: Measurements, folders: di
         return dict(zip(names, pool.map(capture, names), strict=True))
 
 
-def _contenders(measured: Measurements, name: str, sizes: list[str]) -> list[str]:
-    """The points that passed, but for any that its sweep has dropped at every one of these sizes."""
-    timed = [each for size, each in measured.timing.sizes.items() if size in sizes and name in each.variants]
+def _contenders(measured: Measurements, name: str) -> list[str]:
+    """The points that passed, but for any that its sweep has dropped at every size."""
+    timed = [each for each in measured.timing.sizes.values() if name in each.variants]
     kept = {each.variants[name].point for each in timed}
     kept |= {label for each in timed for label, point in each.sweeps.get(name, {}).items() if not point.dropped}
     passing = measured.checks[name].passing

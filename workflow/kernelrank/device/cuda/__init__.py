@@ -146,10 +146,11 @@ class Cuda(Device):
         return monitor.energy_j(claims.claimed_card())
 
     @contextlib.contextmanager
-    def counted(self) -> Iterator[None]:
+    def counted(self, marked: bool) -> Iterator[None]:
         context().runtime.profilerStart()
         try:
-            context().kernels.kernel(MARK)(grid=1, block=1, stream=0)
+            if marked:
+                context().kernels.kernel(MARK)(grid=1, block=1, stream=0)
             yield
         finally:
             context().runtime.profilerStop()

@@ -59,13 +59,13 @@ def launches_in(path: Path) -> list[Any]:
 
 
 def read_counters(launches: Iterable[Any], sources: Mapping[str, str], own: Sequence[str] = ()) -> list[list[Counters]]:
-    """The counters of each kernel, for each stretch of launches that a marker kernel begins."""
-    stretches: list[dict[str, list[Any]]] = []
+    """The counters of each kernel, for each stretch of launches between marker kernels."""
+    stretches: list[dict[str, list[Any]]] = [{}]
     for launch in launches:
         kernel = launch.name(launch.NameBase_DEMANGLED)
-        if kernel.startswith(MARK) or not stretches:
+        if kernel.startswith(MARK):
             stretches.append({})
-        if not kernel.startswith(MARK):
+        else:
             stretches[-1].setdefault(kernel, []).append(launch)
     return [[_combine(kernel, each, sources, own) for kernel, each in stretch.items()] for stretch in stretches]
 
