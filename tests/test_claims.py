@@ -175,3 +175,17 @@ def test_a_turn_that_is_given_back_goes_to_whoever_waits(rival):
         late.wait(0.2)
     turn.close()
     assert (late.stdout.readline(), late.wait()) == ("got it\n", 0)
+
+
+def test_after_its_turn_a_job_lets_all_who_wait_have_theirs(rival):
+    steps = "turn = SharedLock([lock_path(card)]); print('in'); input()\nwith turn.alone(): print('timing'); input()"
+    jobs = [rival(steps + "\nprint('sanitizing'); input()") for _ in range(3)]
+    assert [each.stdout.readline() for each in jobs] == ["in\n"] * 3
+    for each in jobs:
+        print(file=each.stdin, flush=True)
+    for _ in jobs:
+        time.sleep(0.2)
+        (ready,) = select.select([each.stdout for each in jobs], [], [], 30)[0]
+        assert ready.readline() == "timing\n"
+        print(file=next(each for each in jobs if each.stdout is ready).stdin, flush=True)
+    assert [each.communicate("\n")[0] for each in jobs] == ["sanitizing\n"] * 3

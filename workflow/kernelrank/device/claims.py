@@ -115,25 +115,37 @@ class SharedLock:
 
     def __init__(self, paths: Sequence[str | Path], always_shared: Sequence[str | Path] = ()) -> None:
         self._own, self._others = [*map(_open, paths)], [*map(_open, always_shared)]
-        self._set(fcntl.LOCK_SH)
+        self._queue = [_open(f"{path}.queue") for path in paths[-1:]]  # shared by all who wait to be alone
+        self._take(fcntl.LOCK_SH)
 
-    def _set(self, mode: int) -> None:
+    def _take(self, mode: int) -> None:
         """It lets go of all before it waits for any, and takes them in one order, so two cannot block each other."""
-        for lock in (*self._others, *self._own):
-            fcntl.flock(lock, fcntl.LOCK_UN)
-        for lock in (*self._others, *self._own):
-            fcntl.flock(lock, mode if lock in self._own else fcntl.LOCK_SH)
+        _flock([*self._others, *self._own], fcntl.LOCK_UN)
+        _flock(self._others, fcntl.LOCK_SH)
+        _flock(self._own, mode)
+
+    def keep_alone(self) -> None:
+        _flock([*self._others, *self._own], fcntl.LOCK_UN)
+        _flock(self._queue, fcntl.LOCK_SH)
+        self._take(fcntl.LOCK_EX)
+        _flock(self._queue, fcntl.LOCK_UN)
 
     @contextlib.contextmanager
     def alone(self) -> Iterator[None]:
-        self._set(fcntl.LOCK_EX)
+        """Afterwards it lets the queue go first, so that what each does next, such as sanitizing, is done together."""
+        self.keep_alone()
         yield
-        self._set(fcntl.LOCK_SH)
-
-    def keep_alone(self) -> None:
-        self._set(fcntl.LOCK_EX)
+        _flock([*self._others, *self._own], fcntl.LOCK_UN)
+        _flock(self._queue, fcntl.LOCK_EX)
+        _flock(self._queue, fcntl.LOCK_UN)
+        self._take(fcntl.LOCK_SH)
 
     def close(self) -> None:
-        for lock in (*self._others, *self._own):
+        for lock in (*self._others, *self._own, *self._queue):
             os.close(lock)
-        self._own, self._others = [], []
+        self._own, self._others, self._queue = [], [], []
+
+
+def _flock(locks: list[int], mode: int) -> None:
+    for lock in locks:
+        fcntl.flock(lock, mode)

@@ -243,9 +243,10 @@ class Project:
         return wanted
 
     def build_threads(self, wildcards: Any) -> int:
-        job = self._job("build", wildcards)
+        """Beside other studies, a job that asks for every core would wait until they have all been measured."""
+        job, most = self._job("build", wildcards), self._cores if len(self._studies) == 1 else max(1, self._cores // 2)
         compiles = isinstance(job, VariantJob) and job.placed.mode != "recorded" and not job.variant.search
-        return len(job.variant.points) if compiles and isinstance(job, VariantJob) else 1
+        return min(len(job.variant.points), most) if compiles and isinstance(job, VariantJob) else 1
 
     def finish(self) -> None:
         """Printed at exit, because Snakemake has a line of its own to add after the last job."""
