@@ -2,7 +2,7 @@
 
 import dataclasses
 import html
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -88,16 +88,22 @@ class _Ranking(pd.DataFrame):  # type: ignore[misc]
 
 
 def bench(
-    functions: Mapping[str, Callable[..., Any]], *args: Any, reference: Callable[..., Any] | None = None
+    functions: Mapping[str, Callable[..., Any]],
+    *args: Any,
+    reference: Callable[..., Any] | None = None,
+    tolerance: float | Mapping[str, Any] | None = None,
+    check: Callable[..., str | None] | None = None,
+    fixed: str | Sequence[str] = (),
 ) -> pd.DataFrame:
     """Check and rank functions on copies of `args`. The first is the baseline, and by default the reference.
 
+    `tolerance` and `fixed` are as in a study, and `check` as in a problem, with results as they are returned.
     They run in this process, so there is no crash isolation, no timeout and no sanitizer.
     """
     from kernelrank.engine import in_process
     from kernelrank.render import words
 
-    result = in_process.bench(functions, args, reference)
+    result = in_process.bench(functions, args, reference, check, tolerance=tolerance, fixed=fixed)
     frame = _Ranking(ranking_records(Summary(FORMAT, {in_process.NAME: result})))
     failures = [f"{name}: {variant.message}" for name, variant in result.variants.items() if variant.status != "ok"]
     frame.attrs["remarks"] = [
@@ -132,7 +138,7 @@ def explain(study: str, first: str, second: str, size: str | None = None, summar
     """Where the difference between any two variants went."""
     result = load_summary(summary).study(study)
     for name in (first, second):
-        if (variant := result.variant(name)).status != "ok":
+        if not (variant := result.variant(name)).sizes:
             raise KernelrankError(f"{study}: {name} is {variant.status}, so it has no time to explain")
     if size is not None and size not in result.sizes:
         raise KernelrankError(f"{study}: {unknown('size', size, result.sizes)}")

@@ -3,13 +3,17 @@
 from kernelrank.analysis import roofline
 from kernelrank.analysis.standings import Standings
 from kernelrank.config.model import Study
+from kernelrank.config.variant import ALL, PARAMETERS
 from kernelrank.formats.measurements import Values
 from kernelrank.formats.summary import VariantResult
-from kernelrank.support import units
+from kernelrank.support import nesting, units
 from kernelrank.support.errors import unknown
 
 # Whole warps, and so most tiles, divide a multiple of this.
 WARP = 32
+# What is added to a length to make it awkward. Tensor cores need the rows of narrow types to begin on 16 bytes.
+ODD, ALIGNED = 3, {"float8": 16, "int8": 16, "uint8": 16, "float16": 8, "bfloat16": 8}
+NOT_AWKWARD = "No size is awkward, so a variant that mishandles a last, partial tile would pass."
 # A kernel that touches memory at all takes longer than an empty one by more than this.
 EMPTY_NOISE = 1.03
 # A variant that has seen all its inputs beforehand could have its answer ready, and then wins by far more than this.
@@ -22,17 +26,26 @@ def about_study(standings: Standings) -> list[str]:
     if study.problem and not study.dialect.format and not _has_awkward_size(study):
         smallest = study.sizes[study.by_size(list(study.sizes))[0]]
         longest = max(_lengths(smallest), default=WARP)
-        odd = ", ".join(f"{name}: {longest + 3 if value == longest else value}" for name, value in smallest.items())
-        found.append(
-            "No size is awkward, so a variant that mishandles a last, partial tile would pass. "
-            f"Add one, as in `check_sizes: [{{{odd}}}]`."
-        )
+        specs = [spec for shapes in standings.shapes.values() for spec in shapes.inputs]
+        awkward = longest + max([ODD, *(ALIGNED.get(spec.dtype.partition("_")[0], 0) for spec in specs)])
+        awkward += 0 if _is_awkward(awkward) else awkward - longest
+        odd = ", ".join(f"{name}: {awkward if value == longest else value}" for name, value in smallest.items())
+        found.append(f"{NOT_AWKWARD} Add one, as in `check_sizes: [{{{odd}}}]`.")
     shapes = next(iter(standings.shapes.values()), None)
-    known = [*(spec.name for spec in (*shapes.inputs, *shapes.outputs)), *shapes.scalars] if shapes else []
-    named = [*(study.prepared or []), *(name for variant in study.variants.values() for name in variant.prepared)]
+    arrays = [spec.name for spec in (*shapes.inputs, *shapes.outputs)] if shapes else []
+    known = [*nesting.roots(arrays), *shapes.scalars] if shapes else []
+    prepared = [*(study.prepared or []), *(name for variant in study.variants.values() for name in variant.prepared)]
+    fixed = [name for variant in study.variants.values() for name in variant.fixed if name not in (ALL, PARAMETERS)]
     return found + [
-        f"`prepared`: {unknown('input', name, known)}" for name in dict.fromkeys(named) if known and name not in known
+        f"`{key}`: {unknown('input', name, known)}"
+        for key, names in (("prepared", prepared), ("fixed", fixed))
+        for name in dict.fromkeys(names)
+        if known and name not in known
     ]
+
+
+def _is_awkward(length: int) -> bool:
+    return bool(length % WARP and length & (length - 1))
 
 
 def _is_length(value: object) -> bool:
@@ -47,7 +60,7 @@ def _has_awkward_size(study: Study) -> bool:
     """A timed size counts by its longest side, since a few heads or channels are awkward in every size."""
     timed = [max(lengths) for size in study.sizes.values() if (lengths := _lengths(size))]
     checked = [length for size in study.check_sizes.values() for length in _lengths(size)]
-    return not timed or any(length % WARP and length & (length - 1) for length in timed + checked)
+    return not timed or any(map(_is_awkward, timed + checked))
 
 
 def too_good(standings: Standings, name: str, result: VariantResult) -> str:
@@ -60,7 +73,7 @@ def too_good(standings: Standings, name: str, result: VariantResult) -> str:
         if gpu_ms and timing and timing.empty_ms and gpu_ms <= EMPTY_NOISE * timing.empty_ms:
             return f"at {size} it takes {units.ms(gpu_ms)}, and an empty kernel takes {units.ms(timing.empty_ms)}"
     shapes = next(iter(standings.shapes.values()), None)
-    inputs = {spec.name for spec in shapes.inputs} if shapes else set()
+    inputs = {nesting.root(spec.name) for spec in shapes.inputs} if shapes else set()
     if inputs and inputs <= set(result.prepares) and (result.speedup or 0) >= PREPARED_SPEEDUP:
         return "it works on all its inputs outside its time, and may have its answer ready"
     return ""

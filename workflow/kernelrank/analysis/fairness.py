@@ -3,6 +3,7 @@
 from kernelrank.config.model import Study
 from kernelrank.formats.measurements import Samples
 from kernelrank.formats.profile import Measurements
+from kernelrank.support import nesting
 
 # collect() does real work if it takes this share of a run, beyond what calling a function may take.
 COLLECT_SHARE, COLLECT_SLACK_MS = 0.1, 0.025
@@ -14,7 +15,7 @@ def _samples(measured: Measurements, name: str) -> list[Samples]:
 
 def _outputs(measured: Measurements) -> list[str]:
     shapes = (shapes for check in measured.checks.values() for shapes in check.shapes.values())
-    return next(([spec.name for spec in each.outputs] for each in shapes), [])
+    return next((nesting.roots(spec.name for spec in each.outputs) for each in shapes), [])
 
 
 def prepares(study: Study, measured: Measurements, name: str) -> list[str]:

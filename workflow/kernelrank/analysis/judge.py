@@ -20,6 +20,7 @@ NOISY = 2.0
 FATES = {
     "build_failed": "does not build",
     "wrong": "is wrong",
+    "fragile": "is fragile",
     "crashed": "crashed",
     "timed_out": "timed out",
     "unavailable": "cannot run here",
@@ -74,9 +75,11 @@ def _compare(standings: Standings, variants: dict[str, VariantResult], size: str
     """Fill in ranks and speedups, at one size or on the Final."""
     times = {name: time for name in variants if (time := standings.comparable_time(name, size))}
     baseline = times.get(standings.study.baseline)
-    for name, rank in ranking.ranks(times, standings.margin(size)).items():
+    sound = {name: time for name, time in times.items() if variants[name].status == "ok"}
+    ranks = ranking.ranks(sound, standings.margin(size))
+    for name in times:
         result: VariantResult | SizeResult = variants[name].sizes[size] if size else variants[name]
-        result.rank = rank
+        result.rank = ranks.get(name)
         if baseline:
             speedup = baseline / times[name]
             result.speedup, result.speedup_interval = speedup.value, speedup.interval()
@@ -104,12 +107,8 @@ def _pairs(standings: Standings, result: StudyResult) -> list[tuple[str, str, st
 def _warnings(result: StudyResult) -> list[str]:
     warnings = []
     baseline = result.variants[result.baseline]
-    if baseline.rank is None and result.selected:
-        cause = (
-            ("is not ranked" if baseline.message else "has no Final")
-            if baseline.status == "ok"
-            else FATES[baseline.status]
-        )
+    if baseline.final_ms is None and result.selected:
+        cause = ("is not ranked" if baseline.message else "has no Final") if baseline.sizes else FATES[baseline.status]
         warnings.append(f"The baseline, {result.baseline}, {cause}, so there are no speedups over it.")
     for reason, share in (result.conditions.throttled if result.conditions else {}).items():
         if share >= THROTTLED_SHARE:

@@ -3,7 +3,7 @@
 import functools
 import math
 
-from kernelrank.analysis import fairness, fitting, statistics
+from kernelrank.analysis import fairness, fitting, fragility, statistics
 from kernelrank.analysis.statistics import Estimate
 from kernelrank.config.model import Study
 from kernelrank.formats.builds import Failure
@@ -64,10 +64,17 @@ class Standings:
             self._objections[name] = fairness.objection(self.study, self.measured, name)
         return self._objections[name]
 
+    def fragility(self, name: str) -> str:
+        """What breaks a point of it that was timed; empty if nothing does."""
+        labels = dict.fromkeys(each.point for size in self.study.sizes if (each := self.samples(name, size)))
+        found = fragility.breakages(self.measured.checks, name, labels)
+        return fragility.message(self.study.variants[name], found) if found else ""
+
     def selected(self) -> str | None:
-        """The fastest that is neither a peer nor the baseline, or else the baseline."""
+        """The fastest that is neither fragile, a peer nor the baseline, or else the baseline."""
         study = self.study
         finals = {name: time.value for name in study.variants if (time := self.comparable_time(name, None))}
+        finals = {name: value for name, value in finals.items() if not self.fragility(name)}
         candidates = [name for name in finals if name != study.baseline and not study.variants[name].peer]
         return min(candidates, key=finals.__getitem__, default=study.baseline if study.baseline in finals else None)
 

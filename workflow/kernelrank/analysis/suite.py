@@ -4,7 +4,7 @@ import statistics
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from kernelrank.formats.measurements import DISAGREEMENT
+from kernelrank.formats.measurements import DISAGREEMENT, PASSED_BY_FORMAT
 from kernelrank.formats.summary import Score, StudyResult, SuiteResult, VariantResult
 
 
@@ -28,6 +28,12 @@ def is_disputed(variant: VariantResult) -> bool:
     return any(DISAGREEMENT in text for text in (variant.message, *variant.warnings))
 
 
+def _passes_suite(variant: VariantResult) -> bool:
+    if variant.status in ("ok", "fragile"):
+        return not is_disputed(variant)
+    return PASSED_BY_FORMAT in variant.message
+
+
 def _suite(members: dict[str, StudyResult]) -> SuiteResult:
     studies = list(members.values())
     uses = Counter(name for study in studies for name in study.variants if name != study.baseline)
@@ -36,6 +42,12 @@ def _suite(members: dict[str, StudyResult]) -> SuiteResult:
         _score(studies, [next(iter(solutions(study)), "") for study in studies]),
         {name: _score(studies, [name] * len(studies)) for name, count in uses.items() if count > 1},
     )
+
+
+def _is_ahead(variant: VariantResult, baseline: VariantResult) -> bool:
+    if baseline.rank is None:  # it is fragile
+        return bool(variant.speedup_interval and variant.speedup_interval[0] > 1)
+    return (variant.rank or 0) < baseline.rank
 
 
 def _score(studies: Sequence[StudyResult], names: Sequence[str]) -> Score:
@@ -51,13 +63,10 @@ def _score(studies: Sequence[StudyResult], names: Sequence[str]) -> Score:
         for study, name, variant in right
         if variant.speedup and not (study.doubt and name == study.selected)
     ]
-    wins = [
-        variant.speedup or 0
-        for study, variant in timed
-        if (variant.rank or 0) < (study.variants[study.baseline].rank or 0)
-    ]
+    wins = [variant.speedup or 0 for study, variant in timed if _is_ahead(variant, study.variants[study.baseline])]
     return Score(
         right=len(right) / len(studies),
+        right_by_suite=sum(_passes_suite(variant) for _, _, variant in entries) / len(studies),
         fast_1=len(wins) / len(studies),
         fast_2=sum(speedup > 2 for speedup in wins) / len(studies),
         geometric_mean=statistics.geometric_mean(variant.speedup or 1 for _, variant in timed) if timed else None,

@@ -78,7 +78,7 @@ def evaluate(
     for each in (name, over) if relative else (name,):
         if each is None:
             return unmeasured("no variant is ranked")
-        if results[each].status != "ok":
+        if results[each].status != "ok" and (each == name or not results[each].sizes):  # a fragile rival has a time
             return unmeasured(f"{each}: {results[each].status.replace('_', ' ')}")
         if standings.objection(each):
             return unmeasured(f"{each} is not ranked")

@@ -45,7 +45,7 @@ def variant_result(standings: Standings, variant: Variant, about: Description) -
     if largest is None:
         failure = _main_failure(failures, len(variant.points))
         result.status, result.message = failure.status, failure.message
-        result.checked = failure.status == "wrong"
+        result.checked = failure.status in ("wrong", "fragile")
         return result
     chosen = [check.points[label] for label in dict.fromkeys(size.point for size in result.sizes.values())]
     result.checked = bool(study.problem) and not variant.imported
@@ -54,6 +54,7 @@ def variant_result(standings: Standings, variant: Variant, about: Description) -
     result.checked_sizes = list(
         dict.fromkeys(size for point in chosen for size in point.passed_sizes if result.checked)
     )
+    result.harder_cases = min(len(point.harder) for point in chosen)
     result.prepares, result.message = fairness.prepares(study, standings.measured, name), standings.objection(name)
     if (doubt := standings.measured.timing.sanitized.get(name)) is not None:
         result.sanitized = not doubt
@@ -66,6 +67,8 @@ def variant_result(standings: Standings, variant: Variant, about: Description) -
     result.fell_back = fallback.fell_back(standings, variant)
     result.warnings += [fallback.NOTE] * result.fell_back
     _add_remarks(result, standings, variant, failures)
+    if broken := standings.fragility(name):
+        result.status, result.message = "fragile", broken
     return result
 
 

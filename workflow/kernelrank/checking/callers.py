@@ -1,15 +1,20 @@
 """Calling the functions of a problem.py that works on the arrays of NumPy, or of a device's library."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from kernelrank.checking.tensors import Tensor, adopt
+import numpy as np
+
+from kernelrank.checking.tensors import Tensor, adopt, flat_outputs
 from kernelrank.device import devices
 from kernelrank.device.base import Device
 from kernelrank.formats.measurements import Values
-from kernelrank.support import usercode
+from kernelrank.support import nesting, usercode
+from kernelrank.support.dtypes import DType
 
 Arrays = dict[str, Tensor]
+VARIED = "varied parameters"
 
 
 class Caller:
@@ -17,10 +22,14 @@ class Caller:
 
     # The name of a public format whose own check must pass as well.
     authority = ""
+    may_be_random = True  # as far as its last run shows
+    widest: DType | None = None
 
     def __init__(self, module: Any, size: Values, seed: int, device: Device) -> None:
         self.module, self.size, self.seed, self.device = module, size, seed, device
         self.writable: tuple[str, ...] = ()  # known once the reference has run
+        self.nests: dict[str, Any] = {}  # the outlines of the inputs that are containers
+        self.results: dict[str, Any] = {}  # of all outputs, once the reference has run
 
     def has(self, name: str) -> bool:
         return hasattr(self.module, name)
@@ -38,8 +47,9 @@ class Caller:
     def call(self, name: str, arrays: Arrays, others: dict[str, Any], copied: bool = False) -> Any:
         function = self.function(name)
         wanted = usercode.wanted_names(function)
-        needed = arrays if wanted - {*arrays, *others, *self.size, "xp", "rng"} else wanted & arrays.keys()
-        available = {key: self.present(name, arrays[key], copied) for key in needed}
+        takes_all = wanted - {*nesting.roots(arrays), *others, *self.size, "xp", "rng"}
+        needed = [key for key in arrays if takes_all or nesting.root(key) in wanted]
+        available = nesting.assembled(self.nests, {key: self.present(name, arrays[key], copied) for key in needed})
         xp = self._side(name).xp
         rng = {"rng": xp.random.default_rng(self.seed)} if name == "inputs" else {}
         return usercode.bind(function, self.size | others | available | rng | ({"xp": xp} if "xp" in wanted else {}))()
@@ -51,13 +61,39 @@ class Caller:
     def present(self, name: str, tensor: Tensor, copied: bool) -> Any:
         """`tensor` as the kind of array that the problem's function of this name works on."""
         moved = tensor.to(self._side(name))
-        return (moved.copy() if copied and moved is tensor else moved).typed()
+        array = (moved.copy() if copied and moved is tensor else moved).typed()
+        return array.view(type=_narrow(type(array), self.widest)) if self.widest else array
 
     def reference(self, inputs: Arrays, scalars: dict[str, Any]) -> Arrays:
-        result = self.call("reference", inputs, scalars, copied=True)
-        if not isinstance(result, Mapping) or not result:
-            raise TypeError('it must return a dict of names and arrays, such as {"out": ...}')
-        return {name: adopt(value).to(self.device) for name, value in result.items()}
+        return self.adopted(self.flat(self.call("reference", inputs, scalars, copied=True)))
+
+    def flat(self, result: Any) -> dict[str, Any]:
+        outputs, self.results = flat_outputs(result)
+        if not outputs:
+            raise TypeError('it must return its outputs, such as {"out": ...}')
+        return outputs
+
+    def adopted(self, outputs: Mapping[str, Any]) -> Arrays:
+        arrays = {}
+        for name, value in outputs.items():
+            try:
+                arrays[name] = adopt(value).to(self.device)
+            except (TypeError, ValueError) as error:
+                raise TypeError(f"{name}: {error}") from None
+        return arrays
+
+    def neutral_parameters(self) -> dict[str, tuple[float, int]]:
+        """The value and the length of a model's that are all ones or zeros. The scalar `VARIED` lists those to vary."""
+        return {}
+
+    @contextlib.contextmanager
+    def narrowed(self, dtype: DType) -> Iterator[None]:
+        """In the block, the reference gets this type where it asks for a wider float."""
+        self.widest = dtype
+        try:
+            yield
+        finally:
+            self.widest = None
 
     def upstream(self, inputs: Arrays, scalars: dict[str, Any], dtypes: Mapping[str, Any]) -> Arrays:
         """The outputs' gradients, as further inputs. `dtypes` are those that outputs() declares."""
@@ -74,3 +110,11 @@ class Caller:
             values = tensor.numbers()
             nudged[name] = adopt((values * (1 + amount * rng.standard_normal(values.size))).reshape(tensor.data.shape))
         return nudged
+
+
+def _narrow(array_class: Any, widest: DType) -> type:
+    def astype(array: Any, dtype: Any, *others: Any, **options: Any) -> Any:
+        is_wider = np.dtype(dtype).kind == "f" and np.dtype(dtype).itemsize > widest.itemsize
+        return array_class.astype(array, widest if is_wider else dtype, *others, **options)
+
+    return type("Narrow", (array_class,), {"astype": astype})

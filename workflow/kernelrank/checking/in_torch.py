@@ -15,7 +15,7 @@ from kernelrank.checking.tensors import Tensor, adopt, with_torch_dtypes
 from kernelrank.config.variant import Dialect, gradient_of
 from kernelrank.device.base import Device
 from kernelrank.formats.measurements import Values
-from kernelrank.support import dtypes, usercode
+from kernelrank.support import dtypes, nesting, usercode
 
 # TF32 moves a result by some 3e-4 of its size, and another order of summation by a hundredth of that.
 TF32_SHARE = 3e-5
@@ -34,6 +34,22 @@ class Generator(torch.Generator):  # type: ignore[misc]
         return getattr(vars(self).get("numbers"), name)
 
 
+class _Narrow(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self, widest: Any) -> None:
+        super().__init__()
+        self._widest = widest
+
+    def _narrowed(self, value: Any) -> Any:
+        is_wider = isinstance(value, torch.dtype) and value.is_floating_point and value.itemsize > self._widest.itemsize
+        return self._widest if is_wider else value
+
+    def __torch_function__(self, function: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
+        if cast := {torch.Tensor.float: torch.float32, torch.Tensor.double: torch.float64}.get(function):
+            function, arguments = torch.Tensor.to, (*arguments, cast)
+        options = {name: self._narrowed(value) for name, value in (options or {}).items()}
+        return function(*map(self._narrowed, arguments), **options)
+
+
 class TorchCaller(Caller):
     def __init__(self, module: Any, size: Values, seed: int, device: Device, dialect: Dialect) -> None:
         super().__init__(module, size, seed, device)
@@ -43,7 +59,8 @@ class TorchCaller(Caller):
     def call(self, name: str, arrays: Arrays, others: dict[str, Any], copied: bool = False) -> Any:
         if name == "inputs":
             return self._draw()
-        return self.invoke(name, others | {key: self.present(name, each, copied) for key, each in arrays.items()})
+        tensors = {key: self.present(name, each, copied) for key, each in arrays.items()}
+        return self.invoke(name, others | nesting.assembled(self.nests, tensors))
 
     def _draw(self) -> Any:
         """Tensors are made on the GPU with no `device=`. Code that then fails, as `.numpy()` does, gets the CPU."""
@@ -89,15 +106,17 @@ class TorchCaller(Caller):
                     f"`gradients` names {name!r}, but the inputs that can have one are: {', '.join(floats)}"
                 )
             tensors[name].requires_grad_()
-        with torch.set_grad_enabled(bool(self.dialect.gradients) or torch.is_grad_enabled()):
-            result = self.invoke("reference", scalars | tensors)
-        result = {"out": result} if isinstance(result, torch.Tensor) else result
-        if not isinstance(result, Mapping) or not result:
-            raise TypeError('it must return a tensor, or a dict of names and tensors such as {"out": ...}')
-        return tensors, dict(result)
+        with (
+            torch.set_grad_enabled(bool(self.dialect.gradients) or torch.is_grad_enabled()),
+            _Narrow(_torch_dtype(self.widest)) if self.widest else contextlib.nullcontext(),
+        ):
+            return tensors, self.flat(self.invoke("reference", scalars | nesting.assembled(self.nests, tensors)))
 
     def reference(self, inputs: Arrays, scalars: dict[str, Any]) -> Arrays:
+        before = self._generators()
         tensors, outputs = self._forward(inputs, scalars)
+        # On a GPU, the order of atomic operations also differs from run to run, and no variant need follow that.
+        self.may_be_random = self.torch_device.type == "cpu" or not all(map(torch.equal, before, self._generators()))
         self.note_changes(inputs, tensors)
         if wanted := self.dialect.gradients:
             pairs = [(y, tensors[gradient_of(name)].to(y.dtype)) for name, y in _differentiable(outputs).items()]
@@ -107,10 +126,14 @@ class TorchCaller(Caller):
                 if gradient is None:
                     raise ValueError(f"autograd finds no way from its outputs to {name}")
                 outputs[gradient_of(name)] = gradient
-        references = {name: adopt(value).to(self.device) for name, value in outputs.items()}
+                self.results[gradient_of(name)] = nesting.Slot(gradient_of(name))
+        references = self.adopted(outputs)
         del tensors, outputs
         self.device.make_room()
         return references
+
+    def _generators(self) -> list[Any]:
+        return [each.get_rng_state() for each in (torch, *[torch.cuda] * (self.torch_device.type == "cuda"))]
 
     def note_changes(self, inputs: Arrays, copies: dict[str, Any]) -> None:
         """Note which inputs the reference changed. A problem.py has no need to, since it declares them."""

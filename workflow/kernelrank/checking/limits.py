@@ -29,6 +29,11 @@ NARROW_STEPS = 2
 FLOOR_STEPS = 4
 # A reference with a jump (a floor, a comparison) can move by any amount, and that must not excuse everything.
 MAX_NUDGES, MAX_SCALE_SHARE = 50, 0.1
+# What no reordering or cheaper formula loses, as a share for a wide type, and in steps for a narrow one.
+GROSS_SHARES, GROSS_STEPS = {23: 1e-3, 52: 1e-8}, 8
+# A reference that moves by this share of itself under one rounding of its inputs is noise around zero. Other noise may
+# be so many times as large.
+NOISE_SHARE, NOISE_REACH = 0.25, 16
 # Bounds the float64 temporaries.
 CHUNK = 1 << 24
 
@@ -43,6 +48,36 @@ class Expected:
     shape: tuple[int, ...]
     movement: Any = 0.0  # the most that each element has moved under a nudge so far
     in_tf32: bool = False  # the reference rounds to it on the way, which is as coarse as float16
+    noise: float | None = None  # how far one rounding of the inputs moves a typical element, once that is measured
+    is_noise: bool = False
+
+    def at(self, place: int) -> str:
+        return f"{self.name}[{', '.join(str(int(axis)) for axis in np.unravel_index(place, self.shape))}]"
+
+    def note_noise(self, noise: float, input_size: float) -> None:
+        """A reference with a jump moves as much, but by far more than a rounding of anything that it was given."""
+        self.noise = noise
+        self.is_noise = 0 < noise <= math.sqrt(self.step) * input_size and noise >= NOISE_SHARE * self.scale
+
+    @functools.cached_property
+    def largest(self) -> float:
+        return float(dtypes.finfo(self.dtype).max) if dtypes.is_float(self.dtype) else math.inf
+
+    @functools.cached_property
+    def not_finite(self) -> int:
+        """How many elements are not finite, or would not be in the output's dtype."""
+        quick = dtypes.is_float(self.dtype) and self.values.device.root_mean_square(self.values.data, self.values.dtype)
+        if not dtypes.is_float(self.dtype) or (quick and quick * math.sqrt(self.values.data.size) <= self.largest):
+            return 0
+        parts = chunks(self.values.data.size)
+        return sum(count(~(abs(self.values.numbers(part)) <= self.largest)) for part in parts)
+
+    @functools.cached_property
+    def spread(self) -> float:
+        """The standard deviation of some finite elements."""
+        flat = self.values.data.reshape(-1)
+        some = Tensor(self.values.device.to_host(flat[:: flat.size // 4093 | 1]), self.values.dtype).numbers()
+        return float(some[finite].std()) if (finite := np.isfinite(some)).any() else 0.0
 
     @functools.cached_property
     def scale(self) -> float:
@@ -59,7 +94,17 @@ class Expected:
 
     @property
     def _precision(self) -> Any:
+        if not dtypes.is_float(self.dtype):  # it is rounded from some float
+            return np.finfo(np.float32)
         return dtypes.finfo(np.dtype(np.float16) if self.in_tf32 else self.dtype)
+
+    @property
+    def is_narrow(self) -> bool:
+        return self._precision.nmant not in SHARE_AND_NUDGE
+
+    @property
+    def gross_share(self) -> float:
+        return GROSS_SHARES.get(self._precision.nmant, GROSS_STEPS * self.step)
 
     @functools.cached_property
     def share_and_nudge(self) -> tuple[float, float]:
@@ -82,15 +127,16 @@ class Expected:
 
     def limits(self, stated: Tolerance | None) -> tuple[float, float]:
         """The relative and the absolute term, without the movement."""
+        noise = NOISE_REACH * (self.noise or 0.0) * self.is_noise
         if stated and stated.rtol is not None:
-            return stated.rtol, stated.rtol * self.scale if stated.atol is None else stated.atol
+            return stated.rtol, stated.rtol * self.scale + noise if stated.atol is None else stated.atol
         info = dtypes.finfo(self.dtype)
         floor = self.step if self.is_16_bit else FLOOR_STEPS * min(self.step, float(np.finfo(np.float32).eps))
-        return self.share_and_nudge[0], floor * min(self.scale, 1.0) + float(info.smallest_subnormal)
+        return self.share_and_nudge[0], floor * min(self.scale, 1.0) + float(info.smallest_subnormal) + noise
 
 
-def chunks(size: int) -> list[slice]:
-    return [slice(start, start + CHUNK) for start in range(0, size, CHUNK)]
+def chunks(size: int, length: int = CHUNK) -> list[slice]:
+    return [slice(start, start + length) for start in range(0, size, length)]
 
 
 def _norm(xp: Any, sizes: Any) -> float:

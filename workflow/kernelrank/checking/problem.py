@@ -1,6 +1,7 @@
 """problem.py's functions, turned into cases: inputs and what must come out of them."""
 
 import contextlib
+import copy
 import dataclasses
 import pickle
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -10,15 +11,14 @@ import numpy as np
 
 from kernelrank.checking.callers import Caller
 from kernelrank.checking.limits import Expected
-from kernelrank.checking.tensors import Tensor, adopt, is_array
+from kernelrank.checking.reruns import Reruns
+from kernelrank.checking.tensors import Tensor, adopt, flat_inputs, is_array
 from kernelrank.checking.workspace import Terms
 from kernelrank.formats.measurements import ArraySpec, Shapes, Values, Work
-from kernelrank.support import dtypes, usercode
+from kernelrank.support import dtypes, nesting, usercode
 from kernelrank.support.errors import KernelrankError, NoRoomError, ProblemError
 
 PRECISIONS = ("float64", "float32", "tf32", "float16", "bfloat16", "fp8", "int8")
-# An element's movement is the largest of this many random draws, so that it is almost never small by chance.
-MAX_NUDGES = 12
 # Timing and profiling draw inputs that are unlike the two of the check.
 CHECK_SEEDS, TIMING_SEED = (0, 1), 2
 
@@ -29,9 +29,6 @@ class Case:
     def __init__(self, path: str, load: Callable[[], Caller], size: Values, given: Mapping[str, Any]) -> None:
         """`load` gives the problem at this size and seed. `given` are another case's inputs, in place of its own."""
         self.path, self.size = path, size
-        self._nudges: dict[float, int] = {}
-        self.yardsticks: dict[str, dict[str, float]] = {}  # variant -> output -> its error
-        self.overruled: dict[str, str] = {}  # variant -> what a public format's check has against it
         with self._blamed("loading it"):
             caller = self._caller = load()
         self.seed, self.device = caller.seed, caller.device
@@ -39,21 +36,34 @@ class Case:
             made = caller.call("inputs", {}, {})
             if not isinstance(made, Mapping):
                 raise TypeError("it must return a dict of names and arrays")
-            drawn = {name: adopt(value).to(self.device) if is_array(value) else value for name, value in made.items()}
+            flat, caller.nests = flat_inputs(made)
+            drawn = {name: adopt(value).to(self.device) if is_array(value) else value for name, value in flat.items()}
             self.inputs, self.scalars = _split(drawn | {name: value for name, value in given.items() if name in drawn})
-        with self._blamed("outputs()"):
-            listed = caller.call("outputs", self.inputs, self.scalars) if caller.has("outputs") else {}
-            declared = {name: _fields(name, fields) for name, fields in listed.items()}
-            self._declared = {name: fields["dtype"] for name, fields in declared.items() if "dtype" in fields}
+        self._declare()
         with self._blamed("reference()"):
-            upstream = caller.upstream(self.inputs, self.scalars, self._declared)
+            upstream = caller.upstream(self.inputs, self.scalars, self._dtypes)
             self.inputs |= {name: given.get(name, tensor) for name, tensor in upstream.items()}
-            references = caller.reference(self.inputs, self.scalars)
-            in_tf32 = caller.in_tf32(self.inputs, self.scalars, references)
+        self.upstream = list(upstream)  # the inputs that are the outputs' gradients
+        self._expect()
+
+    def _declare(self) -> None:
         with self._blamed("outputs()"):
-            for name in declared.keys() - references.keys():
-                raise ValueError(f"reference() returns no {name!r}, only {', '.join(references)}")
-            self.outputs = [self._output(name, values, declared.get(name, {})) for name, values in references.items()]
+            listed = self._caller.call("outputs", self.inputs, self.scalars) if self._caller.has("outputs") else {}
+            self._declared = {name: _fields(name, fields) for name, fields in listed.items()}
+            self._dtypes = {name: fields["dtype"] for name, fields in self._declared.items() if "dtype" in fields}
+
+    def _expect(self) -> None:
+        self.yardsticks: dict[str, dict[str, float]] = {}  # variant -> output -> its error
+        self.overruled: dict[str, str] = {}  # variant -> what a public format's check has against it
+        self.distribution: Any = None  # of its random outputs, once that has been drawn
+        with self._blamed("reference()"):
+            references = self._caller.reference(self.inputs, self.scalars)
+            self.results = dict(self._caller.results)
+            in_tf32 = self._caller.in_tf32(self.inputs, self.scalars, references)
+        with self._blamed("outputs()"):
+            for name in self._declared.keys() - references.keys() - self.results.keys():
+                raise ValueError(f"reference() returns no {name!r}, only {', '.join(self.results)}")
+            self.outputs = [self._output(name, reference) for name, reference in references.items()]
         self.expected = {
             spec.name: Expected(
                 spec.name,
@@ -64,9 +74,27 @@ class Case:
             )
             for spec in self.outputs
         }
+        self.reruns = Reruns(self._caller, self.inputs, self.scalars, self.expected)
+
+    def changed(self, instead: Mapping[str, Any]) -> "Case":
+        """The same draw, with other values for some inputs."""
+        case = copy.copy(self)
+        case.inputs, case.scalars = _split(self.scalars | self.inputs | dict(instead))
+        case._declare()
+        case._expect()
+        case.reruns.random = set(self.random)
+        return case
+
+    @property
+    def names(self) -> set[str]:
+        """Of its inputs, as functions ask for them."""
+        return {*nesting.roots(self.inputs), *self.scalars}
 
     def select(self, names: Collection[str]) -> dict[str, Any]:
-        return {name: value for name, value in (self.scalars | self.inputs).items() if name in names}
+        return {name: value for name, value in (self.scalars | self.inputs).items() if nesting.root(name) in names}
+
+    def neutral_parameters(self) -> dict[str, tuple[float, int]]:
+        return self._caller.neutral_parameters()
 
     def contents(self, instead: Mapping[str, Any]) -> tuple[dict[str, Tensor], Terms]:
         """What a workspace is loaded with."""
@@ -75,32 +103,44 @@ class Case:
             dataclasses.replace(spec, shape=list(inputs[spec.start].data.shape)) if spec.start in inputs else spec
             for spec in self.outputs
         ]
-        return inputs, Terms(self.seed, scalars, list(inputs), outputs, self._caller.writable)
+        caller = self._caller
+        return inputs, Terms(self.seed, scalars, list(inputs), outputs, caller.writable, caller.nests, self.results)
 
     @property
     def can_be_sent(self) -> bool:
         """Whether its scalars can be unpickled in another process, which has not loaded problem.py."""
         try:
-            return usercode.MODULE_PREFIX.encode() not in pickle.dumps(self.scalars)
+            return usercode.MODULE_PREFIX.encode() not in pickle.dumps((self.scalars, self._caller.nests))
         except (pickle.PicklingError, TypeError, AttributeError):
             return False
 
     def hints(self, message: str) -> list[str]:
         """What about the problem itself may have caused a variant's failure."""
         floats = {tensor.dtype.name for tensor in self.inputs.values() if dtypes.is_float(tensor.dtype)}
-        wide = [spec.name for spec in self.outputs if spec.dtype == "float64" and spec.name not in self._declared]
+        wide = [spec.name for spec in self.outputs if spec.dtype == "float64" and spec.name not in self._dtypes]
         hints = [
             f"The input {name} is not contiguous: inputs() gives it strides of {list(tensor.layout)} bytes."
             for name, tensor in self.inputs.items()
             if tensor.layout and "elements are wrong" in message
         ]
-        if wide and floats and not floats & {"float64", "complex128"} and "float64" in message:
+        if wide and self.is_editable and floats and not floats & {"float64", "complex128"} and "float64" in message:
             hints.append(
                 f"The cause may be the reference: it makes {wide[0]} float64 from {min(floats)} inputs, "
                 f"as a NumPy scalar such as np.sqrt(2) does. If that is an accident, return "
                 f'{{"{wide[0]}": {{"dtype": "{min(floats)}"}}}} from outputs() in {self.path}.'
             )
         return hints
+
+    @property
+    def is_editable(self) -> bool:
+        """Whether it is a problem.py of the user's own."""
+        return self.path.endswith(".py") and not self.authority
+
+    @property
+    def several_answers(self) -> str:
+        """The way to allow them, if there is one."""
+        way = "give problem.py a check()" if self.is_editable else "" if self.authority else "give bench() a `check=`"
+        return way and f"If several answers are right, as with ties, {way}."
 
     @property
     def has_check(self) -> bool:
@@ -127,14 +167,13 @@ class Case:
         return answer
 
     def _check(self, got: dict[str, Tensor]) -> Any:
+        def presented(name: str, tensor: Tensor) -> Any:
+            array = self._caller.present("check", Tensor(tensor.data, tensor.dtype), True)
+            return array.reshape(self.expected[name].shape)
+
         expected = {name: each.values for name, each in self.expected.items()}
         sides = {
-            side: {
-                name: self._caller.present("check", Tensor(tensor.data, tensor.dtype), True).reshape(
-                    self.expected[name].shape
-                )
-                for name, tensor in tensors.items()
-            }
+            side: nesting.assembled(self.results, {name: presented(name, each) for name, each in tensors.items()})
             for side, tensors in (("got", got), ("expected", expected))
         }
         return self._caller.call("check", self.inputs, self.scalars | sides, copied=True)
@@ -149,34 +188,19 @@ class Case:
         inputs = [ArraySpec(name, list(tensor.data.shape), tensor.dtype.name) for name, tensor in self.inputs.items()]
         return Shapes(inputs, self.outputs, Work(precision=precision, **amounts), list(self.scalars))
 
-    def nudge(self, amount: float) -> bool:
-        """Run the reference on inputs that are off by about `amount`, and note how far each output element moves."""
-        count = self._nudges[amount] = self._nudges.get(amount, 0) + 1
-        if count > MAX_NUDGES:
-            return False
-        floats = {name: tensor for name, tensor in self.inputs.items() if dtypes.is_float(tensor.dtype)}
-        xp = self.device.xp
-        nudged = self.inputs | self._caller.nudged(floats, amount, count)
-        try:
-            moved = self._caller.reference(nudged, self.scalars) if floats else {}
-        except Exception as error:  # it may insist on the inputs' exact values or dtypes
-            if usercode.is_out_of_memory(error):  # the tolerance must not depend on how full the card is
-                raise
-            moved = {}
-        for name, expected in self.expected.items():
-            if not dtypes.is_float(expected.dtype) or expected.share_and_nudge[1] != amount:
-                continue
-            if name in moved and moved[name].data.size == expected.values.data.size:
-                distance = xp.abs(moved[name].numbers() - expected.values.numbers())
-                expected.movement = xp.fmin(xp.fmax(distance, expected.movement), expected.most_movement)
-            else:
-                expected.movement = amount * expected.scale
-        if not moved:
-            self._nudges[amount] = MAX_NUDGES
-        return True
+    def again(self) -> dict[str, Tensor]:
+        with self._blamed("reference()"):
+            return self._caller.reference(self.inputs, self.scalars)
 
-    def _output(self, name: str, reference: Tensor, given: dict[str, Any]) -> ArraySpec:
+    @property
+    def random(self) -> set[str]:
+        return self.reruns.random
+
+    def _output(self, name: str, reference: Tensor) -> ArraySpec:
+        """What outputs() says of a container holds for each array in it."""
+        given = self._declared.get(name) or self._declared.get(nesting.root(name), {})
         start = given.get("start", name if name in self.inputs else "poison")
+        start += name.removeprefix(nesting.root(name)) if start in self._caller.nests else ""
         if start not in ("poison", "zero", *self.inputs):
             raise ValueError(f'the start of {name!r} must be "poison", "zero" or an input ({", ".join(self.inputs)})')
         model = self.inputs.get(start, reference)
@@ -211,6 +235,6 @@ def _fields(name: str, declared: Any) -> dict[str, Any]:
     return given
 
 
-def _split(values: dict[str, Any]) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    arrays = {name: value for name, value in values.items() if isinstance(value, Tensor)}
-    return arrays, {name: value for name, value in values.items() if name not in arrays}
+def _split(named: dict[str, Any]) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    arrays = {name: value for name, value in named.items() if isinstance(value, Tensor)}
+    return arrays, {name: value for name, value in named.items() if name not in arrays}

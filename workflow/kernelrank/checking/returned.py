@@ -8,35 +8,56 @@ from typing import Any
 import numpy as np
 
 from kernelrank.checking.tensors import Tensor, adopt, is_array
-from kernelrank.checking.workspace import Workspace
+from kernelrank.checking.workspace import Terms, Workspace
 from kernelrank.device import devices
 from kernelrank.device.base import Device
 from kernelrank.device.devices import HOST
-from kernelrank.support import dtypes
+from kernelrank.support import dtypes, nesting
 from kernelrank.support.errors import VariantError
 
 PYTHON_VALUES = (int, float, complex, bool, list, tuple)
 
 
-def by_name(returned: Any, workspace: Workspace) -> dict[str, Any]:
-    names = [spec.name for spec in workspace.case.outputs]
-    if isinstance(returned, Mapping):
-        for name in returned.keys() - set(names):
-            raise VariantError("wrong", f"returned {name!r}, but the outputs are: {', '.join(names)}")
-        return dict(returned)
-    if isinstance(returned, tuple) and len(returned) == len(names):
-        return dict(zip(names, returned, strict=True))
-    if is_array(returned) or isinstance(returned, (*PYTHON_VALUES, np.generic)):
-        if len(names) != 1:
-            raise VariantError("wrong", f"must return a dict or a tuple of all its outputs: {', '.join(names)}")
-        return {names[0]: returned}
-    return {}
+def by_name(returned: Any, terms: Terms) -> dict[str, Any]:
+    """By flat name. Outputs that are None, and those that are updated in place, may be left out."""
+    if not (is_array(returned) or isinstance(returned, (Mapping, *PYTHON_VALUES, np.generic))):
+        return {}
+    known = {spec.name: nesting.Slot(spec.name) for spec in terms.outputs} | terms.results
+    if isinstance(returned, Mapping) and returned.keys() <= known.keys():
+        outlines = [{name: known[name] for name in returned}]
+    else:
+        outlines = _ways_to_return(terms)
+    mismatches = []
+    for outline in outlines:
+        try:
+            return nesting.matched(outline, returned, is_array)
+        except nesting.MismatchError as error:
+            mismatches.append(error)
+    names = ", ".join(terms.results)
+    if isinstance(returned, Mapping) and (unknown := returned.keys() - known.keys()):
+        raise VariantError("wrong", f"returned {min(unknown, key=str)!r}, but the outputs are: {names}")
+    if len(outlines) == 1 or len(terms.results) == 1:
+        raise VariantError("wrong", f"what it returns is built otherwise than the reference's: {mismatches[0]}")
+    raise VariantError("wrong", f"must return a dict or a tuple of all its outputs: {names}")
+
+
+def _ways_to_return(terms: Terms) -> list[Any]:
+    updated = {spec.name for spec in terms.outputs if spec.start in terms.inputs}
+    every = list(terms.results.values())
+    ways: list[Any] = []
+    for listed in (every, [each for each in every if each is None or set(nesting.slots(each)) - updated]):
+        present = [each for each in listed if each is not None]
+        ways += [*present * (len(present) == 1), listed, present]
+    return ways
 
 
 def is_plain_container(returned: Any) -> bool:
-    """A mapping or a tuple of a class of its own may compute its items when they are asked for."""
+    """A container of a class of its own may compute its items when they are asked for."""
     kind = type(returned)
-    return not issubclass(kind, Mapping | tuple) or kind is dict or kind.__iter__ is tuple.__iter__
+    if not issubclass(kind, Mapping | tuple | list):
+        return True
+    is_plain = kind in (dict, list) or kind.__iter__ is tuple.__iter__
+    return is_plain and all(is_plain_container(item) for _, item in nesting.items(returned))
 
 
 def in_memory(value: Any) -> Tensor | None:
@@ -72,7 +93,7 @@ def is_finished(value: Any, workspace: Workspace) -> bool:
 
 def finished(returned: Any, workspace: Workspace) -> dict[str, Any]:
     """The outputs by name, with a copy in place of each that is not finished."""
-    named = by_name(returned, workspace)
+    named = by_name(returned, workspace.case)
     return {
         name: value if is_finished(value, workspace) else _copy(value, workspace.device)
         for name, value in named.items()

@@ -12,6 +12,7 @@ from kernelrank.config.variant import Variant
 from kernelrank.device import devices
 from kernelrank.formats.builds import PointBuild
 from kernelrank.formats.measurements import Conditions, Values
+from kernelrank.support import nesting
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class Runner(ABC):
     own_streams = False  # whether its library never uses the default stream
     newly_loaded = False  # whether its code was loaded for the current inputs, which slows the first run
     passes: tuple[str, ...] = ()  # the parts of a run that can be timed alone
+    takes_strided_gradients = False  # whether autograd hands it an output's gradient, which may have any strides
     needs_restore = True  # whether a second run is wrong without one
     readings: Readings | None = None  # of the last run, if it times itself
     command: Command | None = None  # what a run starts, which a profiler can start as well
@@ -92,6 +94,10 @@ class Runner(ABC):
         """The names that code of the variant's gets before a run, outside its time."""
         return set()
 
+    def suspicions(self) -> list[str]:
+        """What is known about it that would explain a wrong result."""
+        return []
+
     def buffer_bytes(self) -> int:
         return 0
 
@@ -114,6 +120,7 @@ class InProcessRunner(Runner):
 
     def buffer_bytes(self) -> int:
         """Inputs and outputs. An output that the variant allocates and returns stands in for its buffer."""
-        named = returned.by_name(self.returned, self.workspace)
-        replaced = named.keys() - self.asked_for() - set(self.workspace.case.inputs)
+        named = returned.by_name(self.returned, self.workspace.case)
+        kept = {*self.asked_for(), *self.workspace.case.inputs}
+        replaced = {name for name in named if not kept & {name, nesting.root(name)}}
         return sum(b.nbytes for b in {b for name, b in self.workspace.buffers.items() if name not in replaced})

@@ -24,7 +24,7 @@ class Snapshot:
             self._find(self._runner.returned)
 
     def _find(self, result: object) -> None:
-        named = returned.by_name(result, self._workspace) if returned.is_plain_container(result) else None
+        named = returned.by_name(result, self._workspace.case) if returned.is_plain_container(result) else None
         for name, copy in self._workspace.snapshots.items() if named is not None else ():
             source = (
                 returned.in_memory(named[name]) if named and name in named else self._workspace.buffers[name].tensor
@@ -40,7 +40,7 @@ class Snapshot:
         """Copy what could not be copied at the stop: collected outputs, numbers, and arrays of the other side."""
         runner, workspace = self._runner, self._workspace
         result = self._collect() if runner.collects else runner.returned
-        named = returned.by_name(result, workspace)
+        named = returned.by_name(result, workspace.case)
         unfinished = {name for name, value in named.items() if not returned.is_finished(value, workspace)}
         self.unfinished = not runner.collects and bool(unfinished or not returned.is_plain_container(result))
         named = returned.finished(named, workspace) if unfinished else named
@@ -53,8 +53,13 @@ class Snapshot:
             elif watch_for_late and not copy.raw.same_bytes(Tensor(source.bytes(), copy.raw.dtype)):
                 self.late = True
                 _copy(source, copy)
+        workspace.note_returned([name for name, value in named.items() if not self._is_buffer(name, value)])
         runner.wait()
         runner.check_own()
+
+    def _is_buffer(self, name: str, value: object) -> bool:
+        tensor = returned.in_memory(value)
+        return tensor is not None and tensor.address == self._workspace.buffers[name].tensor.address
 
     def _collect(self) -> object:
         """It is timed, with the reading of whatever is no plain array, since it could hold the run's real work."""
@@ -64,7 +69,7 @@ class Snapshot:
         spent_s = time.perf_counter() - start
         self._find(result)
         self.take()
-        named = returned.by_name(result, self._workspace)
+        named = returned.by_name(result, self._workspace.case)
         if not returned.is_plain_container(result) or not all(
             returned.is_finished(value, self._workspace) for value in named.values()
         ):

@@ -12,7 +12,7 @@ import numpy as np
 
 from kernelrank.device import devices
 from kernelrank.device.base import Device
-from kernelrank.support import dtypes
+from kernelrank.support import dtypes, nesting
 from kernelrank.support.dtypes import DType
 from kernelrank.support.errors import VariantError
 
@@ -104,6 +104,32 @@ def adopt(value: Any) -> Tensor:
         raise TypeError(f"a {type(value).__name__} is no array of numbers")
     layout = None if array.flags.c_contiguous else tuple(array.strides)
     return Tensor(xp.asarray(array, order="C").view(dtypes.storage(array.dtype)), array.dtype, layout)
+
+
+def flat_inputs(values: Mapping[str, Any], is_input: nesting.Test = is_array) -> tuple[nesting.Named, nesting.Named]:
+    """All values with the arrays inside containers taken out, and the outlines of those containers."""
+    flat: nesting.Named = {}
+    outlines = {}
+    for name, value in values.items():
+        if nesting.holds(value, is_input):
+            outlines[name] = nesting.split(name, value, lambda each: nesting.holds(each, is_input), is_input, flat)
+        else:
+            flat[name] = value
+    return flat, outlines
+
+
+def flat_outputs(result: Any, unnamed: str = "out") -> tuple[nesting.Named, nesting.Named]:
+    """The arrays and numbers of a result, and the outline of each of its outputs. A list of numbers is one array."""
+
+    def opens(value: Any) -> bool:
+        return isinstance(value, Mapping) or nesting.holds(value, lambda each: each is None or is_array(each))
+
+    flat: nesting.Named = {}
+    named = result if isinstance(result, Mapping) else {unnamed: result}
+    return flat, {
+        str(name): nesting.plain(nesting.split(str(name), value, opens, lambda each: each is not None, flat))
+        for name, value in named.items()
+    }
 
 
 def with_torch_dtypes(function: Callable[..., Any], size: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,33 +1,31 @@
 """Holding an output against its reference, element by element and as a whole."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from kernelrank.checking import values
 from kernelrank.checking.limits import Expected, chunks
+from kernelrank.checking.problem import Case
 from kernelrank.checking.tensors import Tensor, count
 from kernelrank.config.variant import Tolerance
 from kernelrank.support import dtypes
-from kernelrank.support.errors import VariantError
 
 # 16-bit intermediates put noise on every element, and its tail crosses any limit that a bug would not. So an output
 # passes if its median element stays within this share of its limit, and its worst within so many medians.
 NOISE_MEDIAN, NOISE_TAIL = 0.6, 16
-# Rounding errs both ways, and even truncation loses half a step on average. Terms that are left out lose more.
-MAX_BIAS_STEPS, MIN_BIAS_ELEMENTS = 0.8, 1024
-# Statistics of an output come from about this many of its elements. It is prime, so as not to keep to a column.
-SAMPLED = 65521
-# Rounding leaves the median error below half a rounding to bfloat16, or below a few steps of a narrow type.
-ROUNDING_MEDIAN, ROUNDING_STEPS = 2**-9, 3
-# Rounding leaves no element this many times as wrong as the median one, nor nearly all wrong in one direction.
-ROUNDING_TAIL, ONE_SIDED, MIN_SIDED_ELEMENTS = 200, 0.98, 16
+# Or if at most this share of its elements are beyond their limits, and none by more than so many times.
+RARE, RARE_REACH = 5e-5, 4
+# Rounding errs both ways. In steps by the size of an element: 16-bit code may truncate, or round a common factor.
+MAX_BIAS_STEPS = {1: 0.2, 2: 0.8}
+# A statistic counts by so many of its standard errors, and from so many elements.
+SURE, MIN_ELEMENTS = 4, 16
+# An output must follow this share of the reference's variation, if that is so many times the reference's own noise.
+FOLLOWED, ABOVE_NOISE = 0.5, 3
 # No precision explains an error of this size.
 GROSS_ERROR = 0.5
-# The largest error differs by this much from draw to draw.
-ADVICE_MARGIN = 1.5
 
 
 @dataclass
@@ -36,7 +34,6 @@ class Scan:
     unwritten: int = 0
     not_finite: int = 0
     first: int = 0
-    last: int = 0
     error: float = 0.0  # the largest, relative to each value plus the output's scale
     worst: float = 0.0  # the largest error as a multiple of its element's limit
     hopeless: bool = False  # no movement could excuse what was seen
@@ -49,38 +46,43 @@ class Scan:
 class Comparison:
     """`poison` is the byte that the output started with."""
 
-    def __init__(self, got: Tensor, expected: Expected, stated: Tolerance | None, poison: int | None) -> None:
-        self.got, self.expected, self.stated, self._poison = got.to(expected.values.device), expected, stated, poison
+    def __init__(
+        self, got: Tensor, case: Case, expected: Expected, stated: Tolerance | None, poison: int | None = None
+    ) -> None:
+        self.got, self.case, self.expected = got.to(expected.values.device), case, expected
+        self.stated, self.poison = stated, poison
         self._is_float = dtypes.is_float(expected.dtype)
-        self._sample = slice(None, None, self.got.data.size // SAMPLED | 1)
 
-    def scan(self, nudge: Callable[[float], bool]) -> Scan:
-        """`nudge` widens the expected values' movement, and says whether it could."""
+    def scan(self) -> Scan:
         got, expected = self.got, self.expected
         if got.dtype == expected.values.dtype and got.same_bytes(expected.values):
             return Scan()
         with np.errstate(all="ignore"):
             scan = self._scan()
-            while scan.bad and not scan.hopeless and not self._is_noise(scan) and nudge(expected.share_and_nudge[1]):
+            if scan.bad and scan.hopeless and self._is_float and expected.noise is None and not scan.not_finite:
+                self.case.reruns.measure_noise()
+                scan = self._scan() if expected.is_noise else scan
+            while scan.bad and not scan.hopeless and not self._is_noise(scan):
+                if not self.case.reruns.nudge(expected.share_and_nudge[1]):
+                    break
                 scan = self._scan()
             if scan.bad and self._is_noise(scan):
                 scan.bad = 0
         return scan
 
-    def require(self, nudge: Callable[[float], bool], rule: str) -> float:
-        """The largest error. Raises `wrong`, saying where, what it looks like, and that the tolerance was `rule`."""
-        scan = self.scan(nudge)
-        with np.errstate(all="ignore"):
-            if scan.bad:
-                raise VariantError("wrong", f"{self._where(scan, rule)} {self._diagnosis(scan)}".strip())
-            if scan.error and self._by_noise and abs(bias := self._bias()) > MAX_BIAS_STEPS * self.expected.step:
-                raise VariantError(
-                    "wrong",
-                    f"{self.expected.name}: its elements are {abs(bias):.2%} too {'large' if bias > 0 else 'small'} on "
-                    f"average (tolerance: {rule}). This looks like a bug, since rounding errs both ways. "
-                    + _advice(scan),
-                )
-        return scan.error
+    def flaw(self, scan: Scan) -> str | None:
+        """What is wrong with the whole, where every element is within its limit."""
+        expected = self.expected
+        if not (scan.error and self._is_float and expected.dtype.kind != "c") or expected.is_noise:
+            return None
+        if expected.is_narrow and self.stated is None and (bias := self._bias()):
+            return f"its elements are {abs(bias):.2%} too {'large' if bias > 0 else 'small'} on average"
+        if 2 * scan.error * expected.scale > FOLLOWED * expected.spread > 0 and self._is_flat():
+            return (
+                f"the reference varies by only {expected.spread:.2g} around its mean, and this does not follow that "
+                "variation"
+            )
+        return None
 
     @property
     def _by_noise(self) -> bool:
@@ -95,24 +97,26 @@ class Comparison:
                 return Scan(error=error)
         scan = Scan(hopeless=self.stated is not None or not self._is_float)
         for part in chunks(got.data.size):
-            if self._is_float:
-                passes = self._close(part, scan)
-            else:
-                passes = got.data.reshape(-1)[part] == expected.values.data.reshape(-1)[part]
-            # The poison reads as a NaN or as true, and must not pass for one of the reference's.
-            never_right = self._is_float or expected.dtype.kind == "b"
-            untouched = None
-            if self._poison is not None and (count(~passes) or self._may_be_poison(part)):
-                untouched = self._is_poison(part, self._poison)
-                if never_right:
-                    passes &= ~untouched
-            if (bad := got.device.census(~passes)).total:
+            if (bad := got.device.census(~self.passes(part, scan))).total:
                 scan.first = scan.first if scan.bad else part.start + bad.first
-                scan.last = part.start + bad.last
                 scan.bad += bad.total
-                scan.unwritten += 0 if untouched is None else count(untouched & ~passes)
         scan.hopeless |= scan.unwritten > 0
         return scan
+
+    def passes(self, part: slice, scan: Scan) -> Any:
+        """For each element of a flat part. What else is seen there is added to `scan`."""
+        got, expected = self.got, self.expected
+        if self._is_float or self.stated:
+            passes = self._close(part, scan)
+        else:
+            passes = got.data.reshape(-1)[part] == expected.values.data.reshape(-1)[part]
+        if self.poison is not None and (count(~passes) or self._may_be_poison(part)):
+            untouched = self._is_poison(part, self.poison)
+            # The poison reads as a NaN or as true, and must not pass for one of the reference's.
+            if self._is_float or expected.dtype.kind == "b":
+                passes &= ~untouched
+            scan.unwritten += count(untouched & ~passes)
+        return passes
 
     def _is_poison(self, part: slice, byte: int) -> Any:
         """Which elements still hold the poison. A wide element is judged by its first eight bytes."""
@@ -142,9 +146,10 @@ class Comparison:
         if count(~passes):
             passes |= (have == want) | (xp.isnan(have) & xp.isnan(want))
             if expected.dtype.kind != "c":  # a value too large for the output's dtype rightly becomes infinite
-                passes |= xp.isinf(have) & (have * want > 0) & (size > float(dtypes.finfo(expected.dtype).max))
-            reach = NOISE_MEDIAN * NOISE_TAIL if self._by_noise else 1
-            scan.hopeless |= count(~(passes | (distance - reach * (limit + expected.most_movement) <= 0))) > 0
+                passes |= xp.isinf(have) & (have * want > 0) & (size > expected.largest)
+            if not scan.hopeless:
+                reach = NOISE_MEDIAN * NOISE_TAIL if self._by_noise else 1
+                scan.hopeless = count(~(passes | (distance - reach * (limit + expected.most_movement) <= 0))) > 0
             finite = xp.isfinite(error)
             scan.not_finite += count(~passes & ~finite)
             scan.worst = max(scan.worst, float(xp.where(finite & ~passes, distance / limit, 0.0).max()))
@@ -152,10 +157,11 @@ class Comparison:
         scan.error = max(scan.error, float(error.max()))
         return passes
 
-    def _sampled(self) -> tuple[Any, Any, Any]:
+    def sampled(self) -> tuple[Any, Any, Any]:
         """Differences, expected values and limits on the host, without the zeros and NaNs that any code gets right."""
-        have, want = (tensor.numbers(self._sample) for tensor in (self.got, self.expected.values))
-        columns = have - want, want, self._limit(abs(want), self._sample)
+        part = values.sampling(self.got.data.size)
+        have, want = (tensor.numbers(part) for tensor in (self.got, self.expected.values))
+        columns = have - want, want, self._limit(abs(want), part)
         difference, want, limit = map(self.got.device.to_host, columns)
         kept = np.isfinite(difference) & ((want != 0) | (difference != 0))
         return difference[kept], want[kept], limit[kept]
@@ -163,56 +169,33 @@ class Comparison:
     def _is_noise(self, scan: Scan) -> bool:
         if not self._by_noise or scan.unwritten or scan.not_finite:
             return False
-        difference, _, limit = self._sampled()
+        difference, _, limit = self.sampled()
         median = float(np.median(abs(difference) / limit)) if difference.size else 0.0
-        return median <= NOISE_MEDIAN and scan.worst <= NOISE_TAIL * median
+        is_rare = scan.bad <= RARE * self.got.data.size and scan.worst <= RARE_REACH
+        return median <= NOISE_MEDIAN and (is_rare or scan.worst <= NOISE_TAIL * median)
 
-    def _bias(self) -> float:
-        """By which share the output is larger than it should be, over all."""
-        difference, want, _ = self._sampled()
-        normal = abs(want) >= float(dtypes.finfo(self.expected.dtype).smallest_normal)
-        return float(np.median(difference[normal] / want[normal])) if normal.sum() >= MIN_BIAS_ELEMENTS else 0.0
+    def _bias(self) -> float | None:
+        """By which share the output is larger than it should be over all, if rounding does not explain that."""
+        expected = self.expected
+        difference, want, _ = self.sampled()
+        normal = abs(want) >= float(dtypes.finfo(expected.dtype).smallest_normal)
+        shares, weights = difference[normal] / want[normal], np.minimum(abs(want[normal]), expected.scale)
+        if shares.size < MIN_ELEMENTS:
+            return None
+        bias = float(np.average(shares, weights=weights))
+        doubt = float(np.linalg.norm(weights * (shares - bias)) / weights.sum())
+        most = MAX_BIAS_STEPS[min(expected.dtype.itemsize, 2)] * expected.step
+        return bias if abs(bias) - SURE * doubt > most else None
 
-    def _where(self, scan: Scan, rule: str) -> str:
-        got, expected = self.got, self.expected
-        index = ", ".join(str(int(axis)) for axis in np.unravel_index(scan.first, expected.shape))
-        at = slice(scan.first, scan.first + 1)
-        if self._is_float:
-            have, want = (f"{tensor.numbers(at)[0].item():.8g}" for tensor in (got, expected.values))
-        else:
-            have, want = (str(tensor.data.reshape(-1)[at][0].item()) for tensor in (got, expected.values))
-        if got.dtype.kind == "b" and int(got.bytes()[scan.first]) == self._poison:
-            have = "nothing"
-        unwritten = f" ({scan.unwritten:,} never written)" if scan.unwritten else ""
-        seen = f"largest relative error {scan.error:.2g}; " if scan.error else ""
-        return (
-            f"{expected.name}: {scan.bad:,} of {got.data.size:,} elements are wrong{unwritten}. "
-            f"The first is at [{index}]: got {have}, expected {want} ({seen}tolerance: {rule})."
-        )
-
-    def _diagnosis(self, scan: Scan) -> str:
-        if scan.unwritten or scan.not_finite:
-            return "This looks like a bug, and no tolerance would pass it."
-        if not self._is_float:
-            return "If several answers are right, as with ties, give problem.py a check()."
-        difference, want, _ = self._sampled()
-        median = float(np.median(abs(difference) / (abs(want) + (self.expected.scale or 1.0)))) if want.size else 0.0
-        signs = np.sign((difference * np.conj(want)).real)
-        usual = ROUNDING_STEPS * self.expected.step if self.expected.dtype.itemsize <= 2 else ROUNDING_MEDIAN
-        if scan.error > GROSS_ERROR or not median <= usual:
-            return f"This looks like a bug, since the errors are too large for rounding. {_advice(scan)}"
-        if scan.error > ROUNDING_TAIL * max(median, self.expected.step / 8):
-            return f"This looks like a bug, since most elements are far more exact than these. {_advice(scan)}"
-        if (scan.last - scan.first) / 2 < scan.bad - 1 < self.got.data.size / 10:
-            return f"This looks like a bug, since the wrong elements lie together. {_advice(scan)}"
-        if signs.size >= MIN_SIDED_ELEMENTS and abs(signs.mean()) >= ONE_SIDED:
-            return f"This looks like a bug, since every error has the same direction. {_advice(scan)}"
-        return f"This looks like rounding. {_advice(scan)}"
-
-
-def _advice(scan: Scan) -> str:
-    wanted = ADVICE_MARGIN * scan.error
-    if not 0 < wanted < math.inf:
-        return ""
-    unit = 10.0 ** math.floor(math.log10(wanted))
-    return "Only " * (scan.error > GROSS_ERROR) + f"`tolerance: {math.ceil(wanted / unit) * unit:.1g}` would pass it."
+    def _is_flat(self) -> bool:
+        expected = self.expected
+        difference, want, _ = self.sampled()
+        if want.size < MIN_ELEMENTS or want.std() <= expected.step * expected.scale / 2:
+            return False
+        around = want - want.mean()
+        slope = 1 + float(np.dot(difference, around) / np.dot(around, around))
+        doubt = float((difference - (slope - 1) * around).std() / want.std() / math.sqrt(want.size))
+        if slope + SURE * doubt >= FOLLOWED:
+            return False
+        self.case.reruns.measure_noise()
+        return bool(want.std() > ABOVE_NOISE * (expected.noise or 0.0))

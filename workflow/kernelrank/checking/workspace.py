@@ -2,8 +2,8 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from kernelrank.checking.tensors import Tensor, adopt
 from kernelrank.device.base import Device
 from kernelrank.device.devices import HOST
 from kernelrank.formats.measurements import ArraySpec
-from kernelrank.support import dtypes
+from kernelrank.support import dtypes, nesting
 from kernelrank.support.dtypes import DType, extent
 from kernelrank.support.errors import VariantError
 
@@ -100,6 +100,12 @@ class Terms:
     inputs: list[str]
     outputs: list[ArraySpec]
     writable: tuple[str, ...] = ()  # inputs that a variant may overwrite, though they are no outputs
+    nests: dict[str, Any] = field(default_factory=dict)  # the outlines of the inputs that are containers
+    results: dict[str, Any] = field(default_factory=dict)  # the outline of every output, in order
+
+    def named(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
+        """All that a variant may ask for, given an array for each buffer."""
+        return self.scalars | nesting.assembled(self.results | self.nests, arrays)
 
 
 class Workspace:
@@ -146,8 +152,21 @@ class Workspace:
             else:
                 self._pristine.pop(spec.name, None)
                 self.buffers[spec.name] = self._provide("", spec.name, shape, dtype)
+        self._origins = self._provide("origins", "", (len(case.outputs),), np.dtype(np.uint8))
         self.restore()
         self.device.synchronise()
+
+    def note_returned(self, names: Collection[str]) -> None:
+        """These snapshots are of arrays that a variant has made itself, and so never held the poison."""
+        self._origins.fill(0)
+        for place in (place for place, name in enumerate(self.snapshots) if name in names):
+            self.device.fill(self._origins.raw.data[place : place + 1], 1)
+
+    def poison_of(self, spec: ArraySpec) -> int | None:
+        """The byte that this output's snapshot has where the variant wrote nothing."""
+        if spec.start != "poison" or self._origins.raw.to(HOST).data[list(self.snapshots).index(spec.name)]:
+            return None
+        return poison_byte(dtypes.resolve(spec.dtype), self.case.seed)
 
     def _provide(
         self,

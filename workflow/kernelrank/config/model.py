@@ -16,6 +16,8 @@ PASSES = ("forward", "backward")
 DEFAULT_SIZE = "default"
 # In a target, stands for the selected variant.
 BEST = "best"
+# A check size of a few elements is an edge case, at which most mistakes cannot show.
+MIN_HARDER_VOLUME = 256
 
 
 @dataclass(frozen=True)
@@ -87,13 +89,22 @@ class Study:
         found = {name: self.variants[name].only(search.finalists) for name, search in searches.items()}
         return replace(self, variants=self.variants | found)
 
+    def _volume(self, size: str) -> float:
+        values = (self.sizes | self.check_sizes)[size].values()
+        return math.prod(max(value, 1) for value in values if not isinstance(value, str))
+
     def by_size(self, names: list[str]) -> list[str]:
         """Size names from the smallest to the largest, by the product of their numbers."""
+        return sorted(names, key=self._volume)
 
-        def volume(name: str) -> float:
-            return math.prod(max(value, 1) for value in self.sizes[name].values() if not isinstance(value, str))
-
-        return sorted(names, key=volume)
+    def harder_size(self, variant: Variant, point: Values) -> str | None:
+        """Where a point meets the harder inputs: the largest check size below the timed ones, or else the smallest."""
+        timed = self.by_size(variant.sizes)
+        below = [size for size in self.check_sizes if MIN_HARDER_VOLUME <= self._volume(size) <= self._volume(timed[0])]
+        sizes = self.sizes | self.check_sizes
+        return next(
+            (size for size in (*self.by_size(below)[::-1], *timed) if variant.runs_at(point, sizes[size])), None
+        )
 
     def largest_size(self, variant: Variant) -> str:
         return self.by_size(variant.sizes)[-1]

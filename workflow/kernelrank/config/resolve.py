@@ -2,15 +2,18 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
+
+from pydantic import ValidationError
 
 from kernelrank.config import expressions, space
 from kernelrank.config.place import Place, existing_file, located, require_matches
 from kernelrank.config.schema import OutputToleranceEntry, RunKeys, StudyEntry
 from kernelrank.config.variant import Dialect, Tolerance, Variant
 from kernelrank.formats.measurements import Value, Values
+from kernelrank.support.errors import KernelrankError
 
 # Long enough for torch.compile or an autotuner on a slow host.
 DEFAULT_TIMEOUT_S = 120.0
@@ -49,7 +52,7 @@ def resolve_variant(
         timeout_s=entry.timeout or study.timeout or DEFAULT_TIMEOUT_S,
         points=_points(entry, sizes, place),
         where=" and ".join(f"({condition})" for condition in entry.where) or None,
-        tolerance=_tolerance(tolerance, study, tolerance_place) if tolerance else None,
+        tolerance=_tolerance(tolerance, study.variants, tolerance_place) if tolerance else None,
         depends=study.depends + entry.depends,
         sanitize=bool(sanitize),
         never_sanitize=sanitize is False,
@@ -57,6 +60,7 @@ def resolve_variant(
         counters=bool(counters),
         own_counters=counters if isinstance(counters, list) else [],
         peer=entry.peer,
+        fixed=list(dict.fromkeys(study.fixed)),
         dialect=dialect,
         search=entry.search,
         choices=_choices(entry) if entry.search else {},
@@ -72,18 +76,30 @@ def resolve_variant(
     return variant
 
 
-def _tolerance(entry: OutputToleranceEntry, study: StudyEntry, place: Place) -> Tolerance:
+def resolve_call(keys: dict[str, Any], variants: Collection[str]) -> dict[str, Any]:
+    """The study's keys that `api.bench` takes, as a variant's fields."""
+    try:
+        fixed = keys["fixed"] if isinstance(keys["fixed"], str) else list(keys["fixed"])
+        entry = StudyEntry.model_validate(keys | {"fixed": fixed, "variants": {}})
+    except TypeError:
+        raise KernelrankError("bench(): fixed: expected a list of names") from None
+    except ValidationError as failure:
+        error = failure.errors()[0]
+        raise KernelrankError(f"bench(): {'.'.join(map(str, error['loc']))}: {error['msg']}") from None
+    place = Place("bench()", {}, ("tolerance",))
+    return {"fixed": entry.fixed, "tolerance": entry.tolerance and _tolerance(entry.tolerance, variants, place)}
+
+
+def _tolerance(entry: OutputToleranceEntry, variants: Collection[str], place: Place) -> Tolerance:
     given, each = entry.model_fields_set, getattr(entry, "outputs", {})
-    outputs = {name: _tolerance(own, study, place / "outputs" / name) for name, own in each.items()}
+    outputs = {name: _tolerance(own, variants, place / "outputs" / name) for name, own in each.items()}
     if entry.like is None:
         if "times" in given:
             raise (place / "times").error("add `like:`, the variant whose error this multiplies")
         return Tolerance(None if given == {"outputs"} else entry.rtol, entry.atol, outputs=outputs)
     if given & {"rtol", "atol"}:
         raise (place / "like").error("give either `like`, or `rtol` and `atol`")
-    return Tolerance(
-        like=(place / "like").require(entry.like, study.variants, "variant"), times=entry.times, outputs=outputs
-    )
+    return Tolerance(like=(place / "like").require(entry.like, variants, "variant"), times=entry.times, outputs=outputs)
 
 
 def _choices(entry: RunKeys) -> dict[str, list[Value]]:

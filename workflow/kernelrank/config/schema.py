@@ -187,6 +187,7 @@ class StudyEntry(Entry):
     targets: list[TargetEntry] = []
     categories: dict[str, Pattern] = {}
     prepared: Texts | None = None
+    fixed: Texts = []
     # For all its variants, unless they say otherwise.
     timeout: Seconds | None = None
     tolerance: Tolerances = None

@@ -1,6 +1,7 @@
 """What every variant has, and the interface that each kind of variant fills in."""
 
 import functools
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,9 +13,12 @@ from kernelrank.config.schema import CommonKeys, StudyEntry
 from kernelrank.formats.builds import Build, Failure, PointBuild
 from kernelrank.formats.measurements import Value, Values
 from kernelrank.formats.profile import Profiles
-from kernelrank.support import code_text, dependencies, files
+from kernelrank.support import code_text, dependencies, files, nesting
 from kernelrank.support.errors import VariantError
 from kernelrank.support.files import slug
+
+# Besides its inputs, `fixed` may name all of them, or a model's parameters.
+ALL, PARAMETERS = "all", "parameters"
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Tolerance:
     outputs: dict[str, "Tolerance"] = field(default_factory=dict)
 
     def of(self, output: str) -> "Tolerance":
-        return self.outputs.get(output, self)
+        return self.outputs.get(output) or self.outputs.get(nesting.root(output), self)
 
     @property
     def yardsticks(self) -> list[str]:
@@ -52,6 +56,19 @@ class Dialect:
     gradients: tuple[str, ...] = ()  # the inputs that have one
     format: str = ""  # a public one, in place of problem.py
     workloads: str = ""  # the file of a format that keeps them apart
+    in_call: bool = False  # it is the functions and arguments of `api.bench`
+
+    def line(self, key: str, value: Any) -> str:
+        """How its author gives a key this value."""
+        return f"`{key}={value!r}`" if self.in_call else f"`{key}: {_in_yaml(value)}`"
+
+
+def _in_yaml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_in_yaml(key)}: {_in_yaml(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_in_yaml, value))}]"
+    return f"{value:g}" if isinstance(value, float) else value if str(value).isidentifier() else json.dumps(value)
 
 
 def gradient_of(name: str) -> str:
@@ -102,6 +119,10 @@ class Variant:
         None  # the most points to measure. `points` are then its finalists, or examples before it has run.
     )
     choices: dict[str, list[Value]] = field(default_factory=dict)  # of each param, where `points` are only some of all
+    fixed: list[str] = field(default_factory=list)  # the inputs that the harder checks leave alone
+
+    def is_fixed(self, name: str) -> bool:
+        return name in self.fixed or self.fixed == [ALL]
 
     @functools.cached_property
     def labelled_points(self) -> dict[str, Values]:

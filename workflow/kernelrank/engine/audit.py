@@ -12,6 +12,7 @@ from kernelrank.checking import verifying
 from kernelrank.checking.problem import Case
 from kernelrank.engine.bench import Bench, own_memory
 from kernelrank.engine.entrant import Entrant
+from kernelrank.support import nesting
 from kernelrank.support.errors import KernelrankError, NoRoomError
 from kernelrank.timing.stopwatch import SLOW_RUN_S
 
@@ -42,7 +43,7 @@ def audit(bench: Bench, entrants: Sequence[Entrant]) -> None:
         if not (entrant.failed or entrant.proven) and not entrant.variant.metrics.get(bench.study.rank_by):
             groups[frozenset(bench.task.prepares.get(entrant.variant.name, ()))].append(entrant)
     for prepared, group in groups.items():
-        if bench.case and {*bench.case.inputs, *bench.case.scalars} - prepared:
+        if bench.case and bench.case.names - prepared:
             _audit_group(bench, prepared, [_Hearing(entrant, bool(prepared)) for entrant in group])
 
 
@@ -81,7 +82,7 @@ class _Hearing:
         with bench.attempt(entrant.variant, entrant.label, "on new inputs while being timed,"):
             times_ms: list[float] = []
             self._sample(usual)  # so that the allocator and the caches are as warm as they are for a repeat
-            reshaped = {spec.name for spec in case.outputs if spec not in usual.outputs}
+            reshaped = {nesting.root(spec.name) for spec in case.outputs if spec not in usual.outputs}
             if reshaped & entrant.player.asked_for()[1]:  # its set-up holds an output that no longer fits
                 entrant.samples.unaudited = True
             elif self._survives(lambda: times_ms.append(self._sample(case, checked=True))):

@@ -11,9 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from kernelrank.checking import verifying
+from kernelrank.checking.diagnosis import WrongError
+from kernelrank.checking.harder import HarderCase
 from kernelrank.checking.memory import Block
 from kernelrank.checking.problem import CHECK_SEEDS, TIMING_SEED, Case
 from kernelrank.checking.runner import RunContext
+from kernelrank.checking.twists import Twist
 from kernelrank.checking.workspace import GUARD_BYTES, Workspace
 from kernelrank.config.model import Study
 from kernelrank.config.variant import Variant
@@ -62,6 +65,8 @@ class Bench:
         self.case: Case | None = None
         self.drawn: dict[int, Case] = {}  # by seed
         self.unseen: dict[frozenset[str], Case | None] = {}  # drawn ahead, by the inputs that they keep
+        self.twists: list[Twist] | None = None
+        self.harder: dict[str, HarderCase | None] = {}  # by the words of its twist
         self._workspaces: dict[str, Workspace] = {}  # by device
         self._step = self._told = Step()
         self._has_run: set[str] = set()  # the variants of which a point has got through an attempt
@@ -77,6 +82,7 @@ class Bench:
     def clear(self) -> None:
         """Let go of its memory, even if something still refers to this object."""
         self.case, self.drawn, self.unseen, self._workspaces = None, {}, {}, {}
+        self.twists, self.harder = None, {}
 
     def store(self, variant: Variant) -> PointStore:
         """What is known of its points. Times that are added to it last only if the task keeps them."""
@@ -104,6 +110,7 @@ class Bench:
         self.case = None
         if not self.task.keeps_cases and seed == TIMING_SEED:
             self.drawn = {seed: self.drawn[seed]} if seed in self.drawn else {}
+            self.twists, self.harder = None, {}
         self.case = self.draw(seed) if self.study.problem else None
         if self.pool:
             self.pool.wait_until_ready()
@@ -194,10 +201,11 @@ class Bench:
         return Player(variant, self.run_context(variant, label, twin), self.beat)
 
     @contextlib.contextmanager
-    def attempt(self, variant: Variant, label: str, doing: str = "") -> Iterator[None]:
+    def attempt(self, variant: Variant, label: str, doing: str = "", is_harder: bool = False) -> Iterator[None]:
         """Whatever the block raises is that point's failure, and so is a hang or a crash inside it."""
         apart = self.hosted(variant)
         self._step = Step() if apart else Step("", variant.name, label, variant.timeout_s)
+        self._step = dataclasses.replace(self._step, is_harder=is_harder)
         self.announce(doing)
         try:
             yield
@@ -211,10 +219,11 @@ class Bench:
                 raise RedoError from None
             if usercode.is_out_of_memory(error) and self._can_do_without_size(variant):
                 raise NoRoomError(message, variant.name) from None
-            if self.case and status in ("wrong", "build_failed"):
+            if self.case and status in ("wrong", "build_failed") and not is_harder:
                 message = "\n".join([message, *self.case.hints(message)])
-            failure = Failure(status, message if status == "unavailable" else f"{self._step.doing}: {message}")
-            self.lose(Failed(variant.name, label, failure))
+            message = message if status == "unavailable" else f"{self._step.doing}: {message}"
+            failure = Failure(status, message, error.allowance if isinstance(error, WrongError) else None)
+            self.lose(Failed(variant.name, label, failure, doing if is_harder else None))
             if not self.device.is_healthy() or (status in ("crashed", "timed_out") and self.device.shares_faults):
                 raise ContextLostError(f"{variant.name}: {failure.message}") from None
             self.tell(Step("mending the buffers"))
@@ -242,7 +251,7 @@ class Bench:
 
     def announce(self, doing: str) -> None:
         """Name what the current attempt does from now on, for the message if it fails."""
-        where = f"at size {self.size_name}" if self.size else ""
+        where = f"at size {self.size_name}" if self.size and not self._step.is_harder else ""
         self._step = dataclasses.replace(self._step, doing=" ".join(filter(None, (doing, where))) or "running")
         self.beat()
 
@@ -273,3 +282,14 @@ class Bench:
             error = verifying.verify(self.workspace(variant), case, variant)
         self.beat()
         return error
+
+    def verify_distribution(self, variant: Variant, player: Player, case: Case) -> None:
+        """If the reference is random. The case is in the buffers."""
+
+        def run() -> None:
+            self.beat()
+            player.restore()
+            player.run()
+
+        self.beat(limited=False)
+        verifying.verify_distribution(self.workspace(variant), case, variant, run)

@@ -1,11 +1,15 @@
-"""The check of one variant at one size: each point on two inputs that follow each other under a live runner."""
+"""The check of one variant at one size: each point on two inputs under a live runner, and then on harder ones."""
 
 from kernelrank.checking import verifying
+from kernelrank.checking.diagnosis import WrongError
 from kernelrank.checking.problem import CHECK_SEEDS, Case
 from kernelrank.config.variant import Variant
 from kernelrank.engine.bench import Bench
+from kernelrank.engine.player import Player
 from kernelrank.engine.second_input import SecondInput
+from kernelrank.engine.twisting import Twisting
 from kernelrank.formats.measurements import DISAGREEMENT, Check
+from kernelrank.support.errors import VariantError
 
 # Following a file's name costs some tens of microseconds. A variant that names more than these in every run is timed
 # in a process that is not followed.
@@ -21,16 +25,18 @@ def check_size(bench: Bench, variant: Variant, labels: list[str], check: Check) 
             bench.gauge(case, [variant])
         if size in variant.sizes:
             check.shapes[size] = bench.case.shapes()
-            check.doubts = verifying.doubts(bench.case, second)  # those of the largest size that fits are kept
     for label in labels:
         if label in bench.points(variant):
             check_point(bench, variant, label, second, check)
         if label in bench.points(variant):
             check.points[label].passed_sizes.append(size)
+    if bench.case and second and size in variant.sizes:
+        check.doubts = verifying.doubts(bench.case, second)  # those of the largest size that fits are kept
 
 
 def check_point(bench: Bench, variant: Variant, label: str, second: Case | None, check: Check) -> None:
     result, first = check.points[label], bench.case
+    strided_gradients = False
     with bench.attempt(variant, label):
         if first:
             bench.load(variant, first)
@@ -40,7 +46,9 @@ def check_point(bench: Bench, variant: Variant, label: str, second: Case | None,
         player.run()
         if first is None or second is None:
             return
-        errors = [result.error, bench.verify(variant, first)]
+        errors = [result.error, _verify_first(bench, variant, first, player)]
+        bench.verify_distribution(variant, player, first)
+        strided_gradients = bool(variant.dialect.gradients) and player.takes_strided_gradients()
         bench.announce("on a second input in the same buffers,")
         trial = SecondInput(bench, variant, label, first, second, player)
         del player
@@ -54,3 +62,18 @@ def check_point(bench: Bench, variant: Variant, label: str, second: Case | None,
         if trial.usage.memory_bytes is not None and bench.size_name in variant.sizes:
             result.memory_bytes[bench.size_name] = trial.usage.memory_bytes
             result.resources = trial.usage.resources or result.resources
+    is_its_size = bench.size_name == bench.study.harder_size(variant, variant.labelled_points[label])
+    if first and second and is_its_size and label in bench.points(variant):
+        Twisting(bench, variant, label, check).run(first, second, strided_gradients)
+
+
+def _verify_first(bench: Bench, variant: Variant, case: Case, player: Player) -> float | None:
+    """A cause that is known takes the place of a guess from the errors."""
+    try:
+        return bench.verify(variant, case)
+    except WrongError as error:
+        if not (causes := player.suspicions()):
+            raise
+        raise VariantError(
+            "wrong", str(error).replace(error.facts + error.guess, " ".join([error.facts, *causes]))
+        ) from None

@@ -6,6 +6,7 @@ from typing import Any
 
 from kernelrank.analysis.judge import judge
 from kernelrank.config.model import DEFAULT_SIZE, Study
+from kernelrank.config.resolve import resolve_call
 from kernelrank.config.schema import StudyEntry
 from kernelrank.device import machine
 from kernelrank.engine.bench import ContextLostError
@@ -25,13 +26,22 @@ _describe = functools.cache(machine.describe)
 
 
 def bench(
-    functions: Mapping[str, callables.Function], arguments: Sequence[Any], reference: callables.Function | None
+    functions: Mapping[str, callables.Function],
+    arguments: Sequence[Any],
+    reference: callables.Function | None,
+    check: callables.Function | None,
+    **keys: Any,
 ) -> StudyResult:
     if not isinstance(functions, Mapping) or not functions or not all(map(callable, functions.values())):
         raise KernelrankError('bench() takes names and functions, as in bench({"a": f, "b": g}, x).')
     functions = {str(name): function for name, function in functions.items()}
-    device = callables.device_for(arguments)
-    with device.borrowed() as card, callables.variants(functions, arguments, reference) as (call, variants):
+    if not (check is None or callable(check)):
+        raise KernelrankError("bench(): `check` is a function of `got` and `expected`, which returns None or a reason.")
+    device, keys = callables.device_for(arguments), resolve_call(keys, functions)
+    with (
+        device.borrowed() as card,
+        callables.variants(functions, arguments, reference, check, **keys) as (call, variants),
+    ):
         defaults = {name: field.default for name, field in StudyEntry.model_fields.items()}
         study = Study(
             name=NAME,

@@ -82,7 +82,8 @@ class Attendant:
         if step.variant is not None:
             late = Failure("timed_out", f"{step.doing}: did not finish in {step.limit_s:g} s. See `timeout:`.")
             dead = Failure("crashed", f"{step.doing}: the process {ended.finished.describe()}")
-            self(Failed(step.variant, step.point, late if ended.finished.code is None else dead))
+            failure = late if ended.finished.code is None else dead
+            self(Failed(step.variant, step.point, failure, step.doing if step.is_harder else None))
         return step.variant is not None
 
 

@@ -87,6 +87,12 @@ class Player:
     def passes(self) -> tuple[str, ...]:
         return self.runner.passes
 
+    def takes_strided_gradients(self) -> bool:
+        return self.runner.takes_strided_gradients
+
+    def suspicions(self) -> list[str]:
+        return self.runner.suspicions()
+
     def restore(self) -> None:
         self.runner.restore()
         self.runner.wait()

@@ -5,7 +5,8 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from kernelrank.engine import building
+from kernelrank.analysis import fragility
+from kernelrank.engine import advice, building
 from kernelrank.engine.faults import may_be_crowding
 from kernelrank.engine.host import Storage
 from kernelrank.engine.link import Link
@@ -38,11 +39,18 @@ class Progress:
         return [*(study.check_sizes if study.problem else ()), *study.by_size(list(study.sizes))]
 
     def _pending(self, name: str, size: str) -> list[str]:
-        study, check = self.study, self.checks[name]
-        if size in check.unfit or size not in (*study.variants[name].sizes, *study.check_sizes):
-            return []
-        there = study.variants[name].points_at((study.sizes | study.check_sizes)[size])
-        return [label for label in check.passing if label in there and size not in check.points[label].passed_sizes]
+        check = self.checks[name]
+        return [
+            label
+            for label in check.passing
+            if size not in check.points[label].passed_sizes and self._runs(name, label, size)
+        ]
+
+    def _runs(self, name: str, label: str, size: str) -> bool:
+        study, variant = self.study, self.study.variants[name]
+        if size in self.checks[name].unfit or size not in (*variant.sizes, *study.check_sizes):
+            return False
+        return variant.runs_at(variant.labelled_points[label], (study.sizes | study.check_sizes)[size])
 
     def is_pending(self, name: str) -> bool:
         return any(self._pending(name, size) for size in self._sizes())
@@ -53,6 +61,13 @@ class Progress:
         self.task.prepares[name] = check.prepares
         if (check.opens_files or variant.starts_programs) and not self.is_pending(name):
             self.task.unfollowed.add(name)
+        fragile = {
+            label: found for label in check.passing if (found := fragility.breakages(self.checks, name, [label]))
+        }
+        sound = [label for label in check.passing if label not in fragile]
+        is_spared = all(any(self._runs(name, label, size) for label in sound) for size in variant.sizes)
+        for label, found in fragile.items() if is_spared and not self.is_pending(name) else ():
+            self.task.fail(name, label, Failure("fragile", fragility.message(variant, found)))
 
     def check(self, names: list[str], sizes: list[str] | None = None) -> None:
         """Size by size, so that each case is drawn once. One that sets another's tolerance goes first."""
@@ -73,7 +88,21 @@ class Progress:
                     )
                 self.record(name, labels, size)
         for name in names:
+            if sizes is None:
+                self._advise(name)
             self._conclude(name)
+
+    def _advise(self, name: str) -> None:
+        """On one point of a variant that has none left, since that costs a check of its own."""
+        task, failures = self.task, self.task.failures.get(name, {})
+        labels = [label for label, failure in failures.items() if failure.allowance]
+        for label in labels:
+            if label == labels[0] and not task.alive(name):
+                ticker.say(f"trying a wider tolerance on {name}")
+                sizes = [size for size in self._sizes() if self._runs(name, label, size)]
+                failures[label] = advice.advised(self.link, task, name, label, failures[label], sizes)
+            failures[label] = dataclasses.replace(failures[label], allowance=None)
+        self.record(name, labels)
 
     def record(self, name: str, labels: list[str], size: str | None = None) -> None:
         """Make the failures of these points, and the loss of this size, part of the check."""

@@ -7,6 +7,7 @@ from kernelrank.checking.problem import Case
 from kernelrank.config.variant import Variant
 from kernelrank.engine.bench import Bench
 from kernelrank.engine.player import Player, Usage
+from kernelrank.support import nesting
 from kernelrank.support.errors import KernelrankError
 
 
@@ -16,10 +17,10 @@ class SecondInput:
         self._bench, self._variant, self._label = bench, variant, label
         self._first, self._second = first, second
         self._player: Player | None = player
-        self._inputs = {*second.inputs, *second.scalars}
+        self._inputs = second.names
         asked, untimed = player.asked_for()
         self._candidates = untimed & self._inputs
-        reshaped = {spec.name for spec in second.outputs if spec not in first.outputs}
+        reshaped = {nesting.root(spec.name) for spec in second.outputs if spec not in first.outputs}
         self._holds_reshaped, self._fills_reshaped = bool(untimed & reshaped), bool(asked & reshaped)
         self.error: float | None = None
         self.usage, self.calls = Usage(), 0  # of the last run

@@ -19,6 +19,7 @@ class Step:
     point: str = ""
     limit_s: float = OWN_STEP_LIMIT_S
     drawing: str | None = None  # the size, while the problem's own code runs
+    is_harder: bool = False  # `doing` names a harder case, which a point can fail and live
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Failed:
     variant: str
     point: str
     failure: Failure
+    harder: str | None = None  # the harder case, if it is only that which it fails
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Task:
     placements: dict[str, Placement] = field(default_factory=dict)  # with none, all variants run in one process
     failures: dict[str, dict[str, Failure]] = field(default_factory=dict)  # variant -> point
     unfit: dict[str, dict[str, str]] = field(default_factory=dict)  # variant -> size -> how it ran out of memory
+    breakages: dict[tuple[str, str, str], str] = field(default_factory=dict)  # by variant, point and harder case
     prepares: dict[str, list[str]] = field(default_factory=dict)  # by variant, as its check found
     unfollowed: set[str] = field(default_factory=set)  # the variants whose reads would slow their timing
     keeps_cases: bool = False  # more variants will follow, so cases stay while there is memory
@@ -69,7 +72,7 @@ class Task:
 
     @property
     def losses(self) -> int:
-        return sum(map(len, self.failures.values())) + sum(map(len, self.unfit.values()))
+        return sum(map(len, self.failures.values())) + sum(map(len, self.unfit.values())) + len(self.breakages)
 
     def alive(self, variant: str) -> list[str]:
         failed = self.failures.get(variant, {})
@@ -85,7 +88,10 @@ class Task:
     def note(self, loss: Failed | Unfit) -> None:
         """A variant that has no timed size left fails."""
         if isinstance(loss, Failed):
-            self.fail(loss.variant, loss.point, loss.failure)
+            if loss.harder:
+                self.breakages[loss.variant, loss.point, loss.harder] = loss.failure.message
+            else:
+                self.fail(loss.variant, loss.point, loss.failure)
             return
         for name in self.builds if loss.variant is None else [loss.variant]:
             if loss.size in (*self.study.variants[name].sizes, *self.study.check_sizes):

@@ -6,9 +6,19 @@ from kernelrank.support.errors import Status
 
 
 @dataclass(frozen=True)
+class Allowance:
+    """A tolerance under which a wrong variant may turn out to be right."""
+
+    rtol: float
+    atol: float | None = None
+    output: str | None = None  # None: all
+
+
+@dataclass(frozen=True)
 class Failure:
     status: Status
     message: str
+    allowance: Allowance | None = None  # until it has been tried
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from kernelrank.support import files, serial
 from kernelrank.support.errors import KernelrankError
 
 FORMAT = 1
-FAILED = ("build_failed", "wrong", "crashed", "timed_out")
+FAILED = ("build_failed", "wrong", "fragile", "crashed", "timed_out")
 
 
 def read(path: Path) -> list[Attempt]:

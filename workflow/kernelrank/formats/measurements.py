@@ -10,6 +10,7 @@ Value = bool | int | float | str
 Values = dict[str, Value]  # of a size, or of a point of a sweep
 # Begins the sentence which says that a public format's own check judges a variant otherwise.
 DISAGREEMENT = "The verdicts differ:"
+PASSED_BY_FORMAT = "'s own check passes it."
 # Begins the message of a variant that could not run through its problem's fault.
 BROKEN_PROBLEM = "The problem fails:"
 
@@ -55,6 +56,16 @@ class Shapes:
     scalars: list[str] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Breakage:
+    """A harder case that a point fails."""
+
+    case: str
+    input: str
+    message: str
+    is_fair: bool  # the reference passes it in the outputs' own precision
+
+
 @dataclass
 class PointCheck:
     failure: Failure | None = None
@@ -63,6 +74,8 @@ class PointCheck:
     passed_sizes: list[str] = field(default_factory=list)
     memory_bytes: dict[str, int] = field(default_factory=dict)
     resources: list[Resources] = field(default_factory=list)
+    harder: list[str] = field(default_factory=list)  # the harder cases that it passes
+    breakages: list[Breakage] = field(default_factory=list)
 
 
 @dataclass

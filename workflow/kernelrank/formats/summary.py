@@ -117,6 +117,7 @@ class VariantResult:
     error: float | None = None
     tolerance: str = ""
     checked_sizes: list[str] = field(default_factory=list)
+    harder_cases: int = 0  # that it passed
     sanitized: bool = False
     on_cpu: bool = False
     prepares: list[str] = field(default_factory=list)  # what it works on outside its time
@@ -212,8 +213,8 @@ class StudyResult:
         return self.variants[name]
 
     def in_rank_order(self) -> list[tuple[str, VariantResult]]:
-        def place(item: tuple[str, VariantResult]) -> tuple[bool, bool, float]:
-            return item[1].status != "ok", item[1].rank is None, item[1].final_ms or 0.0
+        def place(item: tuple[str, VariantResult]) -> tuple[bool, bool, bool, float]:
+            return item[1].status != "ok", item[1].rank is None, not item[1].sizes, item[1].final_ms or 0.0
 
         return sorted(self.variants.items(), key=place)
 
@@ -240,6 +241,7 @@ class Score:
     geometric_mean: float | None  # of the speedups of those that are right
     fell_back: int
     disputed: int  # on which the format's own check has another verdict
+    right_by_suite: float | None = None  # by that check, which tries no harder inputs
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Functions of the calling process with their arguments, as a problem and its variants."""
 
 import contextlib
+import inspect
 import math
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,21 +11,24 @@ from typing import Any
 
 import numpy as np
 
-from kernelrank.checking import returned
-from kernelrank.checking.problem import TIMING_SEED
+from kernelrank.checking import returned, values
+from kernelrank.checking.problem import CHECK_SEEDS, TIMING_SEED
 from kernelrank.checking.runner import InProcessRunner, RunContext
-from kernelrank.checking.tensors import Tensor, adopt, is_array
+from kernelrank.checking.tensors import Tensor, adopt, flat_inputs, flat_outputs, is_array
 from kernelrank.checking.workspace import NAN_BYTE, Buffer
 from kernelrank.config.model import DEFAULT_SIZE
-from kernelrank.config.variant import Variant
+from kernelrank.config.variant import Dialect, Variant
 from kernelrank.device import devices
 from kernelrank.device.base import Device
 from kernelrank.device.devices import HOST
 from kernelrank.kinds.python import torch_settings
-from kernelrank.support import dtypes, usercode
+from kernelrank.support import dtypes, nesting, usercode
 from kernelrank.support.errors import KernelrankError, VariantError
 
 Function = Callable[..., Any]
+RESULT = "result"
+# These mean something else to a problem's functions.
+RESERVED = (RESULT, "xp", "rng", "got", "expected")
 
 
 def _is_torch(value: Any) -> bool:
@@ -36,44 +40,71 @@ def device_of(value: Any) -> Device:
 
 
 def device_for(arguments: Sequence[Any]) -> Device:
-    return next((device for device in map(device_of, arguments) if device is not HOST), HOST)
+    leaves = flat_inputs({"": list(arguments)})[0].values()
+    return next((device for device in map(device_of, leaves) if device is not HOST), HOST)
+
+
+def _names(function: Function, count: int) -> list[str]:
+    """As the function names its parameters, where it does."""
+    try:
+        listed = inspect.signature(function).parameters.values()
+        names = [each.name for each in listed if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+    except (TypeError, ValueError):
+        names = []
+    names = ["" if name in RESERVED else name for name in names] + [""] * count
+    return [name or f"argument{place + 1}" for place, name in enumerate(names[:count])]
 
 
 class Call:
-    """The arguments. Arrays on the side where the work is become inputs, and the rest are handed on as they are."""
+    """The arguments. Floats, and arrays on the side where the work is, become inputs. The rest are handed on."""
 
-    def __init__(self, arguments: Sequence[Any], reference: Function, settings: torch_settings.State) -> None:
-        self._arguments, self._reference = list(arguments), reference
-        self._settings = torch_settings.Settings(settings)
+    def __init__(
+        self, arguments: Sequence[Any], reference: Function, settings: torch_settings.State, check: Function | None
+    ) -> None:
+        self._reference, self._check, self._settings = reference, check, torch_settings.Settings(settings)
         self.device = device_for(arguments)
-        self._positions = {
-            f"argument {index + 1}": index
-            for index, value in enumerate(arguments)
-            if is_array(value) and device_of(value) is self.device
-        }
-        if not self._positions:
+        self._arguments = dict(zip(_names(reference, len(arguments)), arguments, strict=True))
+        self._flat, self._nests = flat_inputs(self._arguments, self._is_input)
+        self._given = {name: adopt(value) for name, value in self._flat.items() if self._is_input(value)}
+        self._scalars = {name: value for name, value in self._flat.items() if isinstance(value, float | np.floating)}
+        if not self._given:
             raise KernelrankError("bench() needs the functions' arrays as its arguments, so that it can vary them.")
-        self._given = {name: adopt(arguments[index]) for name, index in self._positions.items()}
-        inputs = self._draw(0)
+        inputs = self._draw(CHECK_SEEDS[1])
         copies = {name: self._laid_out(tensor) for name, tensor in inputs.items()}
+        arrays = self._arrays(copies)
         self._settings.apply()
         try:
-            self._results = list(_named(reference(*self.arguments(copies))))
+            result = reference(*self._assembled(arrays, self._scalars))
         except Exception as error:
             raise KernelrankError(f"bench(): the reference failed: {usercode.explain(error)[1]}") from error
         self._updated = [name for name, tensor in inputs.items() if not adopt(copies[name].data).same_bytes(tensor)]
-        if not self._results and not self._updated:
+        results, outlines = flat_outputs({RESULT: result})
+        # An argument that it updates and returns is one output, which a variant need not return.
+        same = {id(arrays[name]): name for name in self._updated}
+        slots = {
+            name: nesting.Slot(same.get(id(value), name))
+            if is_array(value) or isinstance(value, (*returned.PYTHON_VALUES, np.generic))
+            else None
+            for name, value in results.items()
+        }
+        self._outline = nesting.filled(outlines[RESULT], slots)
+        named = {name: value for name, value in results.items() if slots[name]} | self._given
+        self._dtypes = {name: adopt(value).dtype for name, value in named.items()}
+        if not nesting.slots(self._outline) and not self._updated:
             raise KernelrankError(
                 "bench(): the reference returns no array and changes none, so nothing can be checked."
             )
 
+    def _is_input(self, value: Any) -> bool:
+        return is_array(value) and device_of(value) is self.device
+
     def _draw(self, seed: int) -> dict[str, Tensor]:
-        """Timing gets the caller's values. Other draws are scaled, which keeps them sorted, sparse or definite."""
+        """The first check and the timing get the caller's values. Other draws are scaled, to stay sorted or sparse."""
         rng, drawn = np.random.default_rng(seed), dict(self._given)
         for name, given in self._given.items():
-            if seed != TIMING_SEED and dtypes.is_float(given.dtype):
-                scaled = given.numbers().reshape(given.data.shape) * rng.uniform(0.5, 0.95)
-                drawn[name] = _like(given, scaled)
+            if seed not in (CHECK_SEEDS[0], TIMING_SEED) and dtypes.is_float(given.dtype):
+                factor = rng.uniform(0.5, 0.95)
+                drawn[name] = values.mapped(given, lambda _, numbers, factor=factor: numbers * factor)  # type: ignore[misc]
         return drawn
 
     def _laid_out(self, tensor: Tensor) -> Tensor:
@@ -81,58 +112,79 @@ class Call:
         buffer.tensor.data[...] = tensor.to(self.device).data
         return buffer.tensor
 
-    def arguments(self, inputs: Mapping[str, Tensor]) -> list[Any]:
-        arguments = list(self._arguments)
-        for name, index in self._positions.items():
-            given = arguments[index]
-            arguments[index] = (
-                inputs[name].as_torch().requires_grad_(given.requires_grad)
-                if _is_torch(given)
-                else inputs[name].typed()
-            )
-        return arguments
+    def _arrays(self, inputs: Mapping[str, Tensor]) -> dict[str, Any]:
+        return {
+            name: inputs[name].as_torch().requires_grad_(given.requires_grad)
+            if _is_torch(given)
+            else inputs[name].typed()
+            for name, given in self._flat.items()
+            if name in self._given
+        }
+
+    def _assembled(self, arrays: Mapping[str, Any], scalars: Mapping[str, Any]) -> list[Any]:
+        named = self._arguments | dict(scalars) | nesting.assembled(self._nests, arrays)
+        return [named[name] for name in self._arguments]
+
+    def arguments(self, inputs: Mapping[str, Tensor], scalars: Mapping[str, Any]) -> list[Any]:
+        return self._assembled(self._arrays(inputs), scalars)
 
     def outputs(self, result: Any) -> dict[str, Any]:
-        named = _named(result)
-        if missing := [name for name in self._results if name not in named]:
-            raise VariantError("wrong", f"it returned no {missing[0]}, as the reference does")
-        return {name: named[name] for name in self._results}
+        """By flat name."""
+        wanted = [name for name in nesting.slots(self._outline) if name not in self._updated]
+        rest = [item for _, item in nesting.items(self._outline) if set(nesting.slots(item)) & set(wanted)]
+        for outline in (self._outline, rest, *rest[:1]):
+            with contextlib.suppress(nesting.MismatchError):
+                named = nesting.matched(outline, result, is_array)
+                if named.keys() >= set(wanted):
+                    return named
+        if wanted:
+            raise VariantError("wrong", f"it must return {nesting.sketch(self._outline)}, as the reference does")
+        return {}
 
     def problem(self) -> ModuleType:
-        def inputs(rng: Any) -> dict[str, Tensor]:
-            return self._draw(rng.bit_generator.seed_seq.entropy)
+        def tensors(named: Mapping[str, Any]) -> dict[str, Tensor]:
+            flat = flat_inputs(named)[0]
+            return {name: self._laid_out(_like(given, flat[name])) for name, given in self._given.items()}
 
-        def reference(xp: Any, **arrays: Any) -> dict[str, Any]:
+        def inputs(rng: Any) -> dict[str, Any]:
+            return nesting.assembled(self._nests, self._draw(rng.bit_generator.seed_seq.entropy)) | self._scalars
+
+        def reference(xp: Any, **named: Any) -> dict[str, Any]:
             self._settings.apply()
-            tensors = {name: self._laid_out(_like(given, arrays[name])) for name, given in self._given.items()}
-            outputs = self.outputs(self._reference(*self.arguments(tensors)))
-            updated = {name: Tensor(adopt(tensors[name].data).data, tensors[name].dtype) for name in self._updated}
-            return outputs | updated
+            own = tensors(named)
+            outputs = self.outputs(self._reference(*self.arguments(own, {n: named[n] for n in self._scalars})))
+            return outputs | {name: Tensor(adopt(own[name].data).data, own[name].dtype) for name in self._updated}
+
+        def check(xp: Any, got: dict[str, Any], expected: dict[str, Any], **named: Any) -> Any:
+            assert self._check is not None
+            arguments = self.arguments(tensors(named), {name: named[name] for name in self._scalars})
+            sides = {"got": self._as_returned(got), "expected": self._as_returned(expected)}
+            return usercode.bind(self._check, dict(zip(self._arguments, arguments, strict=True)) | sides)()
 
         module = ModuleType("the reference")
-        vars(module).update(inputs=inputs, reference=reference)
+        vars(module).update({"inputs": inputs, "reference": reference} | ({"check": check} if self._check else {}))
         return module
 
+    def _as_returned(self, outputs: dict[str, Any]) -> Any:
+        """If the reference returns nothing, the arguments that it updates, by name."""
+        in_torch = any(map(_is_torch, self._flat.values()))
+        arrays = {
+            name: Tensor(adopt(array).data, self._dtypes[name]).as_torch() if in_torch else array
+            for name, array in outputs.items()
+        }
+        return (
+            nesting.filled(self._outline, arrays)
+            if nesting.slots(self._outline)
+            else nesting.assembled(self._nests, arrays)
+        )
 
-def _like(model: Tensor, values: Any) -> Tensor:
-    """`values`, which may be wider, with the model's dtype and layout. CuPy cannot round to every dtype."""
-    tensor = adopt(values)
+
+def _like(model: Tensor, array: Any) -> Tensor:
+    """`array`, which may be wider, with the model's dtype and layout."""
+    tensor = adopt(array)
     if tensor.dtype.itemsize != model.dtype.itemsize:
-        if dtypes.is_extended(model.dtype) and model.device is not HOST and (torch := sys.modules.get("torch")):
-            tensor = adopt(tensor.as_torch().to(getattr(torch, model.dtype.name)))
-        else:
-            tensor = adopt(
-                tensor.to(HOST if dtypes.is_extended(model.dtype) else model.device).data.astype(model.dtype)
-            )
+        tensor = values.rounded(tensor.data, model.dtype)
     return Tensor(tensor.to(model.device).data, model.dtype, model.layout)
-
-
-def _named(result: Any) -> dict[str, Any]:
-    if isinstance(result, Mapping):
-        return {f"result {key!r}": value for key, value in result.items() if value is not None}
-    if isinstance(result, tuple | list) and any(map(is_array, result)):
-        return {f"result {index + 1}": value for index, value in enumerate(result) if value is not None}
-    return {"result": result} if is_array(result) or isinstance(result, (*returned.PYTHON_VALUES, np.generic)) else {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -155,10 +207,16 @@ class CallableRunner(InProcessRunner):
 
     def __init__(self, variant: CallableVariant, given: RunContext) -> None:
         super().__init__(variant, given)
-        self._arguments = variant.call.arguments({name: each.tensor for name, each in self.workspace.buffers.items()})
+        self._scalars: dict[str, Any] | None = None
+        self.following(given)
 
     def following(self, given: RunContext) -> "CallableRunner":
-        """The arguments keep their shapes, and so their memory."""
+        """The arrays keep their shapes, and so their memory."""
+        if self._scalars != self.workspace.case.scalars:
+            self._scalars, buffers = self.workspace.case.scalars, self.workspace.buffers
+            self._arguments = self.variant.call.arguments(
+                {n: each.tensor for n, each in buffers.items()}, self._scalars
+            )
         return self
 
     def asked_for(self) -> set[str]:
@@ -177,12 +235,17 @@ class CallableRunner(InProcessRunner):
 
 @contextlib.contextmanager
 def variants(
-    functions: Mapping[str, Function], arguments: Sequence[Any], reference: Function | None
+    functions: Mapping[str, Function],
+    arguments: Sequence[Any],
+    reference: Function | None,
+    check: Function | None,
+    **keys: Any,
 ) -> Iterator[tuple[Call, dict[str, Variant]]]:
     """After the block, torch's switches are as they were before it."""
     with torch_settings.preserved() as usual:
-        call = Call(arguments, reference or next(iter(functions.values())), usual)
+        call = Call(arguments, reference or next(iter(functions.values())), usual, check)
         common: dict[str, Any] = {"sizes": [DEFAULT_SIZE], "timeout_s": math.inf, "points": [{}], "call": call}
+        common |= keys | {"dialect": Dialect(in_call=True)}
         yield (
             call,
             {

@@ -25,7 +25,8 @@ class SuiteView:
     @property
     def scores(self) -> Table:
         def row(name: str, score: Score) -> Row:
-            shares = [figure(share, units.percent) for share in (score.right, score.fast_1, score.fast_2)]
+            listed = (score.right, score.right_by_suite, score.fast_1, score.fast_2)
+            shares = [figure(share, units.percent) for share in listed]
             counts = [figure(count or None, str) for count in (score.fell_back, score.disputed)]
             return Row([Cell(name), *shares, figure(score.geometric_mean, units.ratio, style="strong"), *counts])
 
@@ -35,6 +36,7 @@ class SuiteView:
         header = [
             "Variant",
             "Right",
+            "By the suite's rule",
             "Faster (fast_1)",
             "2× faster (fast_2)",
             "Geometric mean",
@@ -42,10 +44,11 @@ class SuiteView:
             "Verdicts differ",
         ]
         note = (
-            f"Shares are of all {len(self._studies)} problems. A tie with the baseline is not faster. "
+            f"Shares are of all {len(self._studies)} problems. A fragile solution is right only by the suite's rule. "
+            "A tie with the baseline is not faster. "
             "The mean is of the speedups of the right solutions."
         )
-        return without_empty_columns(Table(header, rows, note=note), keep=5)
+        return without_empty_columns(Table(header, rows, note=note), keep=6)
 
     def _link(self, name: str) -> Cell:
         return (

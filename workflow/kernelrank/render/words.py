@@ -97,6 +97,7 @@ def check(variant: VariantResult) -> str:
     error = "bit for bit" if not variant.error else f"largest error {variant.error:.2g}"
     sizes = units.count(len(variant.checked_sizes), "size")
     sanitized = "; compute-sanitizer found nothing" if variant.sanitized else ""
+    sizes += f" and on {units.count(variant.harder_cases, 'harder input')}" * bool(variant.harder_cases)
     return f"passed at {sizes}, {error} (tolerance: {variant.tolerance}){sanitized}"
 
 

@@ -54,6 +54,7 @@ class Trials:
         self._builder: Builder | None = None
         self._engine_fits: object = None  # what it was started for
         self._job: StudyJob | None = None
+        self._said: set[str] = set()  # the warnings that a watch gives only once
         self._machines: dict[bool, Machine] = {}
         self._first, self._edited = True, list[str]()
         self._finalists: dict[str, Variant] = {}
@@ -100,9 +101,12 @@ class Trials:
             study, measured = self._measure(plan, job, won)
             if request.why and on_trial and job.gpus:
                 self._explain(job, study, measured)
+        from kernelrank.analysis.doubts import NOT_AWKWARD
         from kernelrank.analysis.judge import judge
 
         result = judge(study, measured, "measured", {name: Description(key=job.variants[name].key) for name in names})
+        result.warnings = [text for text in result.warnings if text not in self._said]
+        self._said.update(text for text in result.warnings if on_trial and text.startswith(NOT_AWKWARD))
         changes = {name: change for name in on_trial if (change := attempts.change(name, result.variants[name]))}
         attempts.remember(result, {name: each.folder for name, each in job.variants.items()})
         self._edited = [name for name in on_trial if name in job.live]

@@ -14,8 +14,8 @@ from kernelrank.support.errors import VariantError
 Named = dict[str, Any]
 # Takes inputs and outputs by name, outside the clock, and gives the call that is timed. That returns outputs by name.
 Callee = Callable[[Named], Callable[[], Named]]
-# Every run starts from this seed, so that a model with dropout has one answer.
-RUN_SEED = 42
+# For inputs that every process must draw alike.
+SAME_SEED = 42
 # Bounds the temporaries of a comparison, in elements.
 CHUNK = 1 << 26
 
@@ -56,17 +56,19 @@ class Adapter(ABC):
             self._callees[solution, compiled] = made
         return self._callees[solution, compiled]
 
-    def bind(self, callee: Callee, names: Named) -> Callable[[], Named]:
-        torch.manual_seed(RUN_SEED)
-        return callee(names)
+    def neutral_parameters(self) -> dict[str, tuple[float, int]]:
+        return {}
+
+    def suspicions(self, solution: str) -> list[str]:
+        """What is known about a solution that would explain a wrong result."""
+        return []
 
     def expected(self, inputs: Named) -> Named:
-        return self.bind(self.callee(), inputs)()
+        return self.callee()(inputs)()
 
 
 def compiled_if(wanted: bool, function: Any) -> Any:
-    """It draws the same random numbers as the eager code."""
-    return torch.compile(function, options={"fallback_random": True}) if wanted else function
+    return torch.compile(function) if wanted else function
 
 
 def copies(inputs: Named) -> Named:

@@ -44,6 +44,9 @@ class ForeignCaller(TorchCaller):
         self.authority = "the amended " * self._adapter.amended + suites.TITLES[self.dialect.format]
         return expected
 
+    def neutral_parameters(self) -> dict[str, tuple[float, int]]:
+        return self._adapter.neutral_parameters()
+
     def note_changes(self, inputs: Arrays, copies: dict[str, Any]) -> None:
         changed = [
             name

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-Status = Literal["ok", "build_failed", "wrong", "crashed", "timed_out", "unavailable", "not_measured"]
+Status = Literal["ok", "fragile", "build_failed", "wrong", "crashed", "timed_out", "unavailable", "not_measured"]
 # How ptxas, Triton, torch and the driver say that code is for another GPU.
 OTHER_GPU = re.compile(
     r"(?:not supported on|requires) \.target|cannot be compiled for architecture|no kernel image is available"

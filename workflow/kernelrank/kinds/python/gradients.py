@@ -1,13 +1,16 @@
 """A differentiable `run`, with the backward pass that its library derives."""
 
+import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from kernelrank.checking import returned
 from kernelrank.checking.workspace import Terms
 from kernelrank.config.model import PASSES
 from kernelrank.config.variant import gradient_of
 from kernelrank.kinds.python.arrays import Library, Named, Pullback
+from kernelrank.support import nesting
 from kernelrank.support.errors import VariantError
 
 
@@ -17,17 +20,18 @@ class Gradients:
     ) -> None:
         self._library, self._run = library, run
         self._leaves = {name: names[name] for name in wanted}
-        self._outputs = [spec.name for spec in terms.outputs if spec.name not in map(gradient_of, wanted)]
-        self._upstream = {name: names[gradient_of(name)] for name in self._outputs if gradient_of(name) in terms.inputs}
+        results = {name: each for name, each in terms.results.items() if name not in map(gradient_of, wanted)}
+        self._terms = dataclasses.replace(terms, results=results)
+        self._upstream = {
+            name: names[gradient_of(name)] for name in nesting.slots(results) if gradient_of(name) in terms.inputs
+        }
 
     def _named(self, **leaves: Any) -> Named:
         result = self._run(**{name: leaf for name, leaf in leaves.items() if name in self._run.keywords})
-        if isinstance(result, Mapping):
-            return dict(result)
-        values = result if isinstance(result, tuple | list) else [result]
-        if result is None or len(values) != len(self._outputs):
-            raise VariantError("wrong", f"with `gradients`, run() must return its outputs: {', '.join(self._outputs)}")
-        return dict(zip(self._outputs, values, strict=True))
+        if result is None:
+            names = ", ".join(self._terms.results)
+            raise VariantError("wrong", f"with `gradients`, run() must return its outputs: {names}")
+        return returned.by_name(result, self._terms)
 
     def _backward(self, pull: Pullback) -> Named:
         gradients = dict(zip(self._leaves, pull(self._upstream), strict=True))

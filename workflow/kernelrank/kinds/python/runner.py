@@ -14,6 +14,12 @@ from kernelrank.kinds.python.gradients import Gradients
 from kernelrank.support import usercode
 from kernelrank.support.errors import VariantError
 
+RESTORING = ("restore_value", "reset_to_zero", "restore_idx", "reset_idx", "user_defined_pre_hook")
+UNRESTORED = (
+    "The likely cause is that {} is autotuned, and so runs many times on an output that it updates in place. "
+    "Name that argument in `restore_value=[...]` of triton.autotune, or in `reset_to_zero=[...]`."
+)
+
 
 class PythonRunner(InProcessRunner):
     def __init__(self, variant: PythonVariant, given: RunContext) -> None:
@@ -49,7 +55,7 @@ class PythonRunner(InProcessRunner):
         self._run = self._bind("run", names)
         if self._wanted:
             self._gradients = Gradients(self._library, self._run, names, self._wanted, self.workspace.case)
-            self.passes = PASSES
+            self.passes, self.takes_strided_gradients = PASSES, isinstance(self._library, arrays.Torch)
         self._reset, self._collect = self._hook("reset", names), self._hook("collect", names)
         self.needs_restore |= self._reset is not None
         self.collects = self._collect is not None
@@ -57,7 +63,7 @@ class PythonRunner(InProcessRunner):
 
     def _names(self, given: RunContext) -> dict[str, Any]:
         buffers = {name: self._array(name, buffer.tensor) for name, buffer in self.workspace.buffers.items()}
-        return given.values | self.workspace.case.scalars | buffers
+        return given.values | buffers | self.workspace.case.named(buffers)
 
     def _array(self, name: str, tensor: Tensor) -> Any:
         """The same memory is the same object, as it is for a caller that reuses its buffers."""
@@ -82,6 +88,16 @@ class PythonRunner(InProcessRunner):
 
     def asked_for_untimed(self) -> set[str]:
         return self._asked.get("setup", set()) | self._asked.get("reset", set())
+
+    def suspicions(self) -> list[str]:
+        """Triton's autotuner runs a kernel many times over, which spoils whatever that adds to or updates."""
+        tuned = [
+            name
+            for name, each in vars(self._module).items()
+            if type(each).__name__ == "Autotuner" and len(each.configs) > 1
+            if not any(getattr(each, key, None) for key in RESTORING)
+        ]
+        return [UNRESTORED.format(", ".join(tuned))] if tuned and not self.workspace.only_poisoned else []
 
     def restore(self) -> None:
         self.returned = None

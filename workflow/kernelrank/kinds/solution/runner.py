@@ -27,6 +27,8 @@ def _keeps_meaning(given: Any, wanted: Any) -> bool:
 
 
 class SolutionRunner(InProcessRunner):
+    variant: SolutionVariant
+
     def __init__(self, variant: SolutionVariant, given: RunContext) -> None:
         super().__init__(variant, given)
         self._torch = arrays.of("torch", self.device)
@@ -46,22 +48,25 @@ class SolutionRunner(InProcessRunner):
         assert given.workspace is not None
         self.workspace = given.workspace
         buffers = {name: self.workspace.buffers[name] for name in self.asked_for()}
-        self._names = self.workspace.case.scalars | {
-            name: self._torch.array(each.tensor, False) for name, each in buffers.items()
-        }
+        self._names = self.workspace.case.named(
+            {name: self._torch.array(each.tensor, False) for name, each in buffers.items()}
+        )
         self._outputs = {spec.name: spec for spec in self.workspace.case.outputs}
         self._stand_in(set(self._left_out))
-        self._call = self._adapter.bind(self._callee, self._names)
+        self._call = self._callee(self._names)
         return self
 
     def asked_for(self) -> set[str]:
         return set(self.workspace.buffers if self._fills else self.workspace.case.inputs)
 
+    def suspicions(self) -> list[str]:
+        return self._adapter.suspicions(self.variant.solution) if self.variant.solution else []
+
     def restore(self) -> None:
         self.returned = None
         self._settings.apply()
         self.workspace.restore()
-        self._call = self._adapter.bind(self._callee, self._names)
+        self._call = self._callee(self._names)
 
     def _stand_in(self, left_out: set[str]) -> None:
         """Outside the clock. What the format does not ask for is thus not held against a solution."""

@@ -33,7 +33,9 @@ class Definitions(Importer):
     def read(self, path: Path, others: Sequence[Path]) -> Problem:
         definition, root = records.read(path, Definition), _data_set(path)
         if definition.op_type == "sampling":
-            raise KernelrankError(f"{path}: its op_type is sampling, whose results are random and cannot be compared")
+            raise KernelrankError(
+                f"{path}: its op_type is sampling, whose inputs only its evaluator can draw. Write a problem.py."
+            )
         for name in (name for name, array in definition.outputs.items() if array.dtype == records.FLOAT4):
             raise KernelrankError(f"{path}: the output {name} is float4_e2m1, which torch cannot compare")
         places = [each for each in others if each.suffix == ".jsonl"] + [

@@ -20,7 +20,7 @@ import torch
 
 from kernelrank.config.variant import Dialect
 from kernelrank.formats.measurements import Values
-from kernelrank.suites.adapter import RUN_SEED, Adapter, Callee, Named, compiled_if, copies, numbered
+from kernelrank.suites.adapter import SAME_SEED, Adapter, Callee, Named, compiled_if, copies, numbered
 from kernelrank.suites.gpu_mode import modules
 from kernelrank.support import usercode
 from kernelrank.support.errors import VariantError
@@ -148,7 +148,7 @@ class GpuMode(Adapter):
             self._outline = _shaped_like(result, itertools.repeat(True))
             return result
 
-        return self.bind(self._calling(outlining), inputs)()
+        return self._calling(outlining)(inputs)()
 
     def expected(self, inputs: Named) -> Named:
         """A reference may work in float64 only to be exact. Where its checker takes float32, that is the problem's."""
@@ -162,8 +162,8 @@ class GpuMode(Adapter):
 
     def takes(self, returned: Named, inputs: Named) -> bool:
         """The checker is asked, with the reference's own result. On new inputs, since these may be overwritten."""
-        torch.manual_seed(RUN_SEED)
-        inputs = self.inputs(RUN_SEED)
+        torch.manual_seed(SAME_SEED)
+        inputs = self.inputs(SAME_SEED)
         result = self._result(copies(inputs))
         try:
             return not self.objection({name: _like(returned[name], result[name]) for name in result}, result, inputs)

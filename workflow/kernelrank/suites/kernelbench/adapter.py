@@ -11,8 +11,9 @@ from typing import Any
 
 import torch
 
-from kernelrank.suites.adapter import RUN_SEED, Adapter, Callee, Named, compiled_if, in_chunks, numbered
-from kernelrank.suites.kernelbench import constants
+from kernelrank.checking.callers import VARIED
+from kernelrank.suites.adapter import SAME_SEED, Adapter, Callee, Named, compiled_if, in_chunks, numbered
+from kernelrank.suites.kernelbench import constants, parameters
 from kernelrank.support import files, usercode
 from kernelrank.support.errors import VariantError, unknown
 
@@ -21,6 +22,10 @@ WEIGHTS_SEED = 42
 WORDS = {"dtype": ("float32", "float16", "bfloat16"), "integers": ("cast", "kept")}
 # KernelBench's absolute and relative tolerance.
 TOLERANCES = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 1e-2}
+OWN_WEIGHTS = (
+    "Its weights differ from the reference's: {}. Both models are built from one seed, so make the same layers in the "
+    "same order, and let them initialise themselves."
+)
 
 
 def _tree(path: str) -> ast.Module:
@@ -60,7 +65,7 @@ class KernelBench(Adapter):
     @functools.cached_property
     def _survives_cast(self) -> bool:
         """KernelBench makes floats of integers and masks too, so its solutions expect that. Indices do not survive."""
-        torch.manual_seed(RUN_SEED)  # every process must come to the same answer
+        torch.manual_seed(SAME_SEED)  # every process must come to the same answer
         values = self._module.get_inputs()
         exact_up_to = 2 / torch.finfo(self._dtype).eps
         if any(_is_whole(each) and bool((each.long().abs() > exact_up_to).any()) for each in values):
@@ -98,29 +103,30 @@ class KernelBench(Adapter):
 
     def expected(self, inputs: Named) -> Named:
         """KernelBench gives a solution other random numbers than the reference, so none passes that has dropout."""
-        call, generators = self.bind(self.callee(), inputs), [torch, *[torch.cuda] * (self.device == "cuda")]
+        call, generators = self.callee()(inputs), [torch, *[torch.cuda] * (self.device == "cuda")]
         before = [each.get_rng_state() for each in generators]
         expected = call()
         self.amended |= not all(map(torch.equal, before, (each.get_rng_state() for each in generators)))
         return expected
 
-    def _built(self, model_class: Any, compiled: bool = False) -> Callee:
+    def _built(self, path: str, model_class: Any, compiled: bool = False) -> Callee:
         torch.manual_seed(WEIGHTS_SEED)
         arguments = [self._placed(value) for value in self._module.get_init_inputs()]
         with torch.no_grad():
             torch.manual_seed(WEIGHTS_SEED)
             model = model_class(*arguments).to(device=self.device, dtype=self._dtype)
-        rewind, forward = _rewinder(model), torch.no_grad()(compiled_if(compiled, model))
+        self._models[path] = model
+        rewind, forward = parameters.Rewinder(model), torch.no_grad()(compiled_if(compiled, model))
 
         def bind(names: Named) -> Callable[[], Named]:
-            rewind()
+            rewind(names.get(VARIED, []))
             values = [names[name] for name in self._names(len(names)) if name in names]
             return lambda: numbered(forward(*values))
 
         return bind
 
     def reference(self, compiled: bool) -> Callee:
-        return self._built(self._module.Model, compiled)
+        return self._built(self.problem, self._module.Model, compiled)
 
     def solution(self, path: str, folder: Path) -> Callee:
         """It sees the problem's names, and its own copies of the problem's sizes change with those."""
@@ -136,7 +142,23 @@ class KernelBench(Adapter):
         module = usercode.run_file(path, constants.overridden(tree, copied), shared)
         if not hasattr(module, "ModelNew"):
             raise VariantError("build_failed", f"{path} must define ModelNew")
-        return self._built(module.ModelNew)
+        return self._built(path, module.ModelNew)
+
+    @functools.cached_property
+    def _models(self) -> dict[str, Any]:
+        """By their files."""
+        return {}
+
+    def _reference_model(self) -> Any:
+        self.callee()
+        return self._models[self.problem]
+
+    def neutral_parameters(self) -> dict[str, tuple[float, int]]:
+        return parameters.neutral(self._reference_model())
+
+    def suspicions(self, solution: str) -> list[str]:
+        own = parameters.of_its_own(self._models[solution], self._reference_model()) if solution in self._models else []
+        return [OWN_WEIGHTS.format(", ".join(own[:3]))] if own else []
 
     def objection(self, got: Named, expected: Named, inputs: Named) -> str | None:
         limit = TOLERANCES[self._word("dtype")]
@@ -146,22 +168,6 @@ class KernelBench(Adapter):
                     distance = float((have.double() - want.double()).abs().max())
                     return f"{name} is off by {distance:.2g}, beyond rtol = atol = {limit:g}."
         return None
-
-
-def _rewinder(model: Any) -> Callable[[], None]:
-    """Puts back what a forward pass changes: running statistics, and a hidden state."""
-    buffers = list(model.buffers())
-    starts = [buffer.clone() for buffer in buffers]
-    states = {name: value.clone() for name, value in vars(model).items() if isinstance(value, torch.Tensor)}
-
-    def rewind() -> None:
-        for name, start in states.items():  # the first run may have moved it to the GPU
-            states[name] = start.to(getattr(model, name).device)
-            setattr(model, name, states[name].clone())
-        if buffers:
-            torch._foreach_copy_(buffers, starts)
-
-    return rewind
 
 
 ADAPTER = KernelBench
