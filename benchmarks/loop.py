@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +62,7 @@ def editing(subject: Subject) -> Iterator[Callable[[], object]]:
 
 
 @contextlib.contextmanager
-def trying(subject: Subject) -> Iterator[list[str]]:
+def trying(subject: Subject, fixed: Sequence[str] = ()) -> Iterator[list[str]]:
     """The command, with a configuration that has only the baseline and one point of the variant."""
     study = YAML(typ="safe").load(Path(config.DEFAULT_PATH))["studies"][subject.study]
     entry = study["variants"][subject.variant]
@@ -70,7 +70,7 @@ def trying(subject: Subject) -> Iterator[list[str]]:
         entry["params"] = {name: values[0] for name, values in entry["params"].items()}
     variants = {name: study["variants"][name] for name in (study["baseline"], subject.variant)}
     with tempfile.NamedTemporaryFile("w", suffix=".yaml") as file:
-        json.dump({"studies": {"loop": study | {"variants": variants, "targets": []}}}, file)
+        json.dump({"studies": {"loop": study | {"variants": variants, "targets": [], "fixed": fixed}}}, file)
         file.flush()
         yield [sys.executable, "-m", "kernelrank", "try", "loop", subject.variant, "--json", "--config", file.name]
 
@@ -82,9 +82,15 @@ def seconds(step: Callable[[], object]) -> float:
 
 
 def watch(subject: Subject) -> None:
+    (plain_s, _), (save_s, detail) = (saves(subject, fixed) for fixed in (["all"], []))
+    show(f"`--watch`, {subject.language}", 1, save_s, detail)
+    show("The same, against a save with no harder inputs", 1.15 * plain_s, save_s, f" ({save_s / plain_s - 1:+.0%})")
+
+
+def saves(subject: Subject, fixed: list[str]) -> tuple[float, str]:
     with (
         editing(subject) as edit,
-        trying(subject) as command,
+        trying(subject, fixed) as command,
         subprocess.Popen([*command, "--watch"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process,
     ):
 
@@ -107,7 +113,7 @@ def watch(subject: Subject) -> None:
         finally:
             process.terminate()
     detail = f" (at most {max(times_s[1:]):.3g} s; memory {megabytes[0]:,.0f} MB, then {megabytes[-1]:,.0f} MB)"
-    show(f"`--watch`, {subject.language}", 1, statistics.median(times_s[1:]), detail)
+    return statistics.median(times_s[1:]), detail
 
 
 def cold(subject: Subject) -> None:

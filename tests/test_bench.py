@@ -1,5 +1,6 @@
 """`api.bench`: functions and their arrays, in the calling process."""
 
+import re
 import time
 
 import numpy as np
@@ -93,3 +94,41 @@ def test_cupy_arrays_are_timed_on_the_gpu():
     x = cupy.random.default_rng(0).random(1 << 22, dtype="float32")
     frame = api.bench({"twice": lambda x: (x + 0) * 2, "once": lambda x: x * 2}, x)
     assert list(frame["variant"]) == ["once", "twice"] and frame["gpu"][0], repr(frame)
+
+
+def test_containers_as_arguments_and_results():
+    def step(caches, x):
+        caches["k"][1][:] = x
+        return {"out": [2 * x, x[:3] + 1], "lse": None}, caches["k"][1]
+
+    functions = {
+        "step": step,
+        "only the rest": lambda caches, x: step(caches, x)[0],
+        "forgets the cache": lambda caches, x: {"out": (2 * x, x[:3] + 1)},
+        "ragged otherwise": lambda caches, x: (step(caches, x), {"out": [2 * x]})[1],
+    }
+    frame = api.bench(functions, {"k": [np.zeros(5), np.zeros(33)]}, np.random.default_rng(0).standard_normal(33))
+    assert [outcomes(frame)[name] for name in functions] == ["ok", "ok", "wrong", "wrong"], repr(frame)
+    assert "caches[k][1]: 33 of 33" in repr(frame) and "it must return [{'out': [" in repr(frame)
+
+
+def test_its_remedies_are_its_own_keywords():
+    x = np.random.default_rng(0).standard_normal(999, dtype=np.float32)
+    functions = {"exact": lambda x: np.sin(x), "rough": lambda x: np.sin(x).astype("f2").astype("f4")}
+    tolerance = float(re.search(r"`tolerance=(\S+)`", repr(api.bench(functions, x)))[1])
+    assert set(api.bench(functions, x, tolerance=tolerance)["status"]) == {"ok"}
+
+    def is_largest(got, x):
+        return None if x[got] == x.max() else "it is not the largest"
+
+    ties = {"first": lambda x: x.argmax(), "last": lambda x: len(x) - 1 - x[::-1].argmax(), "any": lambda x: x.argmin()}
+    assert "give bench() a `check=`" in repr(api.bench(ties, x.clip(max=1)))
+    assert outcomes(api.bench(ties, x.clip(max=1), check=is_largest)) == {"first": "ok", "last": "ok", "any": "wrong"}
+
+
+@pytest.mark.parametrize(
+    "keys", [{"tolerance": -1}, {"tolerance": {"rtoll": 1}}, {"tolerance": {"like": "b"}}, {"fixed": 3}, {"check": "x"}]
+)
+def test_a_bad_keyword_is_named(keys):
+    with pytest.raises(api.KernelrankError, match=f"bench.*{next(iter(keys))}"):
+        api.bench({"a": slow}, np.ones(3), **keys)

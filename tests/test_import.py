@@ -1,5 +1,6 @@
 """`kernelrank import`, on look-alikes of the public formats."""
 
+import dataclasses
 import json
 
 import pytest
@@ -7,6 +8,7 @@ from ruamel.yaml import YAML
 
 import lookalikes
 from kernelrank import config
+from kernelrank.analysis import suite
 from lookalikes import SOFTMAX, model_new
 from studies import statuses
 from support import NO_GPU, kernelrank
@@ -105,7 +107,9 @@ def test_zeros_pass_kernelbench_and_not_here(project):
     }
     imported(project.write(files | {"p.py": SOFTMAX}), "p.py", *files)
     result = quick(project).judge()
-    assert statuses(result) == {"eager": "ok", "zeros": "wrong", "same": "ok"}
+    assert statuses(result) == {"eager": "ok", "zeros": "wrong", "same": "fragile"}
+    score = suite.suites({"s": dataclasses.replace(result, suite="all")})["all"].best
+    assert (score.right, score.right_by_suite) == (0, 1)
     assert "KernelBench's own check passes it" in result.variants["zeros"].message
     assert result.variants["same"].fell_back and not result.variants["eager"].fell_back
 

@@ -273,7 +273,7 @@ def test_a_gpu_mode_checker_that_takes_any_dtype(project):
     project.write(task("x.double().cumsum(0)", "bool((got - want).abs().max() < 0.1)", **solutions))
     messages = wrong(tried(project, "tasks/add_py", keys={"stated": {"tolerance": 2e-3}}))
     assert list(messages) == ["half"]
-    assert "would pass it" in messages["half"] and "GPU MODE's own check passes it" in messages["half"]
+    assert "passes it at every size" in messages["half"] and "GPU MODE's own check passes it" in messages["half"]
 
 
 def test_a_gpu_mode_checker_that_insists_on_its_dtype(project):

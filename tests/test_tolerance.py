@@ -1,11 +1,10 @@
 """What the default tolerance lets pass, what it catches, and what a failure says."""
 
-import re
-
 import ml_dtypes
 import numpy as np
 import pytest
 
+from kernelrank.checking.diagnosis import require
 from kernelrank.checking.tensors import adopt
 from kernelrank.checking.tolerance import Comparison
 from kernelrank.config.variant import Tolerance
@@ -77,7 +76,7 @@ def judge(tmp_path_factory):
         exec(compute, names)
         arrays = {key: tensor.typed().astype("f4") for key, tensor in case.inputs.items()}
         got = names["compute"](lambda x: x.astype(narrow).astype("f4"), **arrays, **options).astype(narrow)
-        return Comparison(adopt(got), case.expected["out"], stated, None).require(case.nudge, "this")
+        return require(Comparison(adopt(got), case, case.expected["out"], stated), "this")
 
     return judge
 
@@ -97,16 +96,18 @@ def test_ordinary_code_passes_with_its_error_in_sight(judge, name, options):
         ("attention in float16", {"ahead": 1}, "a bug"),
         ("gelu", {"spoilt": 500}, "a bug"),
         ("product", {"short": 32}, "a bug"),
+        ("product", {"short": 16}, "a dropped term"),
         ("positive product", {"short": 32}, "a bug"),
         ("product in float32", {"short": 1}, "a bug"),
         ("positive product in float32", {"short": 1}, "a bug"),
-        ("layer norm", {"groups": 2}, "rounding"),
-        ("product in float32", {"through": "f2"}, "rounding"),
-        ("product in float32", {"through": ml_dtypes.bfloat16}, "rounding"),
+        ("layer norm", {"groups": 2}, "No tolerance tells"),
+        ("product in float32", {"through": "f2"}, None),
+        ("product in float32", {"through": ml_dtypes.bfloat16}, None),
     ],
 )
-def test_a_failure_says_what_it_looks_like_and_which_tolerance_would_pass(judge, name, options, looks_like):
-    with pytest.raises(VariantError, match=f"looks like {looks_like}") as failure:
+def test_only_what_looks_like_rounding_has_a_tolerance_to_try(judge, name, options, looks_like):
+    with pytest.raises(VariantError, match=looks_like) as failure:
         judge(name, **options)
-    advised = float(re.search(r"`tolerance: (\S+)`", str(failure.value))[1])
-    assert advised / 4 < judge(name, Tolerance(advised), **options) < advised
+    allowance = getattr(failure.value, "allowance", None)
+    assert bool(allowance) == (looks_like is None)
+    assert not allowance or 0 < judge(name, Tolerance(allowance.rtol), **options) < allowance.rtol

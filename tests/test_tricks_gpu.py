@@ -65,7 +65,7 @@ def run(x): return Lazy(x)
     "takes_to_a_stream": """
 side = torch.cuda.Stream()
 def run(x, out):
-    with torch.cuda.stream(side if next(calls) > 40 else torch.cuda.current_stream()):
+    with torch.cuda.stream(side if next(calls) > 50 else torch.cuda.current_stream()):
         out.copy_(work(x))
 """,
     "in_setup": "def setup(x): return work(x)\ndef run(state): return state",

@@ -117,6 +117,7 @@ def test_nothing_else_runs_while_a_study_is_timed(project):
     entry = {
         "problem": "problem.py",
         "time_budget": 0.3,
+        "fixed": "all",
         "variants": {"v": {"source": "v.py", "arrays": "numpy"}},
     }
     studies = {name: entry | {"sizes": {"only": {"n": 9 + place}}} for place, name in enumerate("abc")}

@@ -21,9 +21,9 @@ BAD = {
     "changes_its_input": ("x *= 2; out[:] = x + y", "wrong", "changed its input x"),
     "overruns": (f"{RIGHT}; np.lib.stride_tricks.as_strided(out, (n + 1,))[n] = 0", "wrong", "past its end"),
     "keeps_its_first_result": ("out[:] = kept.setdefault(n, 2 * x + y)", "wrong", "on a second input"),
-    "tires_while_timed": (f"kept[len(kept)] = 1\n    if len(kept) < 6: {RIGHT}", "wrong", "while being timed"),
+    "tires_while_timed": (f"kept[len(kept)] = 1\n    if len(kept) < 21: {RIGHT}", "wrong", "while being timed"),
     "dies_while_timed": (
-        f"kept[len(kept)] = 1; {RIGHT}\n    if len(kept) > 6: os.abort()",
+        f"kept[len(kept)] = 1; {RIGHT}\n    if len(kept) > 21: os.abort()",
         "crashed",
         "while being timed",
     ),

@@ -31,7 +31,7 @@ SCRIPTS = {
         "on a second input",
     ),
     "tires_while_timed": (
-        "calls = []\ndef run(x, y, out):\n    calls.append(1)\n    if len(calls) < 20:\n        out[:] = 2 * x + y",
+        "calls = []\ndef run(x, y, out):\n    calls.append(1)\n    if len(calls) < 34:\n        out[:] = 2 * x + y",
         "wrong",
         "while being timed",
     ),
@@ -42,7 +42,7 @@ SCRIPTS = {
         def run(x, y, out):
             calls.append(1)
             out[:] = 2 * x + y
-            if len(calls) > 20:
+            if len(calls) > 34:
                 cuda.load("tests/zoo/kernels.cu", MODE=0).kernel("has_a_wild_pointer")(out, grid=1, block=32)
         """,
         "crashed",

@@ -9,7 +9,7 @@ def inputs(heads, tokens):
 
 
 def causal(q, k, ahead=0):
-    return (q @ k.mT / 8).masked_fill(torch.ones(q.shape[1], q.shape[1]).triu(1 + ahead).bool(), -torch.inf)
+    return (q @ k.mT / 8).masked_fill(q.new_ones(q.shape[1], q.shape[1]).triu(1 + ahead).bool(), -torch.inf)
 
 
 def reference(q, k, v):

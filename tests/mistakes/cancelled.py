@@ -19,8 +19,8 @@ def right_in_another_order(x):
     return reference(x.flip(1))
 
 
-def right_knows_the_answer(n):
-    return torch.zeros(n), torch.ones(n)
+def right_knows_the_answer(x, n):
+    return x.new_zeros(n), x.new_ones(n)
 
 
 def wrong_misses_a_column(x):

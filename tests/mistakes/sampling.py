@@ -22,7 +22,7 @@ def right_by_a_race(logits, temperature):
 
 def right_by_a_running_sum(logits, temperature):
     sums = nucleus(logits, temperature).cumsum(1)
-    return torch.searchsorted(sums, (1 - torch.rand(len(sums), 1)) * sums[:, -1:])[:, 0]
+    return torch.searchsorted(sums, (1 - torch.rand_like(sums[:, -1:])) * sums[:, -1:])[:, 0]
 
 
 def wrong_argmax(logits):

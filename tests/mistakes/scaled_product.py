@@ -1,7 +1,7 @@
 import ml_dtypes
 import numpy as np
 
-SIZE = {"m": 67, "k": 515}
+SIZE = {"m": 35, "k": 131}
 
 
 def inputs(rng, m, k):
@@ -47,9 +47,9 @@ def wrong_drops_a_term(a, b):
 
 
 def wrong_in_the_last_columns(a, b):
-    """All lie in the last 3 columns: d[:, 64:67]"""
+    """All lie in the last 3 columns: d[:, 32:35]"""
     d = a @ b
-    d[:, 64:] = 0
+    d[:, 32:] = 0
     return d
 
 

@@ -244,9 +244,11 @@ class Project:
 
     def build_threads(self, wildcards: Any) -> int:
         """Beside other studies, a job that asks for every core would wait until they have all been measured."""
-        job, most = self._job("build", wildcards), self._cores if len(self._studies) == 1 else max(1, self._cores // 2)
+        job = self._job("build", wildcards)
         compiles = isinstance(job, VariantJob) and job.placed.mode != "recorded" and not job.variant.search
-        return min(len(job.variant.points), most) if compiles and isinstance(job, VariantJob) else 1
+        wanted = len(job.variant.points) if compiles and isinstance(job, VariantJob) else 1
+        has_company = len(self._places) > 1 and not self._workflow.non_local_exec
+        return min(wanted, max(1, self._cores // 2)) if has_company else wanted
 
     def finish(self) -> None:
         """Printed at exit, because Snakemake has a line of its own to add after the last job."""
