@@ -109,7 +109,7 @@ def _looks(comparison: Comparison, scan: Scan, wrong: Any, has_pattern: bool) ->
             "Sums that are kept in 16 bits err so, and so does a dropped term. No tolerance tells the two apart.",
             None,
         )
-    return "", Allowance(MOST_ERROR)
+    return "", Allowance(MOST_ERROR, seen=scan.error)
 
 
 def _unlike_rounding(comparison: Comparison, scan: Scan) -> str:

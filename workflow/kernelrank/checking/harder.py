@@ -25,6 +25,8 @@ MARGIN = 4
 # A formula may cancel against a constant, so the usual floor stays when the outputs shrink, and so many times over.
 FLOORS = 8
 SHAKES = 6
+# A twist that compounds so, as through the layers of a network, leaves no room in float32 for a square.
+MOST_GROWTH = 1e10
 # If some elements are unsteady, a few more may have kept still by chance. The wrong ones must outnumber them so.
 OUTNUMBER = 4
 
@@ -40,7 +42,7 @@ class HarderCase:
 
     @classmethod
     def of(cls, twist: Twist, usual: Case) -> "HarderCase | None":
-        """None if the reference refuses such inputs, is not finite on them, or takes no notice of them."""
+        """None if the reference refuses such inputs, blows up on them, or takes no notice of them."""
         try:
             with np.errstate(all="ignore"):
                 case = usual.changed(twist.make())
@@ -49,7 +51,7 @@ class HarderCase:
         if case.expected.keys() != usual.expected.keys():
             return None
         pairs = [(each, usual.expected[name]) for name, each in case.expected.items()]
-        if any(new.not_finite > old.not_finite for new, old in pairs):
+        if any(new.not_finite > old.not_finite or new.scale > MOST_GROWTH * old.scale > 0 for new, old in pairs):
             return None
         is_ignored = (twist.was_neutral or twist.is_spike) and all(
             new.values.same_bytes(old.values) for new, old in pairs

@@ -27,7 +27,8 @@ def advised(link: Link, task: Task, name: str, label: str, failure: Failure, siz
     if spoilt := result.failure.message if result.failure else next((each.message for each in result.breakages), ""):
         advice = f"A wider tolerance would not mend it, since it then fails {'' if result.failure else 'on '}{spoilt}"
     else:
-        entry = _entry(_tolerance(task, name, allowances, MARGIN * (result.error or 0.0)))
+        error = max(result.error or 0.0, *(each.seen for each in allowances))
+        entry = _entry(_tolerance(task, name, allowances, MARGIN * error))
         advice = "This looks like rounding. " * (allowances[0].output is None)
         advice += f"{task.study.dialect.line('tolerance', entry)} passes it at every size."
     first, _, hints = failure.message.partition("\n")

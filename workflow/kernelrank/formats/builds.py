@@ -12,6 +12,7 @@ class Allowance:
     rtol: float
     atol: float | None = None
     output: str | None = None  # None: all
+    seen: float = 0.0  # the error that it is for
 
 
 @dataclass(frozen=True)
