@@ -150,3 +150,19 @@ def test_bench_has_the_harder_inputs_and_names_its_own_remedy():
     frame = api.bench(functions, *arguments)
     assert list(frame["status"]) == ["ok", "fragile"] and "`fixed=['alpha']` to bench()" in frame["message"][1]
     assert set(api.bench(functions, *arguments, fixed=["alpha"])["status"]) == {"ok"}
+
+
+@pytest.mark.parametrize("where", ["problem.py", "v.py"])
+def test_a_harder_case_that_does_not_fit_costs_neither_the_size_nor_the_status(project, where):
+    softmax(project, {"v": "safe"})
+    hungry = "np.empty(2**50 * int(x.max() > 100), 'u1'); e = "
+    found = project.write({where: project.read(where).replace("e = ", hungry)}).judge().variants["v"]
+    assert found.status == "ok" and any("did not fit in memory" in text for text in found.warnings)
+
+
+@pytest.mark.parametrize("ending", ["os.abort()", "raise ValueError", "exit()"])
+def test_a_reference_that_refuses_a_harder_case_only_loses_that_case(project, ending):
+    softmax(project, {"v": "safe"})
+    refusing = f"if x.max() > 100: import os; {ending}\n    e = "
+    found = project.write({"problem.py": project.read("problem.py").replace("e = ", refusing)}).judge().variants["v"]
+    assert found.status == "ok" and 0 < found.harder_cases < 7

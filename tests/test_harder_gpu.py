@@ -43,6 +43,22 @@ def test_mistakes_at_real_sizes_and_in_triton(project, path):
     require_verdicts(configure(project, path), tried(project))
 
 
+def test_a_reference_that_asserts_on_the_gpu_only_loses_that_case(project):
+    body = "(p, truth):\n    return torch.nn.functional.binary_cross_entropy(p, truth)\n"
+    drawn = "def inputs(n):\n    return {'p': torch.rand(n), 'truth': torch.rand(n).round()}\n"
+    project.write({"problem.py": f"import torch\n{drawn}def reference{body}", "v.py": f"import torch\ndef run{body}"})
+    study = {"problem": "problem.py", "arrays": "torch", "sizes": {"only": {"n": 1003}}}
+    found = tried(project.configure(s=study | {"variants": {"v": {"source": "v.py"}}}))["v"]
+    assert found["status"] == "ok" and 0 < found["harder_cases"] < 8, found
+
+
+def test_bench_spares_the_callers_context_such_an_assertion():
+    torch = pytest.importorskip("torch")
+    p, truth = torch.rand(2, 1003, device="cuda")
+    frame = api.bench({"torch": lambda p, truth: torch.nn.functional.binary_cross_entropy(p, truth)}, p, truth)
+    assert list(frame["status"]) == ["ok"], repr(frame)
+
+
 def test_bench_hands_its_check_tensors_in_their_own_dtype():
     torch = pytest.importorskip("torch")
 

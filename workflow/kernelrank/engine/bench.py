@@ -25,7 +25,7 @@ from kernelrank.engine import worker
 from kernelrank.engine.faults import is_machines
 from kernelrank.engine.player import Player
 from kernelrank.engine.pool import ProcessPool
-from kernelrank.engine.task import Failed, Placement, Step, Task, Unfit
+from kernelrank.engine.task import Failed, Placement, Refused, Step, Task, Unfit
 from kernelrank.engine.worker import OWN_STEP_LIMIT_S, RedoError
 from kernelrank.formats.builds import Failure
 from kernelrank.kinds import problems
@@ -101,7 +101,7 @@ class Bench:
         worker.tell(None if step == self._told else step)
         self._told = step
 
-    def lose(self, loss: Failed | Unfit) -> None:
+    def lose(self, loss: Failed | Unfit | Refused) -> None:
         self.task.note(loss)
         worker.tell(loss)
 
@@ -217,7 +217,7 @@ class Bench:
             status, message = usercode.explain(error)
             if usercode.is_out_of_memory(error) and self._ends_the_others(variant):
                 raise RedoError from None
-            if usercode.is_out_of_memory(error) and self._can_do_without_size(variant):
+            if usercode.is_out_of_memory(error) and (is_harder or self._can_do_without_size(variant)):
                 raise NoRoomError(message, variant.name) from None
             if self.case and status in ("wrong", "build_failed") and not is_harder:
                 message = "\n".join([message, *self.case.hints(message)])

@@ -17,6 +17,7 @@ from kernelrank.engine.sizes import BRISK
 from kernelrank.formats.builds import PointBuild
 from kernelrank.formats.summary import Description, StudyResult
 from kernelrank.kinds import callables
+from kernelrank.kinds.call import Function, device_for
 from kernelrank.store.points import Facts, PointStore
 from kernelrank.support.errors import KernelrankError
 
@@ -26,10 +27,10 @@ _describe = functools.cache(machine.describe)
 
 
 def bench(
-    functions: Mapping[str, callables.Function],
+    functions: Mapping[str, Function],
     arguments: Sequence[Any],
-    reference: callables.Function | None,
-    check: callables.Function | None,
+    reference: Function | None,
+    check: Function | None,
     **keys: Any,
 ) -> StudyResult:
     if not isinstance(functions, Mapping) or not functions or not all(map(callable, functions.values())):
@@ -37,7 +38,7 @@ def bench(
     functions = {str(name): function for name, function in functions.items()}
     if not (check is None or callable(check)):
         raise KernelrankError("bench(): `check` is a function of `got` and `expected`, which returns None or a reason.")
-    device, keys = callables.device_for(arguments), resolve_call(keys, functions)
+    device, keys = device_for(arguments), resolve_call(keys, functions)
     with (
         device.borrowed() as card,
         callables.variants(functions, arguments, reference, check, **keys) as (call, variants),

@@ -12,7 +12,7 @@ from kernelrank.engine import session
 from kernelrank.engine.bench import ContextLostError
 from kernelrank.engine.faults import Blame, may_be_crowding
 from kernelrank.engine.session import Session
-from kernelrank.engine.task import Failed, Step, Task, Unfit
+from kernelrank.engine.task import Failed, Refused, Step, Task, Unfit
 from kernelrank.engine.worker import OWN_STEP_LIMIT_S, EndedError, ForkedWorker, RedoError, Worker
 from kernelrank.formats.builds import Failure
 from kernelrank.formats.measurements import BROKEN_PROBLEM
@@ -73,18 +73,20 @@ class Attendant:
         elif isinstance(news, list):
             self.accesses += news
         else:
-            self.losses.append(news)
+            self.losses += [] if isinstance(news, Refused) else [news]
             self._task.note(news)
 
     def blame(self, ended: EndedError) -> bool:
-        """Returns whether a variant was running, whose failure this then is."""
+        """Returns whether the step has someone to blame: a variant that was running, or a harder case."""
         step = self.step
+        if step.risk:
+            self(step.risk)
         if step.variant is not None:
             late = Failure("timed_out", f"{step.doing}: did not finish in {step.limit_s:g} s. See `timeout:`.")
             dead = Failure("crashed", f"{step.doing}: the process {ended.finished.describe()}")
             failure = late if ended.finished.code is None else dead
             self(Failed(step.variant, step.point, failure, step.doing if step.is_harder else None))
-        return step.variant is not None
+        return bool(step.risk) or step.variant is not None
 
 
 class RemoteLink(Link):

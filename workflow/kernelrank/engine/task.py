@@ -11,6 +11,14 @@ from kernelrank.formats.measurements import BROKEN_PROBLEM, Values
 
 
 @dataclass(frozen=True)
+class Refused:
+    """A harder case on which the reference ends its process or its context, as an assertion in a kernel does."""
+
+    size: str
+    twist: str
+
+
+@dataclass(frozen=True)
 class Step:
     """What is being done, and so who is to blame if the process hangs or dies."""
 
@@ -20,6 +28,7 @@ class Step:
     limit_s: float = OWN_STEP_LIMIT_S
     drawing: str | None = None  # the size, while the problem's own code runs
     is_harder: bool = False  # `doing` names a harder case, which a point can fail and live
+    risk: Refused | None = None  # while the reference runs on a harder case
 
 
 @dataclass(frozen=True)
@@ -59,6 +68,7 @@ class Task:
     failures: dict[str, dict[str, Failure]] = field(default_factory=dict)  # variant -> point
     unfit: dict[str, dict[str, str]] = field(default_factory=dict)  # variant -> size -> how it ran out of memory
     breakages: dict[tuple[str, str, str], str] = field(default_factory=dict)  # by variant, point and harder case
+    refused: set[Refused] = field(default_factory=set)
     prepares: dict[str, list[str]] = field(default_factory=dict)  # by variant, as its check found
     unfollowed: set[str] = field(default_factory=set)  # the variants whose reads would slow their timing
     keeps_cases: bool = False  # more variants will follow, so cases stay while there is memory
@@ -72,7 +82,8 @@ class Task:
 
     @property
     def losses(self) -> int:
-        return sum(map(len, self.failures.values())) + sum(map(len, self.unfit.values())) + len(self.breakages)
+        lost = sum(map(len, self.failures.values())) + sum(map(len, self.unfit.values()))
+        return lost + len(self.breakages) + len(self.refused)
 
     def alive(self, variant: str) -> list[str]:
         failed = self.failures.get(variant, {})
@@ -85,8 +96,11 @@ class Task:
     def fail(self, variant: str, point: str, failure: Failure) -> None:
         self.failures.setdefault(variant, {}).setdefault(point, failure)
 
-    def note(self, loss: Failed | Unfit) -> None:
+    def note(self, loss: Failed | Unfit | Refused) -> None:
         """A variant that has no timed size left fails."""
+        if isinstance(loss, Refused):
+            self.refused.add(loss)
+            return
         if isinstance(loss, Failed):
             if loss.harder:
                 self.breakages[loss.variant, loss.point, loss.harder] = loss.failure.message

@@ -1,15 +1,16 @@
 """One point through the harder cases of a size. A failure there leaves it alive, and is noted in its check."""
 
-from collections.abc import Callable, Iterator
+import contextlib
+from collections.abc import Iterator
 
 from kernelrank.checking import verifying
 from kernelrank.checking.harder import HarderCase
 from kernelrank.checking.problem import Case
 from kernelrank.checking.twists import Twist, twists
 from kernelrank.config.variant import Variant
-from kernelrank.engine.bench import Bench, own_memory
+from kernelrank.engine.bench import Bench, ContextLostError, own_memory
 from kernelrank.engine.player import Player
-from kernelrank.engine.task import Step
+from kernelrank.engine.task import Refused, Step
 from kernelrank.formats.measurements import Breakage, Check
 from kernelrank.support.errors import NoRoomError, VariantError
 
@@ -25,43 +26,54 @@ class Twisting:
 
     def run(self, usual: Case, other: Case, strided_gradients: bool) -> None:
         """`other` is a second draw of the same size."""
-        bench, variant, result = self._bench, self._variant, self._check.points[self._label]
+        bench, result = self._bench, self._check.points[self._label]
         result.harder, result.breakages = [], []
-
-        def is_wanted(twist: Twist) -> bool:
-            is_settled = any(each.input == twist.input and each.is_fair for each in result.breakages)
-            return not (variant.is_fixed(twist.input) or is_settled) and (strided_gradients or not twist.of_strides)
-
-        for harder in self._cases(usual, other, is_wanted):
-            twist, key = harder.twist, (variant.name, self._label, harder.twist.words)
-            if key not in bench.task.breakages:  # or it has ended an earlier session
-                with bench.attempt(variant, self._label, twist.words, is_harder=True):
-                    self._try(harder)
-            name = f"{twist.words}, at size {bench.size_name}"
-            if message := bench.task.breakages.get(key):
-                self._player = None
-                bench.tell(Step(f"judging {name}"))
-                with own_memory():
-                    result.breakages.append(Breakage(name, twist.input, message, harder.is_fair))
-            else:
-                result.harder.append(name)
-
-    def _cases(self, usual: Case, other: Case, is_wanted: Callable[[Twist], bool]) -> Iterator[HarderCase]:
-        bench = self._bench
-        arrays = (*usual.inputs.values(), *(each.values for each in usual.expected.values()))
-        is_kept = sum(tensor.data.nbytes for tensor in arrays) <= MAX_KEPT_BYTES
         try:
             with own_memory():
                 bench.twists = twists(usual, other) if bench.twists is None else bench.twists
-            for twist in filter(is_wanted, bench.twists):
-                if twist.words not in bench.harder:
-                    bench.tell(Step(f"making {twist.words} at size {bench.size_name}", drawing=bench.size_name))
-                    with own_memory():
-                        bench.harder[twist.words] = HarderCase.of(twist, usual)
-                if harder := bench.harder[twist.words] if is_kept else bench.harder.pop(twist.words):
-                    yield harder
+                for twist in bench.twists:
+                    is_settled = any(each.input == twist.input and each.is_fair for each in result.breakages)
+                    is_spared = self._variant.is_fixed(twist.input) or (twist.of_strides and not strided_gradients)
+                    if not (is_settled or is_spared):
+                        self._meet(twist, usual)
         except NoRoomError:
             self._check.warnings = list(dict.fromkeys([*self._check.warnings, NO_ROOM]))
+
+    def _meet(self, twist: Twist, usual: Case) -> None:
+        bench, result = self._bench, self._check.points[self._label]
+        name, key = f"{twist.words}, at size {bench.size_name}", (self._variant.name, self._label, twist.words)
+        if Refused(bench.size_name, twist.words) in bench.task.refused or not (harder := self._case(twist, usual)):
+            return
+        if key not in bench.task.breakages:  # or it has ended an earlier session
+            with bench.attempt(self._variant, self._label, twist.words, is_harder=True):
+                self._try(harder)
+        if message := bench.task.breakages.get(key):
+            self._player = None
+            with self._risking(twist):
+                result.breakages.append(Breakage(name, twist.input, message, harder.is_fair))
+        else:
+            result.harder.append(name)
+
+    def _case(self, twist: Twist, usual: Case) -> HarderCase | None:
+        bench = self._bench
+        if twist.words not in bench.harder:
+            with self._risking(twist):
+                bench.harder[twist.words] = HarderCase.of(twist, usual)
+        arrays = (*usual.inputs.values(), *(each.values for each in usual.expected.values()))
+        is_kept = sum(tensor.data.nbytes for tensor in arrays) <= MAX_KEPT_BYTES
+        return bench.harder[twist.words] if is_kept else bench.harder.pop(twist.words)
+
+    @contextlib.contextmanager
+    def _risking(self, twist: Twist) -> Iterator[None]:
+        """The reference runs in the block, on inputs that it was not written for."""
+        bench, risk = self._bench, Refused(self._bench.size_name, twist.words)
+        bench.tell(Step(f"running the reference on {twist.words}", risk=risk))
+        try:
+            yield
+        finally:
+            if not bench.device.is_healthy():
+                bench.lose(risk)
+                raise ContextLostError(f"The reference fails on {twist.words}. Leave that input alone with `fixed`.")
 
     def _try(self, harder: HarderCase) -> None:
         """The new inputs take the place of the last ones. If that fails, what counts is a fresh set-up on them."""
@@ -83,10 +95,9 @@ class Twisting:
         assert player is not None
         bench.beat()
         player.run()
-        bench.beat(limited=False)
         workspace, error = bench.workspace(variant), self._check.points[self._label].error or 0.0
         stated = {spec.name: verifying.rule(case, variant, spec)[0] for spec in case.outputs}
-        with own_memory():
+        with self._risking(harder.twist), own_memory():
             workspace.check_untouched()
             if objection := harder.objection(verifying.outputs(workspace), error, stated):
                 raise VariantError("wrong", objection)
