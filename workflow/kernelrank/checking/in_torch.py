@@ -50,6 +50,18 @@ class _Narrow(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
         return function(*map(self._narrowed, arguments), **options)
 
 
+class HostFirst(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """torch refuses a bad probability with an exception on the host, and on a GPU by ending the context."""
+
+    ASSERTING = ("multinomial", "binary_cross_entropy", "bernoulli", "bernoulli_", "poisson")
+
+    def __torch_function__(self, function: Any, _: Any, arguments: Any = (), options: Any = None) -> Any:
+        if getattr(function, "__name__", "") in self.ASSERTING:
+            on_host = [each.detach().cpu().float() if isinstance(each, torch.Tensor) else each for each in arguments]
+            function(*on_host, **{key: each for key, each in (options or {}).items() if isinstance(each, int | str)})
+        return function(*arguments, **(options or {}))
+
+
 class TorchCaller(Caller):
     def __init__(self, module: Any, size: Values, seed: int, device: Device, dialect: Dialect) -> None:
         super().__init__(module, size, seed, device)

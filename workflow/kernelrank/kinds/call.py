@@ -138,35 +138,19 @@ class Call:
         return {}
 
     @functools.cached_property
-    def _ranges(self) -> dict[str, float]:
-        """The most that each array which is never negative can be taken to allow, if the host can try others first."""
-        is_small = sum(each.data.size for each in self._given.values()) <= values.HOST_ELEMENTS
-        if self.device is HOST or not is_small or not all(_is_torch(self._flat[name]) for name in self._given):
-            return {}
-        floats = {
-            name: self._flat[name].detach().float()
-            for name, each in self._given.items()
-            if each.data.size and dtypes.is_float(each.dtype)
-        }
-        return {name: max(float(each.max()), 1.0) for name, each in floats.items() if each.min() >= 0}
+    def _probabilities(self) -> list[str]:
+        """The arrays on a GPU that could be such, since they are never negative."""
+        floats = [name for name, each in self._given.items() if each.data.size and dtypes.is_float(each.dtype)]
+        in_torch = [name for name in floats if self.device is not HOST and _is_torch(self._flat[name])]
+        return [name for name in in_torch if self._flat[name].detach().float().min() >= 0]
 
-    def _rehearse(self, inputs: Mapping[str, Tensor], scalars: Mapping[str, Any]) -> None:
-        """torch refuses a bad probability with an exception on the host, and on a GPU by ending the caller's context."""
+    def _guard(self, inputs: Mapping[str, Tensor]) -> contextlib.AbstractContextManager[object]:
+        numbers = (inputs[name].as_torch().float() for name in self._probabilities)
+        if not any(each.min() < 0 or each.max() > 1 or not each.all() for each in numbers):
+            return contextlib.nullcontext()
+        from kernelrank.checking.in_torch import HostFirst
 
-        def on_host(tensors: Mapping[str, Tensor]) -> None:
-            self._reference(*self.arguments({name: each.to(HOST).copy() for name, each in tensors.items()}, scalars))
-
-        limits = ((inputs[name].as_torch().float(), most) for name, most in self._ranges.items())
-        if any(each.min() < 0 or each.max() > most for each, most in limits):
-            try:
-                on_host(inputs)
-            except Exception as refusal:
-                try:
-                    on_host(self._given)
-                except Exception:  # it runs only on a GPU
-                    self._ranges.clear()
-                    return
-                raise refusal from None
+        return HostFirst()
 
     def problem(self) -> ModuleType:
         def tensors(named: Mapping[str, Any]) -> dict[str, Tensor]:
@@ -179,8 +163,9 @@ class Call:
         def reference(xp: Any, **named: Any) -> dict[str, Any]:
             self._settings.apply()
             own = tensors(named)
-            self._rehearse(own, {name: named[name] for name in self._scalars})
-            outputs = self.outputs(self._reference(*self.arguments(own, {n: named[n] for n in self._scalars})))
+            arguments = self.arguments(own, {name: named[name] for name in self._scalars})
+            with self._guard(own):
+                outputs = self.outputs(self._reference(*arguments))
             return outputs | {name: Tensor(adopt(own[name].data).data, own[name].dtype) for name in self._updated}
 
         def check(xp: Any, got: dict[str, Any], expected: dict[str, Any], **named: Any) -> Any:
