@@ -29,6 +29,8 @@ SHAKES = 6
 MOST_GROWTH = 1e10
 # If some elements are unsteady, a few more may have kept still by chance. The wrong ones must outnumber them so.
 OUTNUMBER = 4
+# A variant may round as coarsely as bfloat16, and shaking misses this share of the elements which that unsettles.
+COARSEST, TAIL = 2**-7, 0.05
 
 Arrays = Mapping[str, Tensor]
 
@@ -86,14 +88,36 @@ class HarderCase:
             if (distance > limit).any():
                 if expected.name in self.case.random or not Comparison(got, self.case, expected, stated).scan().bad:
                     return None
-                self.usual.reruns.measure_noise()
-                if self.usual.expected[expected.name].is_noise:
-                    return None
-                movement = self._movement(expected, part, max(expected.share_and_nudge[1], error))
-                wrong = distance > limit + MARGIN * movement
-                is_clear = count(wrong) > OUTNUMBER * count(movement > limit)
-                return (_described(expected, part, have, want, wrong), True) if is_clear else None
+                wrong = self._unexcused(expected, part, distance, limit, error)
+                return (_described(expected, part, have, want, wrong), True) if wrong is not None else None
         return None
+
+    def _unexcused(self, expected: Expected, part: slice, distance: Any, limit: Any, error: float) -> Any:
+        """The wrong elements, or None if the case is too ill conditioned to tell."""
+        self.usual.reruns.measure_noise()
+        if self.usual.expected[expected.name].is_noise:
+            return None
+        nudge = expected.share_and_nudge[1]
+        movement = self._movement(expected, part, self._shaken(nudge, self.twist.spreads))
+        wrong, least = distance > limit + MARGIN * movement, OUTNUMBER * count(movement > limit)
+        if count(wrong) > least and (own := self._own_rounding(expected.name, nudge, error)) > nudge:
+            movement = np.maximum(movement, self._movement(expected, part, self._shaken(own, {})))
+            wrong, least = wrong & (distance > limit + MARGIN * movement), max(least, TAIL * count(movement > limit))
+        return wrong if count(wrong) > least else None
+
+    def _own_rounding(self, name: str, nudge: float, error: float) -> float:
+        """By how much the usual inputs would have to be off, to amply explain the variant's error on them.
+
+        TF32 or a 16-bit step may hardly show there, and does not become a mistake where a twist magnifies it.
+        """
+        usual, part = self.usual.expected[name], slice(values.HOST_ELEMENTS)
+        moved = self.usual.reruns.shaken(nudge, 0).get(name) if error else None
+        if moved is None or moved.data.size != usual.values.data.size:
+            return 0.0
+        want = values.on_host(usual.values, part)
+        shares = abs(values.on_host(moved, part) - want) / (abs(want) + usual.scale)
+        felt = float(np.max(shares, where=np.isfinite(shares), initial=0.0))
+        return min(MARGIN * nudge * error / felt, COARSEST) if felt else 0.0
 
     def _limits(self, expected: Expected, error: float) -> tuple[float, float]:
         if not dtypes.is_float(expected.dtype):
@@ -101,15 +125,15 @@ class HarderCase:
         share = min(max(expected.gross_share, MARGIN * error, MARGIN * self._coarsest), GROSS_ERROR)
         return share, share * expected.scale + FLOORS * self.usual.expected[expected.name].limits(None)[1]
 
-    def _shaken(self, amount: float) -> Iterator[Arrays]:
-        """The twisted arrays move by a share of their spread, which also parts their ties."""
+    def _shaken(self, amount: float, spreads: Mapping[str, float]) -> Iterator[Arrays]:
+        """Arrays with a spread move by a share of that, which parts their ties and leaves a large mean out of it."""
         for seed in range(SHAKES):
-            yield self.case.reruns.shaken(amount, seed, self.twist.spreads)
+            yield self.case.reruns.shaken(amount, seed, spreads)
 
-    def _movement(self, expected: Expected, part: slice, amount: float) -> Any:
+    def _movement(self, expected: Expected, part: slice, shaken: Iterator[Arrays]) -> Any:
         want = values.on_host(expected.values, part)
         movement = np.zeros(want.shape)
-        for outputs in self._shaken(amount):
+        for outputs in shaken:
             moved = outputs.get(expected.name)
             if moved is None or moved.data.size != expected.values.data.size:
                 return np.full(want.shape, np.inf)
@@ -122,7 +146,8 @@ class HarderCase:
         try:
             if not self.case.objection(dict(got)):
                 return False
-            return not is_finite or not any(not each or self.case.objection(dict(each)) for each in self._shaken(0.0))
+            shaken = self._shaken(0.0, self.twist.spreads)
+            return not is_finite or not any(not each or self.case.objection(dict(each)) for each in shaken)
         except ProblemError:
             return False
 
