@@ -187,6 +187,11 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
                 f"At {size} it takes {units.ms(each.repeated_ms)} on inputs that it has seen, so something remembers "
                 f"them. What counts is its {units.ms(at.median_ms)} on new ones."
             )
+        elif each and each.typical_ms:
+            result.warnings.append(
+                f"At {size} most calls take {units.ms(each.typical_ms)}, and some far longer. "
+                f"What counts is their mean, {units.ms(at.median_ms)}."
+            )
     if any(each.unaudited for each in samples):
         notes.append("New inputs did not fit what it had prepared or loaded, so it was timed on one input only.")
     if any(each.host_only for each in samples) and study.rank_by in GPU_CLOCKS:

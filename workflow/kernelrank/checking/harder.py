@@ -99,7 +99,7 @@ class HarderCase:
             return None
         nudge = expected.share_and_nudge[1]
         movement = self._movement(expected, part, self._shaken(nudge, self.twist.spreads))
-        wrong, least = distance > limit + MARGIN * movement, OUTNUMBER * count(movement > limit)
+        wrong, least = distance > limit + MARGIN * movement, float(OUTNUMBER * count(movement > limit))
         if count(wrong) > least and (own := self._own_rounding(expected.name, nudge, error)) > nudge:
             movement = np.maximum(movement, self._movement(expected, part, self._shaken(own, {})))
             wrong, least = wrong & (distance > limit + MARGIN * movement), max(least, TAIL * count(movement > limit))

@@ -3,6 +3,7 @@
 The rounds repeat one input, so a variant that remembers results, by whatever key, would win them.
 """
 
+import random
 import statistics
 import time
 from collections import defaultdict
@@ -18,7 +19,7 @@ from kernelrank.timing.stopwatch import SLOW_RUN_S
 
 # By how much a single run must be slower than its repeats, as a share and in ms. The host's clock is the noisier.
 GPU_MARGIN, HOST_MARGIN = (0.1, 0.001), (0.25, 0.02)
-REPEATS = 2
+REPEATS, BURST_SHIFTS = 2, 6
 # It must be slower on so many new inputs in a row. It is then timed on up to ten, as far as its budget goes.
 CONFIRMATIONS, MAX_DRAWS = 4, 10
 
@@ -81,7 +82,9 @@ class _Hearing:
             return False
         with bench.attempt(entrant.variant, entrant.label, "on new inputs while being timed,"):
             times_ms: list[float] = []
-            self._sample(usual)  # so that the allocator and the caches are as warm as they are for a repeat
+            # So that the allocator and the caches are as warm as for a repeat, and no burst keeps to the new inputs.
+            for _ in range(random.randint(1, BURST_SHIFTS) if entrant.samples.typical_ms else 1):
+                self._sample(usual)
             reshaped = {nesting.root(spec.name) for spec in case.outputs if spec not in usual.outputs}
             if reshaped & entrant.player.asked_for()[1]:  # its set-up holds an output that no longer fits
                 entrant.samples.unaudited = True
@@ -127,11 +130,13 @@ class _Hearing:
     def conclude(self) -> None:
         """If it remembers, its other clocks and its energy were measured on repeats too, and are dropped."""
         entrant = self.entrant
-        if not (
-            entrant.void or is_confirmed(self._new_ms, self._repeats_ms, entrant.clock, entrant.habits.synchronises)
-        ):
+        repeated_ms, waits = statistics.median(entrant.ranked_ms), entrant.habits.synchronises
+        # On a loaded host, the few repeats can be quicker by luck than both the new inputs and the rounds.
+        is_slower = all(
+            is_confirmed(self._new_ms, each, entrant.clock, waits) for each in (self._repeats_ms, [repeated_ms])
+        )
+        if not (entrant.void or is_slower):
             return
-        repeated_ms = statistics.median(entrant.ranked_ms)
         entrant.start_over()
         entrant.samples.repeated_ms = repeated_ms
         for ms in self._new_ms:

@@ -12,6 +12,7 @@ from kernelrank.engine.bench import Bench
 from kernelrank.engine.player import Habits
 from kernelrank.formats.measurements import Samples
 from kernelrank.store.points import Facts
+from kernelrank.timing import bursts
 
 # Short turns make many rounds, which is what cancels drift; five samples give a turn a median that ignores an outlier.
 TURN_S, MAX_SAMPLES_PER_TURN = 0.01, 5
@@ -19,6 +20,8 @@ TURN_S, MAX_SAMPLES_PER_TURN = 0.01, 5
 MAX_SAMPLES_OF_OTHER_CLOCKS = 2
 # One run, chosen at random, is checked in each of these turns and in the last. A variant cannot tell which.
 CHECKED_TURNS = (2, 3, 5)
+# The calls in one stretch, of a variant whose times are uneven.
+STRETCH_S, MIN_STRETCH, MAX_STRETCH = 0.04, 16, 256
 
 
 def samples_in_turn(run_s: float, length_s: float, includes_host: bool) -> int:
@@ -55,7 +58,7 @@ class Entrant:
         bench.check_untouched(variant)
         self.clock = bench.study.rank_by if self.on_device else "end_to_end"  # the one that ranks
         self._others = [clock for clock in CLOCKS if clock != self.clock] if all_clocks and self.on_device else []
-        if variant.dialect.gradients and not twin:
+        if variant.dialect.gradients:
             self._others[:0] = self.player.passes()
         self._collect_ms: float | None = None
         self.proven = False  # it has been checked and audited in earlier rounds of this process
@@ -105,6 +108,8 @@ class Entrant:
     def _sample(self, checked: bool, length_s: float) -> None:
         count = samples_in_turn(self.run_s, length_s, self.clock == "end_to_end" or self.habits.synchronises)
         runs = Runs.of(self.clock, self._others, count, self.on_device)
+        if runs.warm_ups and random.getrandbits(1):  # or a cost at every nth call could always fall on the warm-up
+            runs = Runs([self.clock, *runs.clocks], runs.warm_ups + 1)
         kept = random.choice(runs.places(self.clock)) if checked else None  # the run that is checked is one that ranks
         sampled = self.player.sample(runs.clocks, kept)
         for clock in (*self._others, self.clock):
@@ -118,6 +123,29 @@ class Entrant:
         self.note(sampled.habits)
         if sampled.collect_ms is not None:
             self.samples.collect_ms = self._collect_ms = min(sampled.collect_ms, self._collect_ms or math.inf)
+
+    def count_bursts(self) -> None:
+        """If some calls cost far more than most, its time becomes the mean of calls that follow each other."""
+        on_host = self.clock == "end_to_end" or self.habits.synchronises
+        if self.failed or self.variant.starts_programs or not bursts.is_uneven(self.ranked_ms, on_host):
+            return
+        mean_s, typical_ms = statistics.fmean(self.ranked_ms) / 1e3, statistics.median(self.ranked_ms)
+        length = max(MIN_STRETCH, min(MAX_STRETCH, int(STRETCH_S / mean_s)))
+        times_ms, preempted = list[float](), list[bool]()
+        with self.bench.attempt(self.variant, self.label, "while being timed"):
+            for _ in range(bursts.STRETCHES if length * mean_s <= self.bench.study.time_budget_s + STRETCH_S else 0):
+                sampled = self.player.sample([self.clock] * length)
+                times_ms, preempted = times_ms + sampled.times_ms, preempted + sampled.preempted
+                if len(times_ms) > length and not bursts.is_uneven(times_ms, on_host):
+                    times_ms = []
+                    break
+            self.bench.check_untouched(self.variant)
+            found = bursts.means(times_ms, preempted, on_host) if times_ms else []
+            if found and bursts.exceeds(min(found), typical_ms, on_host):
+                self.start_over()
+                self.samples.typical_ms = typical_ms
+                for ms in found:
+                    self.keep(self.clock, [ms])
 
     def measure_energy(self) -> None:
         bench, params = self.bench, self.variant.labelled_points[self.label]

@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import gc
 import os
+import resource
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -50,6 +51,7 @@ class Sampled:
     collect_ms: float | None = None
     newly_loaded: bool = False
     readings: Readings | None = None  # of the last run
+    preempted: list[bool] = field(default_factory=list)  # for each run, whether the host took its core away
 
 
 @contextlib.contextmanager
@@ -130,20 +132,22 @@ class Player:
 
     def sample(self, clocks: list[str], kept: int | None = None, restored: bool = False) -> Sampled:
         """One run on each of these clocks. That of index `kept` leaves its outputs in the workspace's snapshots."""
-        times_ms, collect_ms = [], None
+        times_ms, preempted, collect_ms = [], [], None
         for index, clock in enumerate(clocks):
             self._beat()
             if index or not restored:
                 self.runner.restore()
+            switches = resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw
             if index == kept and self.runner.workspace:
                 elapsed_ms, collect_ms = self._kept_sample(clock)
             else:
                 elapsed_ms = self._stopwatch.sample_ms(clock)
             times_ms.append(elapsed_ms)
+            preempted.append(resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw > switches)
         if self._watched and time.monotonic() > self._tidied_at + TIDY_INTERVAL_S:
             self._tidied_at = time.monotonic()
             self._device.make_room()
-        return Sampled(times_ms, self._habits(), collect_ms, self.runner.newly_loaded, self.runner.readings)
+        return Sampled(times_ms, self._habits(), collect_ms, self.runner.newly_loaded, self.runner.readings, preempted)
 
     def _kept_sample(self, clock: str) -> tuple[float, float | None]:
         stopwatch, snapshot = self._stopwatch, Snapshot(self.runner)

@@ -56,6 +56,7 @@ def time_size(bench: Bench, names: list[str], pace: Pace = THOROUGH, ready: Read
     rule = dataclasses.replace(pace.rule, budget_s=bench.study.time_budget_s)
     _hold_rounds(bench, [*entrants, *filter(None, [twin])], rule, pace.turn_s)
     for entrant in entrants:
+        entrant.count_bursts()
         largest = bench.size_name == bench.study.largest_size(bench.study.variants[entrant.variant.name])
         if pace.with_extras and largest and entrant.on_device and not entrant.failed:
             entrant.measure_energy()
@@ -64,7 +65,7 @@ def time_size(bench: Bench, names: list[str], pace: Pace = THOROUGH, ready: Read
         entrant.proven = entrant.samples.repeated_ms is None and not entrant.samples.unaudited
     result.empty_ms = bench.device.empty_launch_ms()
     result.variants = {entrant.variant.name: entrant.samples for entrant in entrants if not entrant.failed}
-    if twin and not twin.failed and model.samples.repeated_ms is None:
+    if twin and not twin.failed and not (model.samples.repeated_ms or model.samples.typical_ms):
         result.twin_of, result.twin = twin.variant.name, twin.samples
     result.seconds = time.perf_counter() - start
     return result

@@ -125,6 +125,7 @@ class Samples:
     copied: bool = False  # what it returns is no plain memory of its own, and is copied inside its time
     collect_ms: float | None = None  # the least time that its untimed collect() took
     repeated_ms: float | None = None  # its time on inputs that it has seen, if these samples are of new ones
+    typical_ms: float | None = None  # what most calls take, if some take far longer and these samples are means
     unaudited: bool = False  # it could not be run on new inputs
     metrics: dict[str, list[list[Real]]] = field(default_factory=dict)  # name -> run -> the values printed
     energy_j: float | None = None
