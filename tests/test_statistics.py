@@ -1,5 +1,6 @@
 """Intervals, ties, verdicts and the stopping rule, on seeded samples."""
 
+import dataclasses
 import random
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from kernelrank.analysis.ranking import ranks
 from kernelrank.analysis.standings import Standings
-from kernelrank.analysis.statistics import Estimate, geometric_mean, median
+from kernelrank.analysis.statistics import Estimate, combined, median
 from kernelrank.analysis.targets import status_of, verdict_of
 from kernelrank.config.bounds import parse_bound
 from kernelrank.config.model import CLOCKS
@@ -84,8 +85,14 @@ def test_the_offset_between_two_processes_is_not_crowned(monkeypatch, processes,
         assert (found["torch"] < found["custom_op"]) == separated
 
 
-def test_final_is_the_geometric_mean():
-    assert geometric_mean([median([[1.0], [1.0]]), median([[100.0], [100.0]])]).value == pytest.approx(10)
+@pytest.mark.parametrize(("calls", "final"), [({}, 10), ({"small": 32, "large": 1}, 4)])
+def test_final_is_the_geometric_mean_or_the_mean_of_a_call(monkeypatch, calls, final):
+    monkeypatch.chdir(ROOT)
+    study = dataclasses.replace(load_studies(only=["embedding"])["embedding"], calls=calls)
+    rng = np.random.default_rng(0)
+    found = combined({"small": median(plain(rng)), "large": median(100 * plain(rng))}, study.final)
+    low, high = found.interval()
+    assert 0.99 * final < low < found.value < high < 1.01 * final
 
 
 @pytest.mark.parametrize(

@@ -123,3 +123,30 @@ def test_every_kind_of_variant_runs_on_a_torch_problem_and_has_a_profile(project
     for name, variant in project.summary()["studies"]["s"]["variants"].items():
         assert variant["status"] == "ok", (name, variant["message"])
         assert (variant["profile"] or {}).get("kernels"), (name, variant["notes"])
+
+
+def test_the_problems_own_reference_is_a_variant(project):
+    problem = """
+        import torch
+
+        def inputs(n):
+            return {"x": torch.randn(n).bfloat16()}
+
+        def reference(x, device):
+            return {"y": x.float().tanh() + torch.ones((), device=device)}
+
+        def outputs():
+            return {"y": {"dtype": "bfloat16"}}
+    """
+    variants = {kind: {"reference": kind} for kind in ("eager", "compiled")}
+    study = {"problem": "problem.py", "arrays": "torch", "sizes": {"only": {"n": 1003}}, "time_budget": 0.05}
+    project.write({"problem.py": problem}).configure(s=study | {"gradients": "x", "variants": variants})
+    result = project.judge()
+    assert statuses(result) == {"eager": "ok", "compiled": "ok"}, [each.message for each in result.variants.values()]
+
+
+def test_a_variant_may_ask_for_a_container_that_only_a_run_of_the_problem_shows(project):
+    problem = "import torch\nNAME = 'par' + 'ts'\ndef inputs(n): return {NAME: [torch.randn(n)] * 2}\n"
+    problem += "def reference(**named): return sum(named[NAME])"
+    configured(project, problem, {"adds": "def run(parts): return parts[0] + parts[1]"}, {"only": {"n": 33}})
+    assert statuses(project.judge()) == {"adds": "ok"}

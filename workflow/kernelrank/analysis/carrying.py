@@ -82,12 +82,12 @@ def _joined(old: SizeTiming, new: SizeTiming | None, clock: str) -> SizeTiming:
 
 def _final(timing: Timing, study: Study, name: str) -> tuple[float, float] | None:
     """The logarithm of its Final, and its drift."""
-    found = [timing.sizes[size].variants.get(name) for size in study.final_sizes if size in timing.sizes]
-    samples = [each for each in found if each and each.on(study.rank_by)]
+    found = {size: timing.sizes[size].variants.get(name) for size in study.final_sizes if size in timing.sizes}
+    samples = {size: each for size, each in found.items() if each and each.on(study.rank_by)}
     if not samples or len(samples) < len(found):
         return None
-    logarithms = [math.log(_median_ms(each, study.rank_by)) for each in samples]
-    return statistics.fmean(logarithms), statistics.fmean(each.drift for each in samples)
+    final = study.final({size: _median_ms(each, study.rank_by) for size, each in samples.items()})
+    return math.log(final), statistics.fmean(each.drift for each in samples.values())
 
 
 def _age(timing: Timing, name: str) -> int:

@@ -55,7 +55,7 @@ def compare(old: Summary, new: Summary, threshold: float = 0.05, speedups: bool 
                 changes.append(Change(study, name, "added" if name in news else "removed", status))
             else:
                 pair = [olds[name], news[name]]
-                if before and after and before.final_sizes != after.final_sizes:  # the Finals are different means
+                if before and after and (before.final_sizes, before.calls) != (after.final_sizes, after.calls):
                     pair = [dataclasses.replace(each, final_ms=None, speedup=None) for each in pair]
                 changes.append(Change(study, name, *_judge(pair[0], pair[1], threshold, speedups)))
     if all(change.kind in ("added", "removed", "not_compared") for change in changes):

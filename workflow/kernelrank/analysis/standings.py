@@ -54,10 +54,10 @@ class Standings:
 
     def comparable_time(self, name: str, size: str | None, clock: str | None = None) -> Estimate | None:
         """The time at one size, or the Final; None also for a time from another machine, or one that is not fair."""
-        times = [self.time(name, each, clock) for each in ([size] if size else self.study.final_sizes)]
-        known = [time for time in times if time]
-        ranked = len(known) == len(times) and self.is_comparable(name) and not self.objection(name)
-        return statistics.geometric_mean(known) if ranked else None
+        sizes = [size] if size else self.study.final_sizes
+        known = {each: time for each in sizes if (time := self.time(name, each, clock))}
+        ranked = len(known) == len(sizes) and self.is_comparable(name) and not self.objection(name)
+        return statistics.combined(known, self.study.final) if ranked else None
 
     def objection(self, name: str) -> str:
         if name not in self._objections:
@@ -101,13 +101,15 @@ class Standings:
 
     def noise_floor(self, size: str | None) -> float | None:
         """How far the same variant, timed twice in the same rounds, is from itself."""
-        ratios = []
+        firsts, twins = {}, {}
         for each in [size] if size else self.study.final_sizes:
             timing, clock = self.measured.timing.sizes.get(each), self.study.rank_by
             first = timing.variants.get(timing.twin_of or "") if timing else None
             if timing and timing.twin and timing.twin.on(clock) and first and first.on(clock):
-                ratios.append(statistics.median(timing.twin.on(clock), each) / statistics.median(first.on(clock), each))
-        return abs(statistics.geometric_mean(ratios).value - 1) if ratios else None
+                firsts[each], twins[each] = (
+                    statistics.median(own.on(clock), each).value for own in (first, timing.twin)
+                )
+        return abs(self.study.final(twins) / self.study.final(firsts) - 1) if firsts else None
 
     @property
     def tie_ms(self) -> float | None:
@@ -116,11 +118,15 @@ class Standings:
 
     def margin(self, size: str | None) -> float:
         """The least difference that separates two ranks."""
-        shares = []
+        least, offset = {}, self.tie_ms or 0.0
         for each in [size] if size else self.study.final_sizes:
             times = (self.comparable_time(name, each) for name in self.study.variants)
-            shares += [(self.tie_ms or 0.0) / min((time.value for time in times if time), default=math.inf)]
-        return max(self.study.tie, self.noise_floor(size) or 0.0, sum(shares) / max(len(shares), 1))
+            least[each] = min((time.value for time in times if time), default=math.inf)
+        if self.study.calls and not size:
+            share = offset / self.study.final(least)
+        else:
+            share = sum(offset / ms for ms in least.values()) / max(len(least), 1)
+        return max(self.study.tie, self.noise_floor(size) or 0.0, share)
 
     @functools.cached_property
     def shapes(self) -> dict[str, Shapes]:

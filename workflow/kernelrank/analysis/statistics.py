@@ -6,8 +6,9 @@ rounds. Variants with equally many rounds get the same draws: what drifted under
 
 import math
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -82,11 +83,10 @@ def _tick_noise(samples: Floats) -> Floats | float:
     return np.random.default_rng(zlib.crc32(samples.tobytes())).uniform(-tick / 2, tick / 2, DRAWS)
 
 
-def geometric_mean(estimates: Sequence[Estimate]) -> Estimate:
-    if len(estimates) == 1:
-        return estimates[0]
-    value = math.exp(sum(math.log(estimate.value) for estimate in estimates) / len(estimates))
-    draws = [estimate.draws for estimate in estimates if estimate.draws is not None]
-    if len(draws) < len(estimates):
+def combined(estimates: Mapping[str, Estimate], mean: Callable[[Mapping[str, Any]], Any]) -> Estimate:
+    """`mean` of their values, and of each of their draws."""
+    value = float(mean({name: each.value for name, each in estimates.items()}))
+    if any(each.draws is None for each in estimates.values()):
         return Estimate(value)
-    return Estimate(value, np.exp(np.log(draws).mean(axis=0)), min(estimate.rounds for estimate in estimates))
+    draws = mean({name: each.draws for name, each in estimates.items()})
+    return Estimate(value, draws, min(each.rounds for each in estimates.values()))

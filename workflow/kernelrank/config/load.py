@@ -1,6 +1,7 @@
 """variants.yaml to studies. The first mistake raises one error with its file, line and remedy."""
 
 import ast
+import math
 import os
 import re
 import unicodedata
@@ -62,7 +63,8 @@ def _study(name: str, entry: StudyEntry, kinds: Sequence[type[Variant]], place: 
                 )
     if entry.tie >= 1:
         raise (place / "tie").error("a tie is a share: write 0.02 or 2%")
-    final_sizes = [(place / "final").require(entry.final, sizes, "size")] if entry.final else list(sizes)
+    calls = _calls(entry, sizes, place / "calls")
+    final_sizes = [(place / "final").require(entry.final, sizes, "size")] if entry.final else list(calls or sizes)
     metrics = {metric for variant in variants.values() for metric in variant.metrics}
     return Study(
         name=name,
@@ -85,7 +87,18 @@ def _study(name: str, entry: StudyEntry, kinds: Sequence[type[Variant]], place: 
         prepared=entry.prepared,
         description=entry.description.strip(),
         suite=entry.suite,
+        calls=calls,
     )
+
+
+def _calls(entry: StudyEntry, sizes: dict[str, Values], place: Place) -> dict[str, float]:
+    for name in entry.calls:
+        (place / name).require(name, sizes, "size")
+    if entry.calls and entry.final:
+        raise place.error("give either `calls` or `final`")
+    if entry.calls and not 0 < sum(entry.calls.values()) < math.inf:
+        raise place.error("at least one size must occur, and none without end")
+    return {name: entry.calls[name] for name in sizes if entry.calls.get(name)}
 
 
 def _dialect(entry: StudyEntry, place: Place) -> Dialect:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from kernelrank.config.variant import Dialect, Variant
 from kernelrank.formats.measurements import Values
@@ -64,6 +65,15 @@ class Study:
     description: str = ""
     prepared: list[str] | None = None  # None: the inputs that the baseline prepares
     suite: str = ""
+    calls: dict[str, float] = field(default_factory=dict)  # by size
+
+    def final(self, figures: Mapping[str, Any]) -> Any:
+        """Of a time at each size: the mean time of a call, or else the geometric mean. Arrays go by element."""
+        if not self.calls.keys() >= figures.keys():
+            return math.prod(figure ** (1 / len(figures)) for figure in figures.values())
+        return sum(self.calls[size] * each for size, each in figures.items()) / sum(
+            self.calls[size] for size in figures
+        )
 
     @property
     def dialect(self) -> Dialect:

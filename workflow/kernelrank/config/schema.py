@@ -180,6 +180,7 @@ class StudyEntry(Entry):
     variants: dict[str, Any]
     baseline: Text | None = None
     final: Text | None = None
+    calls: dict[str, Number] = {}
     rank_by: Text | None = None
     tie: Number = 0.01
     time_budget: Seconds = 2

@@ -188,6 +188,7 @@ class StudyResult:
     sizes: dict[str, Values] = field(default_factory=dict)  # from the smallest to the largest
     check_sizes: dict[str, Values] = field(default_factory=dict)
     final_sizes: list[str] = field(default_factory=list)
+    calls: dict[str, Real] = field(default_factory=dict)  # by size. With them, the Final is the mean time of a call.
     rank_by: str = "cold"
     tie: Real = 0.01
     time_budget_s: float | None = None

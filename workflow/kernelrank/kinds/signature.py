@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 
 from kernelrank.config.variant import Dialect, Site
 from kernelrank.formats.measurements import ArraySpec, Values
-from kernelrank.support import code_text, dependencies, digests, files, processes, serial
+from kernelrank.support import code_text, dependencies, digests, files, nesting, processes, serial
 
 # A problem that needs more on the CPU was written for a GPU. The build goes on without its dtypes.
 TIME_LIMIT_S = 15
@@ -115,7 +115,7 @@ def _write(problem: str, size: Values, dialect: Dialect, path: str) -> None:
     serial.save(
         path,
         Signature(
-            list(dict.fromkeys([*case.scalars, *(spec.name for spec in arrays)])),
+            list(dict.fromkeys([*case.scalars, *nesting.roots(spec.name for spec in arrays), *case.results])),
             arrays,
             numbers,
             case.hints("float64"),

@@ -53,7 +53,11 @@ def _certainty(study: StudyResult) -> str:
     parts = []
     if len(study.sizes) > 1:
         sizes = study.final_sizes
-        parts.append(f"mean over {len(sizes)} sizes" if len(sizes) > 1 else f"at {''.join(sizes)}")
+        parts.append(
+            f"{'weighted ' * bool(study.calls)}mean over {len(sizes)} sizes"
+            if len(sizes) > 1
+            else f"at {''.join(sizes)}"
+        )
     if study.rival == study.baseline:
         bounds = study.variants[study.selected].speedup_interval
         over = f" over {study.baseline}" if best_peer(study) else ""

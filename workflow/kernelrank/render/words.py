@@ -81,6 +81,9 @@ def ranking_note(study: StudyResult) -> str:
     text = f"Medians of {clock(study)}{', and of host time for CPU variants' if on_host else ''}."
     if len(study.sizes) > 1:
         final = "their geometric mean" if len(study.final_sizes) > 1 else f"the time at {headline_size(study)}"
+        if study.calls and len(study.final_sizes) > 1:
+            counts = ", ".join(f"{study.calls[size]:,g} at {size}" for size in study.final_sizes)
+            final = f"the mean time of a call, with {counts}"
         text += f" Final is {final}; the columns after the sizes are at {headline_size(study)}."
     elif values := settings(study.sizes.get(headline_size(study), {})):
         text += f" The size is {values}."

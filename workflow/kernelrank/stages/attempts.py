@@ -48,7 +48,7 @@ class Attempts:
         if variant.sizes:
             sizes_ms = {size: each.median_ms for size, each in variant.sizes.items()}
             whole = variant.final_ms and set(self._study.final_sizes) <= sizes_ms.keys()
-            final_ms = statistics.geometric_mean(sizes_ms[size] for size in self._study.final_sizes) if whole else None
+            final_ms = self._study.final({size: sizes_ms[size] for size in self._study.final_sizes}) if whole else None
             earlier = self.last.get(name, tried)
             if earlier.folder == folder and not whole:  # only some sizes were timed again
                 final_ms, sizes_ms = earlier.final_ms, earlier.sizes_ms | sizes_ms

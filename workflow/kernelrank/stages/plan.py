@@ -141,7 +141,7 @@ def _selection(job: StudyJob) -> list[object]:
     if not (study.problem and job.gpus and (tool := tools.identity("compute-sanitizer"))):
         return []
     variants = [(each.name, each.peer, each.prepared, each.never_sanitize) for each in study.variants.values()]
-    return [tool, study.final_sizes, study.prepared, variants]
+    return [tool, study.final_sizes, study.calls, study.prepared, variants]
 
 
 def narrowed(study: Study, variant: Variant) -> Study:

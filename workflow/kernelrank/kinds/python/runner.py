@@ -24,18 +24,15 @@ UNRESTORED = (
 class PythonRunner(InProcessRunner):
     def __init__(self, variant: PythonVariant, given: RunContext) -> None:
         super().__init__(variant, given)
-        assert variant.source is not None
         self._library = arrays.of(variant.arrays, self.device)
         self.own_streams = self._library.own_streams
-        self._settings = torch_settings.of(variant.source)
+        self._settings = torch_settings.of(variant.source or variant.name)
         self._arrays: dict[tuple[Any, ...], Any] = {}
         self._state: dict[str, Any] = {}
         self._asked: dict[str, set[str]] = {}  # by function
         self._settings.apply()
         torch_settings.compile_for_each_size(variant)
-        self._module = usercode.load(variant.source)
-        if not callable(getattr(self._module, "run", None)):
-            raise VariantError("build_failed", f"{variant.source} must define run(...)")
+        self._module = self.load()
         self._sizes = given.values
         # One that asks for a gradient does its own backward pass.
         asks = any(name.startswith(gradient_of("")) for name in usercode.wanted_names(self._module.run))
@@ -43,15 +40,22 @@ class PythonRunner(InProcessRunner):
         self._gradients: Gradients | None = None
         self.workspace.restore()
         self.wait()
-        if setup := self._hook("setup", self._names(given)):
+        if setup := self._hook("setup", self.names(given)):
             self._state["state"] = setup()
             self.wait()
         self.following(given)
 
+    def load(self) -> Any:
+        """What has its functions."""
+        module = usercode.load(self.variant.source or "")
+        if not callable(getattr(module, "run", None)):
+            raise VariantError("build_failed", f"{self.variant.source} must define run(...)")
+        return module
+
     def following(self, given: RunContext) -> Runner:
         assert given.workspace is not None
         self.workspace = given.workspace
-        names = self._names(given) | self._state
+        names = self.names(given) | self._state
         self._run = self._bind("run", names)
         if self._wanted:
             self._gradients = Gradients(self._library, self._run, names, self._wanted, self.workspace.case)
@@ -61,7 +65,7 @@ class PythonRunner(InProcessRunner):
         self.collects = self._collect is not None
         return self
 
-    def _names(self, given: RunContext) -> dict[str, Any]:
+    def names(self, given: RunContext) -> dict[str, Any]:
         buffers = {name: self._array(name, buffer.tensor) for name, buffer in self.workspace.buffers.items()}
         return given.values | buffers | self.workspace.case.named(buffers)
 

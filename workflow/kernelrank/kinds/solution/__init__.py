@@ -1,4 +1,4 @@
-"""A solution in its problem's public format, or that problem's own reference."""
+"""A solution in its problem's public format, or the reference of any problem in torch."""
 
 import functools
 import re
@@ -59,8 +59,9 @@ class SolutionVariant(PythonVariant):
 
     @classmethod
     def own_fields(cls, entry: Any, study: StudyEntry, place: Place) -> dict[str, Any]:
-        if not (study.format and study.problem):
-            raise place.error("its study needs a `problem` in a public `format`. See `kernelrank import`.")
+        if not (study.problem and (study.format or (study.arrays and entry.reference))):
+            needs = "a public `format`. See `kernelrank import`." if entry.solution else "torch, with `arrays: torch`."
+            raise place.error(f"its study needs a `problem` in {needs}")
         if entry.source or entry.params or (entry.solution and entry.reference):
             raise place.error("give either `solution` or `reference`, with no `source` and no `params`")
         return {
@@ -131,10 +132,11 @@ class SolutionVariant(PythonVariant):
         return self.compiled or super().uses_torch_compile()
 
     def open(self, given: "RunContext") -> "Runner":
+        from kernelrank.kinds.solution.own_reference import ReferenceRunner
         from kernelrank.kinds.solution.runner import SolutionRunner
 
         self.reuse_extensions(given)
-        return SolutionRunner(self, given)
+        return (SolutionRunner if self.dialect.format else ReferenceRunner)(self, given)
 
 
 def _sources(site: Site) -> Path:
