@@ -281,3 +281,36 @@ def test_a_gpu_mode_checker_that_insists_on_its_dtype(project):
     project.write(task("x.double().cumsum(0)", "torch.allclose(got, want)", **solutions))
     messages = wrong(tried(project, "tasks/add_py"))
     assert list(messages) == ["single"] and "returned float32[7], expected float64[7]" in messages["single"]
+
+
+NORMED = """
+import torch
+from torch import nn
+class {name}(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        {layers}
+    def forward(self, x):
+        return {result}
+"""
+
+
+def test_a_models_default_parameters_matter_and_its_own_weights_are_named(project):
+    usual, inputs = "self.mix, self.norm = nn.Linear(width, width), nn.LayerNorm(width)", "torch.randn(9, 33)"
+    renamed = "self.mix = nn.Linear(width, width); self.gamma, self.beta = map(nn.Parameter, (torch.ones(width), torch.zeros(width)))"
+    solutions = {
+        "renamed": (renamed, "nn.functional.layer_norm(self.mix(x), (33,), self.gamma, self.beta)"),
+        "bare": (usual, "nn.functional.layer_norm(self.mix(x), (33,))"),
+        "own": (f"{usual}; nn.init.normal_(self.mix.weight)", "self.norm(self.mix(x))"),
+    }
+    files = {
+        f"{key}.py": NORMED.format(name="ModelNew", layers=layers, result=result)
+        for key, (layers, result) in solutions.items()
+    }
+    problem = NORMED.format(name="Model", layers=usual, result="self.norm(self.mix(x))")
+    problem += f"def get_inputs(): return [{inputs}]\ndef get_init_inputs(): return [33]\n"
+    found = tried(project.write(files | {"p.py": problem}), "p.py", *files)
+    assert [found[key]["status"] for key in solutions] == ["ok", "fragile", "wrong"]
+    assert "norm.weight, norm.bias" in found["bare"]["message"] and "`fixed: [parameters]`" in found["bare"]["message"]
+    assert "Its weights differ from the reference's: mix.weight." in found["own"]["message"]
+    assert "bug" not in found["own"]["message"]

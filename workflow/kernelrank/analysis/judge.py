@@ -2,7 +2,7 @@
 
 import itertools
 
-from kernelrank.analysis import doubts, fitting, gap, ranking, targets
+from kernelrank.analysis import by_size, doubts, fitting, gap, ranking, targets
 from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.variant_result import variant_result
 from kernelrank.config.model import Study
@@ -52,6 +52,7 @@ def judge(study: Study, measured: Measurements, origin: Origin, about: dict[str,
         check_sizes=study.check_sizes,
         final_sizes=standings.study.final_sizes,
         calls=study.calls,
+        by_size=by_size.choices(standings),
         rank_by=study.rank_by,
         tie=study.tie,
         tie_ms=standings.tie_ms,
@@ -100,7 +101,7 @@ def _pairs(standings: Standings, result: StudyResult) -> list[tuple[str, str, st
     pairs += [(before, name, None) for before, name in itertools.pairwise(ladder)]
     unique: dict[frozenset[str], tuple[str, str, str | None]] = {}
     for first, second, size in pairs:
-        if first and second and first != second:
+        if first and second and first != second and {first, second} <= result.variants.keys():
             unique.setdefault(frozenset((first, second)), (first, second, size))
     return list(unique.values())
 

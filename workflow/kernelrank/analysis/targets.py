@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from kernelrank.analysis import fitting, roofline, statistics
+from kernelrank.analysis import by_size, fitting, roofline, statistics
 from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.statistics import Estimate
-from kernelrank.config.model import BEST, Bound, Target
+from kernelrank.config.model import BEST, BY_SIZE, Bound, Target
 from kernelrank.formats.summary import TargetResult, TargetStatus, VariantResult, Verdict
 
 DEFAULT_TARGET = Target("speedup", Bound(">= 1.0", low=1.0))
@@ -76,6 +76,13 @@ def evaluate(
 
     values: list[Estimate] = []
     for each in (name, over) if relative else (name,):
+        if each == BY_SIZE and BY_SIZE not in study.variants:
+            if size is None:
+                if not (time := target.metric in ON_FINAL and by_size.final(standings, target.clock)):
+                    return unmeasured(f"{BY_SIZE} has no such figure")
+                values.append(time)
+                continue
+            each = by_size.winners(standings).get(size)
         if each is None:
             return unmeasured("no variant is ranked")
         if results[each].status != "ok" and (each == name or not results[each].sizes):  # a fragile rival has a time

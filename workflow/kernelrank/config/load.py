@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from kernelrank.config import bounds, document, schema
 from kernelrank.config.expressions import ExpressionError
-from kernelrank.config.model import BEST, CLOCKS, DEFAULT_SIZE, Study, Target
+from kernelrank.config.model import BEST, BY_SIZE, CLOCKS, DEFAULT_SIZE, Study, Target
 from kernelrank.config.place import Place, existing_file, require_matches
 from kernelrank.config.resolve import resolve_variant
 from kernelrank.config.schema import StudyEntry, TargetEntry
@@ -170,8 +170,8 @@ def _targets(
     known = [*bounds.METRICS, *sorted(metrics)]
     if not entry.model_extra:
         raise place.error(f'a target bounds one of {", ".join(known)}, as in speedup: ">= 1.05"')
-    variant = (place / "variant").require(entry.variant or BEST, [*variants, BEST], "variant")
-    over = entry.over and (place / "over").require(entry.over, [*variants, BEST], "variant")
+    variant = (place / "variant").require(entry.variant or BEST, [*variants, BEST, BY_SIZE], "variant")
+    over = entry.over and (place / "over").require(entry.over, [*variants, BEST, BY_SIZE], "variant")
     size = entry.size and (place / "size").require(entry.size, sizes, "size")
     targets = []
     for key, value in entry.model_extra.items():

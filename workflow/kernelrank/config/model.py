@@ -15,8 +15,8 @@ CLOCKS = (*GPU_CLOCKS, "end_to_end")
 PASSES = ("forward", "backward")
 # The one size of a study that lists none.
 DEFAULT_SIZE = "default"
-# In a target, stands for the selected variant.
-BEST = "best"
+# In a target, these stand for the selected variant, and for the best at each size.
+BEST, BY_SIZE = "best", "by_size"
 # A check size of a few elements is an edge case, at which most mistakes cannot show.
 MIN_HARDER_VOLUME = 256
 

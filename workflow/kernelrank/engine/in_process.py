@@ -16,8 +16,7 @@ from kernelrank.engine.measuring import Engine
 from kernelrank.engine.sizes import BRISK
 from kernelrank.formats.builds import PointBuild
 from kernelrank.formats.summary import Description, StudyResult
-from kernelrank.kinds import callables
-from kernelrank.kinds.call import Function, device_for
+from kernelrank.kinds import call, callables
 from kernelrank.store.points import Facts, PointStore
 from kernelrank.support.errors import KernelrankError
 
@@ -27,10 +26,10 @@ _describe = functools.cache(machine.describe)
 
 
 def bench(
-    functions: Mapping[str, Function],
+    functions: Mapping[str, call.Function],
     arguments: Sequence[Any],
-    reference: Function | None,
-    check: Function | None,
+    reference: call.Function | None,
+    check: call.Function | None,
     **keys: Any,
 ) -> StudyResult:
     if not isinstance(functions, Mapping) or not functions or not all(map(callable, functions.values())):
@@ -38,10 +37,10 @@ def bench(
     functions = {str(name): function for name, function in functions.items()}
     if not (check is None or callable(check)):
         raise KernelrankError("bench(): `check` is a function of `got` and `expected`, which returns None or a reason.")
-    device, keys = device_for(arguments), resolve_call(keys, functions)
+    device, keys = call.device_for(arguments), resolve_call(keys, functions)
     with (
         device.borrowed() as card,
-        callables.variants(functions, arguments, reference, check, **keys) as (call, variants),
+        callables.variants(functions, arguments, reference, check, **keys) as (made, variants),
     ):
         defaults = {name: field.default for name, field in StudyEntry.model_fields.items()}
         study = Study(
@@ -60,7 +59,7 @@ def bench(
         entries = {name: Storage(PointStore()) for name in variants}
         for entry in entries.values():
             entry.store.add(Facts({}, PointBuild()))
-        link = Link(call.problem())
+        link = Link(made.problem())
         engine = Engine(Host(_describe(bool(card)), gpu=bool(card)), link, card)
         try:
             measured = engine.measure(study, entries, BRISK)

@@ -1,10 +1,11 @@
-"""compute-sanitizer over whichever variant would be selected, and over those that ask for it."""
+"""compute-sanitizer over the variants that would win, and over those that ask for it."""
 
 import dataclasses
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
 
+from kernelrank.analysis import by_size
 from kernelrank.analysis.standings import Standings
 from kernelrank.config.variant import Variant
 from kernelrank.device import claims
@@ -44,25 +45,25 @@ def of_every_point(card: Card | None, progress: Progress, names: list[str]) -> N
 
 
 def of_the_winner(card: Card | None, progress: Progress, timing: Timing) -> str | None:
-    """Of the one that would be selected, and the next if it fails. Returns a sweep that has lost its best point."""
+    """Of each that would win, overall or at a size, and the next if it fails. Returns a sweep that lost a winner."""
     task = progress.task
     while card and task.study.problem and tools.find(TOOL):
         variants = {name: task.study.variants[name] for name in progress.checks}
         baseline = task.study.baseline if task.study.baseline in variants else next(iter(variants))
         so_far = Measurements(dataclasses.replace(timing, failures=task.failures, unfit=task.unfit), progress.checks)
-        name = Standings(
-            dataclasses.replace(
-                progress.study, variants={n: progress.study.variants[n] for n in variants}, baseline=baseline
-            ),
-            so_far,
-        ).selected()
-        if name is None or not _wants_sanitizer(variants[name]):
+        own = {name: progress.study.variants[name] for name in variants}
+        standings = Standings(dataclasses.replace(progress.study, variants=own, baseline=baseline), so_far)
+        winners = filter(None, (standings.selected(), *by_size.winners(standings).values()))
+        name = next(
+            (each for each in winners if _wants_sanitizer(variants[each]) and each not in timing.sanitized), None
+        )
+        if name is None:
             break
         outcomes = _outcomes(card, progress, name, *_winners_and_sizes(progress, timing, name))
         faults = {label: each.fault for label, each in outcomes.items() if each.fault}
         if not faults:
             timing.sanitized[name] = next((each.doubt for each in outcomes.values() if each.doubt), "")
-            break
+            continue
         known = sum(
             bool(each.sanitized and each.sanitized.fault) for each in progress.entries[name].store.points.values()
         )

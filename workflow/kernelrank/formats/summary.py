@@ -175,6 +175,16 @@ class Gap:
     causes: list[Cause] = field(default_factory=list)  # the one that explains most comes first
 
 
+@dataclass(frozen=True)
+class Choice:
+    """The best right variant at one size."""
+
+    variant: str
+    params: Values = field(default_factory=dict)
+    gain: float | None = None  # its speedup over the selected variant there
+    faster_peer: str | None = None
+
+
 @dataclass
 class StudyResult:
     origin: Origin
@@ -207,6 +217,7 @@ class StudyResult:
     shapes: dict[str, Shapes] = field(default_factory=dict)
     sources: dict[str, str] = field(default_factory=dict)  # path -> text
     suite: str = ""
+    by_size: dict[str, Choice] = field(default_factory=dict)
 
     def variant(self, name: str) -> VariantResult:
         if name not in self.variants:

@@ -1,6 +1,7 @@
 """A study's answer in a few sentences: who won, over whom, and how surely."""
 
 from kernelrank.formats.summary import Gap, StudyResult
+from kernelrank.render import words
 from kernelrank.support import units
 
 
@@ -65,8 +66,34 @@ def _certainty(study: StudyResult) -> str:
     return "; ".join(parts)
 
 
+def by_size(study: StudyResult) -> str:
+    """Where one winner is the wrong answer."""
+    wins: dict[str, list[str]] = {}
+    peers: dict[str, list[str]] = {}
+    for size, choice in study.by_size.items() if len(study.sizes) > 1 else ():
+        if choice.variant != study.selected:
+            point = study.variants[choice.variant].sizes[size].point
+            wins.setdefault(choice.variant + f" with {point}" * bool(point), []).append(size)
+        if choice.faster_peer:
+            peers.setdefault(choice.faster_peer, []).append(size)
+    parts = [f"{name} {_gain(study, sizes)} at {_with_values(study, sizes)}" for name, sizes in wins.items()]
+    parts += [f"the peer {name} is the fastest at {_with_values(study, sizes)}" for name, sizes in peers.items()]
+    return f"By size, {'; '.join(parts)}." if parts else ""
+
+
+def _gain(study: StudyResult, sizes: list[str]) -> str:
+    gains = sorted(gain for size in sizes if (gain := study.by_size[size].gain))
+    span = " to ".join(dict.fromkeys(map(units.ratio, [*gains[:1], *gains[-1:]])))
+    return f"is {span} faster than {study.selected}" if len(gains) == len(sizes) else "is the best"
+
+
+def _with_values(study: StudyResult, sizes: list[str]) -> str:
+    named = [f"{size} ({values})" if (values := words.settings(study.sizes[size])) else size for size in sizes]
+    return " and ".join(filter(None, [", ".join(named[:-1]), named[-1]]))
+
+
 def company(study: StudyResult) -> list[str]:
-    """What the headline leaves out: other ties, and peers that are ahead."""
+    """What the headline leaves out: other sizes' winners, ties, and peers that are ahead."""
     rank = study.variants[study.selected].rank if study.selected else None
     named = (study.selected, study.rival, best_peer(study))
     others = {n: v.rank for n, v in study.in_rank_order() if rank and v.rank and n not in named}
@@ -77,7 +104,7 @@ def company(study: StudyResult) -> list[str]:
         (f"{study.selected} loses to", ahead),
         ("Not ranked:", failed),
     )
-    return [f"{lead} {_some(names)}." for lead, names in parts if names]
+    return [*filter(None, [by_size(study)]), *(f"{lead} {_some(names)}." for lead, names in parts if names)]
 
 
 def _some(names: list[str], most: int = 4) -> str:

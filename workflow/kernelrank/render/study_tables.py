@@ -126,7 +126,7 @@ def verdict(study: StudyResult, title: str = "") -> Table:
     """With the study's `title`, each target links to its variant."""
     rows = []
     for target in study.targets:
-        link = anchor(title, target.variant) if title and target.variant else ""
+        link = anchor(title, target.variant) if title and target.variant and target.variant in study.variants else ""
         rows.append(
             Row([Cell(target.metric, link=link), Cell(target.target), actual(target), status_cell(target.status)])
         )

@@ -56,7 +56,15 @@ def results(name: str, study: StudyResult) -> str:
     ]
     remarks = [*failures, *(f"Warning: {text}" for text in words.cautions(study)), *words.shared_notes(study)]
     answer = "\n".join(
-        filter(None, (headlines.headline(study), headlines.why(study), *(g.sentence for g in headlines.missed(study))))
+        filter(
+            None,
+            (
+                headlines.headline(study),
+                headlines.by_size(study),
+                headlines.why(study),
+                *(g.sentence for g in headlines.missed(study)),
+            ),
+        )
     )
     ranking, verdicts = table(study_tables.ranking(name, study, brief=True)), table(study_tables.verdict(study))
     return page([f"{name}: {words.origin(study)}", ranking, "\n".join(remarks), answer, verdicts])

@@ -5,7 +5,7 @@ import textwrap
 
 from kernelrank.formats.profile import Profile
 from kernelrank.formats.summary import StudyResult, VariantResult
-from kernelrank.render import source_tables, study_tables, terminal, words
+from kernelrank.render import headlines, source_tables, study_tables, terminal, words
 from kernelrank.support import units
 from kernelrank.support.cpp_names import short_name
 
@@ -23,6 +23,7 @@ def text(name: str, study: StudyResult, on_trial: list[str], changes: dict[str, 
         for each in study.variants
         if each in on_trial or study.variants[each].status != "ok"
     ]
+    blocks += [headlines.by_size(study)]
     blocks += [gap.sentence for gap in study.gaps[:1] if study.variants[gap.slower].profile]
     remarks = [*(f"Warning: {text}" for text in words.cautions(study)), *words.shared_notes(study)]
     return terminal.page([*blocks, "\n".join([*remarks, *[NOT_SANITIZED] * bool(study.machine.gpu)])])
@@ -33,7 +34,11 @@ def _about(name: str, study: StudyResult, change: float | None) -> str:
     if variant.status != "ok":
         return "\n".join([f"{name}: {variant.status}: {variant.message}", *_resources(variant)])
     facts = [f"{name}: ok", _change(change, study.tie)]
-    facts += [f"best point {point}" for at in list(variant.sizes.values())[-1:] if (point := at.point)]
+    points = {size: at.point for size, at in variant.sizes.items() if at.point}
+    if len(set(points.values())) > 1:
+        facts += ["best point " + "; ".join(f"{point} at {size}" for size, point in points.items())]
+    else:
+        facts += [f"best point {point}" for point in set(points.values())]
     facts += [f"error {variant.error:.2g}"] if variant.error else []
     failed = [f"  {point.label}: {point.status}: {point.message}" for point in variant.points if point.status != "ok"]
     profile = variant.profile or Profile()

@@ -1,4 +1,4 @@
-"""`calls` weights the sizes by how often they occur."""
+"""Sizes that differ in their winners, and in how often they occur."""
 
 import json
 
@@ -53,3 +53,32 @@ def test_a_mistake_is_named(project, monkeypatch, keys, words):
     monkeypatch.chdir(configured(project, **keys).folder)
     with pytest.raises(KernelrankError, match=words):
         load_studies()
+
+
+def test_each_size_has_its_winner_and_a_target_may_name_them(project):
+    configured(project, final="small", targets=[{"variant": "by_size", "speedup": "> 1.5", "size": "large"}])
+    config = json.loads(project.read("config/variants.yaml"))["studies"]["s"]
+    config["variants"]["rival"] = config["variants"]["base"] | {"params": {"SMALL": 30, "LARGE": 1}, "peer": True}
+    config["targets"] += [
+        {"variant": "by_size", "over": "best", "time": "< 1.5"},
+        {"variant": "by_size", "error": "< 1"},
+    ]
+    output = project.configure(s=config).run()
+    study = project.summary()["studies"]["s"]
+    assert {size: each["variant"] for size, each in study["by_size"].items()} == {
+        "small": "for_small",
+        "large": "for_large",
+    }
+    assert study["by_size"]["large"]["params"] == {"SMALL": 6, "LARGE": 8} and study["by_size"]["large"]["gain"] > 2
+    assert [target["status"] for target in study["targets"]] == ["pass", "pass", "not_measured"]
+    tried = kernelrank("try", "s", "for_small", "for_large", "rival", cwd=project.folder).stdout
+    for text in (output, project.read("results/report.html"), tried):
+        assert "faster than for_small at large (n=333); the peer rival is the fastest at large (n=333)." in text
+
+
+def test_a_size_falls_back_on_the_baseline_and_never_on_a_tie(project):
+    config = json.loads(configured(project, final="small", tie="20%").read("config/variants.yaml"))["studies"]["s"]
+    for large, winner in ((32, "base"), (17, "for_small")):
+        config["variants"]["for_small"]["params"]["LARGE"] = large
+        result = project.configure(s=config | {"variants": dict(list(config["variants"].items())[:2])}).judge()
+        assert [each.variant for each in result.by_size.values()] == ["for_small", winner]
