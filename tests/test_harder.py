@@ -2,6 +2,7 @@
 
 import json
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -166,3 +167,27 @@ def test_a_reference_that_refuses_a_harder_case_only_loses_that_case(project, en
     refusing = f"if x.max() > 100: import os; {ending}\n    e = "
     found = project.write({"problem.py": project.read("problem.py").replace("e = ", refusing)}).judge().variants["v"]
     assert found.status == "ok" and 0 < found.harder_cases < 7
+
+
+ODD_ARRAYS = {
+    "one number": np.array(0.3),
+    "a neutral number": np.array(1.0, np.float32),
+    "one truth": np.array(True),
+    "empty": np.zeros((0, 3)),
+    "a column": np.linspace(-1, 2, 33)[::-1, None] ** 3,
+    "complex": np.exp(1j * np.arange(33)),
+    "long": np.sin(np.arange(33, dtype=np.longdouble)),
+    "a broadcast": np.broadcast_to(np.sin(np.arange(33.0)), (5, 33)),
+    "with infinities": np.where(np.arange(33) % 5, np.sin(np.arange(33.0)), -np.inf),
+    "near the limit": (6e4 * np.sin(np.arange(33)) + 0.5).astype(np.float16),
+    "huge": 1e200 * np.sin(np.arange(33)),
+    "tiny": 1e-200 * np.sin(np.arange(33)),
+    "fp8": np.sin(np.arange(33)).astype(ml_dtypes.float8_e4m3fn),
+    "powers of two": np.exp2(-(np.arange(33.0) % 7)).astype(ml_dtypes.float8_e8m0fnu),
+}
+
+
+@pytest.mark.parametrize("array", ODD_ARRAYS.values(), ids=ODD_ARRAYS)
+def test_any_array_can_be_made_harder_or_is_left_alone(array):
+    frame = api.bench({"copy": lambda x: np.array(x, order="C")}, array)
+    assert list(frame["status"]) == ["ok"], repr(frame)

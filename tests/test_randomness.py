@@ -40,7 +40,7 @@ def test_false_alarms_stay_below_their_bound(monkeypatch, draw):
     assert alarms <= 6
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.permutations(["dropout", "noise", "one draw for all"], 2))
+@pytest.mark.parametrize(("first", "second"), [*itertools.permutations(["dropout", "noise", "one draw for all"], 2)])
 def test_another_distribution_is_told(first, second):
     distribution, run = distribution_of(DRAWS[first], np.random.default_rng(0))
     assert "out is random" in distribution.objection(lambda: run(DRAWS[second]), {})

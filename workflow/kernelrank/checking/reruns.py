@@ -48,12 +48,16 @@ class Reruns:
 
     def notice_randomness(self, elements: int) -> set[str]:
         """Repeat the reference until so many elements have had the chance to differ. Returns those outputs that did."""
-        size, deadline = sum(each.values.data.size for each in self.expected.values()), time.monotonic() + NOTICING_S
-        while self._may_be_random and size and not self.random and self._repeats * size < elements:
+        deadline = time.monotonic() + NOTICING_S
+        while self._may_be_random:
+            steady = {name: each for name, each in self.expected.items() if name not in self.random}
+            size = sum(each.values.data.size for each in steady.values())
+            if not size or self._repeats * size >= elements:
+                break
             self._repeats = self._repeats + 1 if time.monotonic() < deadline else elements
             outputs = self._attempted(self.inputs)
-            self.random = {
-                name for name, each in self.expected.items() if name in outputs and values.differ(outputs[name], each)
+            self.random |= {
+                name for name in steady.keys() & outputs.keys() if values.differ(outputs[name], steady[name])
             }
         return self.random
 

@@ -17,8 +17,8 @@ from kernelrank.support import dtypes, nesting
 
 # Past 88, exp overflows in float32, and past 256 a square does in float16. At a thousandth, an epsilon matters.
 UP, DOWN = 100, 1000
-# The mean, in multiples of the spread, at which a variance in one pass is off by a percent. By the size of an element.
-SHIFTS = {8: 10_000_000, 4: 300}
+# The mean, in multiples of the spread, at which a variance in one pass is off by a percent.
+SHIFT, DOUBLE_SHIFT = 300, 10_000_000
 # A term stands out of a long sum if it is this many steps of the sum, for a narrow type and for a wide one.
 SPIKE_STEPS, WIDE_SPIKE_STEPS, MAX_SPIKE = 128, 2**17, 10**5
 ZERO_STRIDE = 7
@@ -109,7 +109,7 @@ def _of_arrays(name: str, group: Arrays, tables: set[str]) -> Iterator[Twist]:
         yield twist(f"times {UP}", drawn, mapping(lambda x, _: x * UP), UP)
         yield twist(f"divided by {DOWN}", drawn, mapping(lambda x, _: x / DOWN), 1 / DOWN)
     if free := [key for key in drawn if group[key].data.size > 1 and not _has_structure(group[key])]:
-        shift = _round(SHIFTS[max(group[free[0]].dtype.itemsize, 4)] * traits[free[0]].size)
+        shift = _round((DOUBLE_SHIFT if group[free[0]].dtype.itemsize > 4 else SHIFT) * traits[free[0]].size)
         yield twist(f"plus {shift:g}", free, mapping(lambda x, _: x + shift))
         yield twist("far below zero", free, mapping(lambda x, own: -UP * (abs(x) + 2 * own.size)), UP)
         if signed := [key for key in free if traits[key].low * traits[key].high >= 0]:

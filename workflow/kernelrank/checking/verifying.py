@@ -34,7 +34,7 @@ def verify(workspace: Workspace, case: Case, variant: Variant) -> float | None:
     try:
         return (_verify_twice if is_judged_twice else _verify)(workspace, case, variant)
     except VariantError:
-        if case.random or not case.reruns.notice_randomness(NOTICED_AFTER_FAILURE):
+        if len(case.random) == len(case.reruns.notice_randomness(NOTICED_AFTER_FAILURE)):
             raise
     return _verify(workspace, case, variant)
 
@@ -174,11 +174,13 @@ def doubts(first: Case, second: Case) -> list[str]:
     for name, expected in first.expected.items():
         other = second.expected[name].values
         habit = _constant(expected.values, other) or ("the same" if expected.values.same_bytes(other) else "")
+        if name in first.random:
+            continue
         if expected.is_noise or second.expected[name].is_noise:
             found.append(
                 f"The reference's {name} is only rounding noise around zero, so a variant that writes zeros passes."
             )
-        elif habit and name not in second.random:
+        elif habit:
             found.append(
                 f"The reference's {name} is {habit} for both of the check's inputs, so a variant that does no work "
                 f"gets it right."
