@@ -104,8 +104,14 @@ def evaluate(
     if status == "pass" and name == over and broken:  # a baseline that stands in for failed variants has beaten nothing
         return unmeasured("only the baseline is ranked")
     value_or_none = actual.value if math.isfinite(actual.value) else None
+    sizes = [size] if size else list(study.final_sizes) if target.metric in ON_FINAL else []
     return TargetResult(
-        label, target.bound.text, value_or_none, status, actual.interval(), unit, "", name, over, target.metric
+        *(label, target.bound.text, value_or_none, status, actual.interval(), unit),
+        variant=name,
+        over=over,
+        kind=target.metric,
+        sizes=sizes,
+        clock=target.clock,
     )
 
 

@@ -141,6 +141,8 @@ class TargetResult:
     variant: str | None = None
     over: str | None = None
     kind: str = ""  # the metric's key in the configuration
+    sizes: list[str] = field(default_factory=list)  # that `actual` comes from
+    clock: str | None = None  # if the target names one
 
 
 @dataclass(frozen=True)
