@@ -220,6 +220,7 @@ class StudyResult:
     sources: dict[str, str] = field(default_factory=dict)  # path -> text
     suite: str = ""
     by_size: dict[str, Choice] = field(default_factory=dict)
+    site_of: str | None = None  # the study of the model that this is a part of
 
     def variant(self, name: str) -> VariantResult:
         if name not in self.variants:
