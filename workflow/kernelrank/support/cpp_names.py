@@ -3,10 +3,16 @@
 import ctypes
 import itertools
 import re
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+
+from kernelrank.support import torch_names
 
 # Operators that hold an angle bracket come first, so that they are not taken for one.
 PUNCTUATION = re.compile(r'"(?:\\.|[^"\\])*"|<<|<=|->|[<>()\[\]{},]')
+# Words that tell a reader nothing of how two kernels differ.
+VAGUE = re.compile(r"T?\d+u?l?|const|void|operator|lambda|instance|unsigned|true|false")
+MAX_MARK = 24
 
 
 def demangle(symbol: str) -> str:
@@ -52,6 +58,7 @@ def bracketed(text: str, opening: str) -> Iterator[tuple[int, int]]:
 def short_name(name: str, limit: int = 56) -> str:
     """A C++ kernel name without its return type, namespaces and arguments; short template arguments stay."""
     text = re.sub(r"\(anonymous namespace\)::|<unnamed>::|^void |\((?:unsigned )?(?:int|long|bool)\)", "", name)
+    text = re.sub(r"^std::enable_if<.*?>::type ", "", text)
     depth = 0
     for index, character in enumerate(text):
         depth += (character == "<") - (character == ">")
@@ -60,13 +67,45 @@ def short_name(name: str, limit: int = 56) -> str:
             break
     head, bracket, rest = text.partition("<")
     head = head.rpartition("::")[2]
-    rest = re.sub(r"\w+::", "", rest)
+    rest = re.sub(r"\b(?!const::)\w+::", "", rest)
+    if "at::" in name and torch_names.GENERIC.fullmatch(head) and (work := torch_names.functor(rest)):
+        return f"{head}<{work}>"
     if len(head) + len(rest) >= limit and bracket:
-        # In generic wrappers such as PyTorch's, the functor is what tells kernels apart.
-        functor = re.search(r"\w*(?:Functor|Ops?\b|_kernel|_impl)\w*", rest)
+        # In generic wrappers, the functor is what tells kernels apart.
+        functor = re.search(r"\w*(?:Functor|Ops?\b|_kernel|_impl|cutlass_)\w*", rest)
         rest = f"…{functor[0]}…>" if functor else "…>"
     text = head + bracket + rest
     return (text if len(text) <= limit + 16 else text[: limit + 15] + "…") or name
+
+
+def distinct_names(names: Iterable[str]) -> dict[str, str]:
+    """Short names. Those that would be equal get a word that sets them apart, or else a number."""
+    namesakes = defaultdict(list)
+    for name in dict.fromkeys(names):
+        namesakes[short_name(name)].append(name)
+    result: dict[str, str] = {}
+    for short, group in namesakes.items():
+        marks = _marks(group) if len(group) > 1 else [""]
+        result |= {name: f"{short} [{mark}]" if mark else short for name, mark in zip(group, marks, strict=True)}
+    return result
+
+
+def _marks(names: list[str]) -> list[str]:
+    words = [list(dict.fromkeys(re.findall(r"\b\w+\b(?!::)", name))) for name in names]
+    holders = Counter(word for each in words for word in each)
+    rare = [[word for word in each if holders[word] < len(names) and not VAGUE.fullmatch(word)] for each in words]
+    marks = [min(each, key=holders.__getitem__, default="") for each in rare]
+    marks = [mark if len(mark) <= MAX_MARK else "…" + mark[1 - MAX_MARK :] for mark in marks]
+    return [
+        f"{mark} #{marks[:index].count(mark) + 1}".strip() if marks.count(mark) > 1 else mark
+        for index, mark in enumerate(marks)
+    ]
+
+
+def plain_name(name: str) -> str:
+    """For a sentence, from a whole or a short name: "copy (bfloat16)", "fused softmax #0"."""
+    short = short_name(name)
+    return torch_names.plain(name) or torch_names.plain(short) or short
 
 
 def base_name(kernel: str) -> str:
