@@ -68,6 +68,50 @@ TABLES = {"kernels": KernelRow, "api": ApiRow, "memory": MemoryRow, "ranges": Ra
 
 
 @dataclass(frozen=True)
+class OperatorRow:
+    """The kernels, copies and memsets that an operator launched itself."""
+
+    name: str
+    shape: str | None  # of its tensor arguments
+    calls: int | None  # those that launched anything
+    count: int
+    total_ns: int
+    share: float
+    kernel: str  # that took most of this time
+
+
+@dataclass(frozen=True)
+class ModuleRow:
+    """The kernels, copies and memsets of the modules of one class, with those of the modules inside them."""
+
+    name: str
+    calls: int | None
+    count: int
+    total_ns: int
+    share: float
+    self_ns: int  # without the modules inside
+    backward_ns: int  # the part of the total that the backward pass launched
+
+
+@dataclass(frozen=True)
+class StepRow:
+    """One step on one GPU. The times after the host's are those of a Split."""
+
+    name: str
+    pid: int
+    device: int
+    host_ns: int
+    kernel_count: int
+    elapsed_ns: int
+    kernel_ns: int
+    copy_ns: int
+    idle_ns: int
+
+
+MODEL_TABLES = {"steps": StepRow, "modules": ModuleRow, "operators": OperatorRow, "shapes": OperatorRow}
+
+
+@dataclass(frozen=True)
 class Graphs:
     count: int
     total_ns: int | None
@@ -152,6 +196,10 @@ class Profile:
     counters: list[Counters] = field(default_factory=list)
     gpu: str | None = None
     nsys_version: str | None = None
+    steps: list[StepRow] | None = None
+    modules: list[ModuleRow] | None = None
+    operators: list[OperatorRow] | None = None
+    shapes: list[OperatorRow] | None = None
 
     @property
     def busy_ns(self) -> float | None:

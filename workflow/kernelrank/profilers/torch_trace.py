@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from kernelrank.analysis.traces.events import KERNEL, MEMORY, LaneInfo, Trace, operation_name, trace_of
-from kernelrank.support import files
+from kernelrank.analysis.traces.labels import OPERATOR, Label, label_of, shape_of
+from kernelrank.support import files, units
 from kernelrank.support.errors import KernelrankError
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -19,6 +20,7 @@ CHROME_TRACE = re.compile(rb'(\xef\xbb\xbf)?\s*(\{.*"traceEvents"|\[\s*\{.*"ph")
 # Categories in lower case, with those of torch 1.x.
 KINDS = {"kernel": KERNEL} | dict.fromkeys(("gpu_memcpy", "gpu_memset", "memcpy", "memset"), MEMORY)
 CALLS = ("cuda_runtime", "cuda_driver", "runtime")
+OPERATORS = ("cpu_op", "operator")
 
 
 def _content(path: Path, limit: int = -1) -> bytes:
@@ -46,7 +48,7 @@ def read_trace(path: Path) -> Trace:
 
 
 def _trace(content: dict[str, Any], path: Path) -> Trace:
-    events = sorted((each for each in content["traceEvents"] if each.get("ph") == "X"), key=lambda e: float(e["ts"]))
+    events = sorted(filter(_is_read, content["traceEvents"]), key=lambda event: float(event["ts"]))
 
     def of(*categories: str) -> list[Any]:
         return [event for event in events if event.get("cat", "").lower() in categories]
@@ -74,11 +76,37 @@ def _trace(content: dict[str, Any], path: Path) -> Trace:
         }
         ops.append(span(event) | op)
     if not ops:
-        raise KernelrankError(
-            f"{path}: is a Chrome trace with no CUDA kernel and no copy. Those of torch's profiler are read: "
-            "give it `activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]`."
-        )
+        raise KernelrankError(f"{path}: {_why_empty(calls, of(*OPERATORS))}")
     process = next((call["pid"] for call in calls if isinstance(call.get("pid"), int)), 0)
     gpus = {gpu.get("id"): gpu for gpu in content.get("deviceProperties") or []}
     lanes = [LaneInfo(process, n, *map(gpus.get(n, {}).get, ("name", "numSms", "computeMajor"))) for n in devices]
-    return trace_of(ops, lanes, list(map(span, calls)), list(map(span, of("user_annotation"))))
+    ranges = [span(event) | _label(event)._asdict() for event in of("user_annotation", "python_function", *OPERATORS)]
+    return trace_of(ops, lanes, list(map(span, calls)), ranges)
+
+
+def _is_read(event: Any) -> bool:
+    """Of Python's calls, which can be most of a trace, only those of modules are."""
+    is_other_call = event.get("cat") == "python_function" and not event["name"].startswith("nn.Module: ")
+    return not is_other_call and bool(event.get("ph") == "X")
+
+
+def _label(event: Any) -> Label:
+    name, args = str(event["name"]), event.get("args", {})
+    # torch 1.x lists its annotations, such as ProfilerStep#3, among the operators.
+    if event["cat"].lower() not in OPERATORS or "#" in name:
+        return label_of(name)
+    sizes = args.get("Input Dims") or args.get("Input dims")
+    return Label(name, OPERATOR, shape_of(str(sizes)), int(args.get("Sequence number", -1)))
+
+
+def _why_empty(calls: list[Any], operators: list[Any]) -> str:
+    if launches := sum("Launch" in call["name"] for call in calls):
+        return (
+            f"shows {units.count(launches, 'launch call')} but no kernel on the GPU. CUPTI records none without "
+            "profiling rights, beside another profiler, or while it reads counters. Profile again."
+        )
+    holds = f"{units.count(len(operators), 'operator')} on the CPU, and " if operators else ""
+    return (
+        f"is a Chrome trace with {holds}no CUDA kernel and no copy, so there is no GPU time to explain. Run the model "
+        "on a GPU, and give torch's profiler `activities=[ProfilerActivity.CPU, ProfilerActivity.CUDA]`."
+    )

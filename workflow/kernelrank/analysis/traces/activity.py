@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from kernelrank.analysis.traces.events import MEMORY, Ints, Mask, Trace, merge, sort_spans
+from kernelrank.analysis.traces.events import API, MEMORY, Ints, Mask, Trace, merge, sort_spans
 from kernelrank.formats.profile import ApiSplit, Split
 
-SYNCHRONISE = re.compile(r"cu(da)?\w*Synchronize")
-ALLOCATE = re.compile(r"cu(da)?(Malloc|MemAlloc|HostAlloc|MemHostAlloc|(Mem)?HostRegister)(?!\w*Async)")
-RELEASE = re.compile(r"cu(da)?(Free|MemFree|(Mem)?HostUnregister)(?!\w*Async)")
-BLOCKING_COPY = re.compile(r"cu(da)?Memcpy(?!\w*Async)")
+SYNCHRONISE = re.compile(rf"{API}\w*Synchronize")
+ALLOCATE = re.compile(rf"{API}(Malloc|MemAlloc|HostAlloc|MemHostAlloc|(Mem)?HostRegister)(?!\w*Async)")
+RELEASE = re.compile(rf"{API}(Free|MemFree|(Mem)?HostUnregister)(?!\w*Async)")
+BLOCKING_COPY = re.compile(rf"{API}Memcpy(?!\w*Async)")
 # Calls that may not return before earlier GPU work has ended.
 WAITS = re.compile("|".join(p.pattern for p in (SYNCHRONISE, ALLOCATE, RELEASE, BLOCKING_COPY)))
 # A launch takes some microseconds. One that takes this long while the GPU never rests is stuck on a full queue.

@@ -17,8 +17,10 @@ Mask = npt.NDArray[np.bool_]
 # Kinds of GPU operation.
 KERNEL, MEMORY, GRAPH = range(3)
 
-KERNEL_LAUNCH = re.compile(r"cu(da)?Launch(Kernel|CooperativeKernel|Grid|$|_pt)")
-GRAPH_LAUNCH = re.compile(r"cu(da)?GraphLaunch")
+# How the names of calls begin. torch's traces of AMD's GPUs have HIP's.
+API = "(?:cu|cuda|hip)"
+KERNEL_LAUNCH = re.compile(rf"{API}(Ext)?(Module)?Launch(Kernel|CooperativeKernel|Grid|$|_pt)")
+GRAPH_LAUNCH = re.compile(rf"{API}GraphLaunch")
 PLACES = {"host": "H", "device": "D", "array": "A", "peer": "P"}
 
 
@@ -44,7 +46,8 @@ class Trace:
     ops:    start, end, kind, name, lane, stream, call (a row of `calls`, or -1), amount (blocks or bytes),
             block_threads, pageable; sorted by start
     calls:  start, end, name, thread
-    ranges: start, end, name, domain (-1 for the default one), thread
+    ranges: start, end, name, domain (-1 for the default one), thread, and of a Label: role, shape (-1 for none),
+            sequence
     """
 
     ops: pd.DataFrame
@@ -75,8 +78,11 @@ class Trace:
         result: Mask = np.append(calls, False)[self.op("call")]
         return result
 
+    def ranges_of(self, role: int) -> pd.DataFrame:
+        return self.ranges[self.ranges["role"].to_numpy() == role]
+
     def range_names(self) -> list[str]:
-        return [self.names[code] for code in self.ranges["name"].unique()]
+        return [self.names[code] for code in self.ranges.sort_values("role", kind="stable")["name"].unique()]
 
     def ranges_named(self, name: str, domain: str | None = None) -> pd.DataFrame:
         """Without `domain`, `name` may also be written as nsys prints it: "domain:name"."""
@@ -123,19 +129,21 @@ class Trace:
 
 
 def trace_of(ops: Sequence[Any], lanes: list[LaneInfo], calls: Sequence[Any] = (), ranges: Sequence[Any] = ()) -> Trace:
-    """Of one process, from a dict for each event. Its name is text there, and its thread is anything hashable."""
+    """Of one process, from a dict for each event. Names and shapes are text there, and a thread is any hashable."""
     names: dict[str, int] = {}
     threads: dict[Any, int] = {}
 
     def table(events: Sequence[Any], *columns: str) -> pd.DataFrame:
         frame = pd.DataFrame(events, columns=["start", "end", "name", *columns])
-        for column, codes in (("name", names), ("thread", threads)):
+        for column, codes in (("name", names), ("shape", names), ("thread", threads)):
             if column in frame:
-                frame[column] = [codes.setdefault(value, len(codes)) for value in frame[column]]
+                frame[column] = [codes.setdefault(value, len(codes)) for value in frame[column].tolist()]
+        if "shape" in frame:
+            frame["shape"] = frame["shape"].replace(names.get("", -1), -1)
         return frame.astype(np.int64)
 
     gpu = table(ops, "kind", "lane", "stream", "call", "amount", "block_threads", "pageable").astype({"pageable": bool})
-    host = table(calls, "thread"), table(ranges, "thread").assign(domain=-1)
+    host = table(calls, "thread"), table(ranges, "thread", "role", "shape", "sequence").assign(domain=-1)
     gpu = gpu.sort_values("start", kind="stable", ignore_index=True)
     return Trace(gpu, *host, list(names), (lanes[0].process << 24) + np.arange(len(threads)), lanes)
 

@@ -16,7 +16,7 @@ from kernelrank.analysis.traces.activity import ALLOCATE, BLOCKING_COPY, RELEASE
 from kernelrank.analysis.traces.events import GRAPH, GRAPH_LAUNCH, KERNEL, MEMORY, Ints, Mask, Trace, sort_spans
 from kernelrank.formats.profile import Evidence, Finding
 from kernelrank.support import units
-from kernelrank.support.cpp_names import short_name
+from kernelrank.support.cpp_names import plain_name
 
 # Less than this share of the elapsed time is not worth the reader's attention.
 MIN_SHARE = 0.05
@@ -29,6 +29,10 @@ MIN_SHORT_KERNELS = 20
 PROMPT_NS = 30_000
 # A longer pause is the host doing something other than launching.
 MAX_LAUNCH_GAP_NS = 200_000
+# Even in a graph, the least of kernels takes a few microseconds, so much of one this short is that fixed cost.
+SHORT_GRAPH_KERNEL_NS = 10_000
+# In one launch of a graph. Fewer are a handful of operators, which the kernel table shows well enough.
+MIN_SHORT_GRAPH_KERNELS = 100
 # Below this, a transfer's time is latency, which pinning does not cure.
 LARGE_COPY_BYTES = 1 << 20
 # Pinned rates of PCIe 4 and 3 with 16 lanes, for traces that have no pinned copy of their own to go by.
@@ -201,6 +205,30 @@ def launch_bound(lane: LaneView) -> Finding | None:
     )
 
 
+def short_graph_kernels(lane: LaneView) -> Finding | None:
+    rows = np.flatnonzero((lane.kinds == KERNEL) & lane.whose_call(lane.trace.calls_named(GRAPH_LAUNCH)))
+    short = rows[lane.ends[rows] - lane.starts[rows] <= SHORT_GRAPH_KERNEL_NS]
+    calls = lane.op("call")
+    crowded = np.bincount(calls[short], minlength=len(lane.trace.calls)) >= MIN_SHORT_GRAPH_KERNELS
+    rows, short = rows[crowded[calls[rows]]], short[crowded[calls[short]]]
+    if not len(short):
+        return None
+    # The gap before a graph's first kernel is the host's.
+    gaps = short[(short > 0) & (calls[short - 1] == calls[short])]
+    run_ns, idle_ns, launches = round(lane.own_ns[short].sum()), lane.claim(gaps), int(crowded.sum())
+    names = lane.names(lane.op("name")[short], lane.own_ns[short] + 1)
+    return Finding(
+        "short_graph_kernels",
+        f"{len(short) / launches:,.0f} of the {len(rows) / launches:,.0f} kernels in a graph launch are no longer than "
+        f"{units.ns(SHORT_GRAPH_KERNEL_NS)}. In {units.count(launches, 'launch', 'launches')} they run for "
+        f"{units.ns(run_ns)}, led by {plain_name(names[0])}, and the GPU idles {units.ns(idle_ns)} before them.",
+        run_ns + idle_ns,
+        "Fuse neighbouring kernels, by hand or with torch.compile. A graph saves the host's cost of a launch, "
+        "but not the GPU's.",
+        evidence=[Evidence("kernels", name) for name in names],
+    )
+
+
 def sync_in_loop(lane: LaneView) -> Finding | None:
     calls = lane.calls(SYNCHRONISE)
     inside, places = lane.between_launches(calls)
@@ -276,7 +304,7 @@ def small_grid(lane: LaneView) -> Finding | None:
     )
     return Finding(
         "small_grid",
-        f"{short_name(names[0])} runs alone with {units.count(int(np.median(blocks[rows][worst])), 'block')} "
+        f"{plain_name(names[0])} runs alone with {units.count(int(np.median(blocks[rows][worst])), 'block')} "
         f"on a GPU of {available} multiprocessors.{others}",
         round(unused.sum()),
         "Split the work over more blocks, batch several inputs into one launch, or overlap it on another stream.",
@@ -307,6 +335,7 @@ RULES: tuple[Callable[[LaneView], Finding | None], ...] = (
     allocation_in_loop,
     blocking_copy,
     launch_bound,
+    short_graph_kernels,
     sync_in_loop,
     pageable_copy,
     small_grid,

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from kernelrank.analysis.traces import activity, findings, tables, timeline
+from kernelrank.analysis.traces import activity, findings, groups, steps, tables, timeline
 from kernelrank.analysis.traces.events import GRAPH_LAUNCH, KERNEL, KERNEL_LAUNCH, MEMORY, Trace
 from kernelrank.formats.profile import Evidence, Graphs, Lane, Profile
 from kernelrank.support import units
@@ -50,6 +50,7 @@ def narrowed_to(trace: Trace, name: str) -> Trace:
 def profile_of(trace: Trace) -> Profile:
     profile = Profile(warnings=trace.warnings + _capture_warnings(trace), nsys_version=trace.version)
     profile.ranges = tables.range_table(trace)
+    (profile.operators, profile.shapes), profile.modules = groups.operator_tables(trace), groups.module_table(trace)
     profile.memory, profile.graphs = tables.memory_table(trace), tables.graph_totals(trace)
     profile.split, profile.timeline = activity.split(trace), timeline.one_iteration(trace)
     waiting_ns, profile.api_split = activity.call_times(trace)
@@ -73,6 +74,15 @@ def profile_of(trace: Trace) -> Profile:
     profile.findings = findings.by_stake(profile.findings, 0)
     profile.gpu = ", ".join(dict.fromkeys(lane.gpu for lane in profile.lanes if lane.gpu)) or None
     profile.notes = _waiting_notes(profile)
+    return profile
+
+
+def profile_with_steps(trace: Trace) -> Profile:
+    """For someone's trace. In those that kernelrank takes, the runs are known."""
+    profile = profile_of(trace)
+    profile.steps = steps.step_table(trace)
+    if len(profile.steps or []) >= steps.MAX_STEPS:
+        profile.notes.append(f"Only the first {steps.MAX_STEPS:,} steps have figures of their own.")
     return profile
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from kernelrank.analysis.traces.events import GRAPH, KERNEL, MEMORY, Mask, ThreadAxis, Trace
+from kernelrank.analysis.traces.labels import PLAIN
 from kernelrank.formats.profile import ApiRow, Graphs, KernelRow, MemoryRow, RangeRow
 
 STATISTICS = {"count": "count", "total_ns": "sum", "median_ns": "median", "min_ns": "min", "max_ns": "max"}
@@ -65,7 +66,8 @@ def graph_totals(trace: Trace) -> Graphs:
 
 def range_table(trace: Trace) -> list[RangeRow]:
     """A kernel belongs to every range around its launch call on that thread, and to each name once."""
-    if trace.ranges.empty:
+    ranges = trace.ranges_of(PLAIN)
+    if ranges.empty:
         return []
     axis = ThreadAxis(trace)
     launched = (trace.op("kind") == KERNEL) & (trace.op("call") >= 0)
@@ -74,7 +76,7 @@ def range_table(trace: Trace) -> list[RangeRow]:
     moments = moments[order]
     elapsed = np.zeros(len(order) + 1, np.int64)
     np.cumsum((trace.op("end") - trace.op("start"))[launched][order], out=elapsed[1:])
-    ranges = trace.ranges.sort_values(["thread", "start"], kind="stable")
+    ranges = ranges.sort_values(["thread", "start"], kind="stable")
     thread = ranges["thread"].to_numpy()
     first = np.searchsorted(moments, axis.at(thread, ranges["start"].to_numpy()), "left")
     ranges = ranges.assign(last=np.searchsorted(moments, axis.at(thread, ranges["end"].to_numpy()), "right"))

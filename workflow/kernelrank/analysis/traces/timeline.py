@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from kernelrank.analysis.traces.events import MEMORY, Trace
+from kernelrank.analysis.traces.labels import PLAIN
 from kernelrank.formats.profile import Span
 
 # More bars than this cannot be told apart on a page.
@@ -43,7 +44,7 @@ def one_iteration(trace: Trace) -> list[Span]:
 
 
 def _repeated_range(trace: Trace) -> tuple[int, int] | None:
-    ranges = trace.ranges
+    ranges = trace.ranges_of(PLAIN)
     totals = (ranges["end"] - ranges["start"]).groupby(ranges["name"]).agg(["sum", "count"])
     totals = totals[totals["count"] > 1]
     if totals.empty:

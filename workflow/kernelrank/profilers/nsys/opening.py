@@ -42,7 +42,7 @@ def read_profile(paths: Sequence[Path], range_name: str | None = None, run: int 
             trace = read_sqlite(command.export(paths[0], Path(folder)) if kinds[0] == "report" else paths[0])
     try:
         overview.require_gpu_work(trace)
-        return overview.profile_of(trace if range_name is None else overview.narrowed_to(trace, range_name))
+        return overview.profile_with_steps(trace if range_name is None else overview.narrowed_to(trace, range_name))
     except KernelrankError as error:
         raise KernelrankError(f"{paths[0]}: {error}") from None
 
@@ -63,6 +63,8 @@ def _kind(path: Path) -> str:
         return "sqlite"
     elif torch_trace.is_trace(path):
         return "torch"
+    elif path.name.endswith((".json", ".json.gz")):
+        reason = "is no trace of torch's profiler: it has no `traceEvents`. Write one with `export_chrome_trace`."
     elif path.suffix in (".ncu-rep", ".ncu-repz"):
         reason = "is no trace of Nsight Systems. `kernelrank inspect` reads a report of Nsight Compute, if it is whole."
     elif head.startswith(ARCHIVES):

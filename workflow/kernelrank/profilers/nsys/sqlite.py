@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from kernelrank.analysis.traces.events import GRAPH, KERNEL, MEMORY, Ints, LaneInfo, Trace
+from kernelrank.analysis.traces.labels import Label, label_of
 from kernelrank.profilers.nsys.database import Database
 from kernelrank.support.errors import KernelrankError
 
@@ -197,7 +198,7 @@ def _read_ranges(database: Database, names: _Names, last: int) -> dict[str, Any]
     wanted |= {"name": text_id, "domain": domain_id}
     ranges = database.integers(RANGES, {name: (sql, np.int64) for name, sql in wanted.items()}, is_range)
     if not len(ranges["start"]):
-        return ranges
+        return ranges | _labels(names, ranges["name"])
     inline = ranges["name"] < 0
     ranges["name"][~inline] = names.of_ids(ranges["name"][~inline])
     which, texts = database.texts(RANGES, "text", f"{is_range} AND {text_id} < 0")
@@ -210,7 +211,17 @@ def _read_ranges(database: Database, names: _Names, last: int) -> dict[str, Any]
     index, keys = pd.factorize(ranges["thread"] >> 24 << 24 | ranges["domain"] & 0xFFFFFF)
     pairs = [(key >> 24, key & 0xFFFFFF) for key in keys.tolist()]
     codes = [names.code(domains.get(pair) or f"domain {pair[1]}") if pair[1] else -1 for pair in pairs]
-    return ranges | {"domain": np.array(codes)[index]}
+    return ranges | {"domain": np.array(codes)[index]} | _labels(names, ranges["name"])
+
+
+def _labels(names: _Names, codes: Ints) -> dict[str, Any]:
+    texts, (index, distinct) = list(names.codes), pd.factorize(codes)
+    rows = [
+        (names.code(label.name), label.role, names.code(label.shape) if label.shape else -1, label.sequence)
+        for label in (label_of(texts[code]) for code in distinct)
+    ]
+    columns = np.array(rows, np.int64).reshape(-1, len(Label._fields)).T
+    return {field: column[index] for field, column in zip(Label._fields, columns, strict=True)}
 
 
 def _lanes(database: Database, processes: list[int], devices: list[int]) -> list[LaneInfo]:
