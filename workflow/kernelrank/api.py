@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from kernelrank.analysis import gap
-from kernelrank.formats.profile import TABLES, Finding, Profile
+from kernelrank.formats.profile import MODEL_TABLES, TABLES, Finding, Profile
 from kernelrank.formats.summary import FORMAT, Gap, Summary, TargetResult, load_summary, ranking_records
 from kernelrank.profilers.reading import read_profile
 from kernelrank.store import layout
@@ -41,6 +41,10 @@ class Tables:
     ranges: pd.DataFrame | None
     findings: pd.DataFrame
     warnings: list[str]
+    steps: pd.DataFrame | None = None
+    modules: pd.DataFrame | None = None
+    operators: pd.DataFrame | None = None
+    shapes: pd.DataFrame | None = None
 
 
 def _frame(rows: list[Any] | None, kind: Any) -> pd.DataFrame | None:
@@ -49,7 +53,7 @@ def _frame(rows: list[Any] | None, kind: Any) -> pd.DataFrame | None:
 
 
 def _tables(content: Profile) -> Tables:
-    frames = {name: _frame(getattr(content, name), kind) for name, kind in TABLES.items()}
+    frames = {name: _frame(getattr(content, name), kind) for name, kind in (TABLES | MODEL_TABLES).items()}
     return Tables(**frames, findings=_frame(content.findings, Finding), warnings=content.warnings)
 
 
