@@ -6,6 +6,7 @@ from kernelrank.formats.builds import Failure
 from kernelrank.formats.captures import Counters
 from kernelrank.formats.measurements import Check, Timing
 from kernelrank.formats.searches import Search
+from kernelrank.support.cpp_names import distinct_names
 
 # The NVTX domain of the ranges that kernelrank puts around a variant.
 DOMAIN = "kernelrank"
@@ -200,6 +201,10 @@ class Profile:
     modules: list[ModuleRow] | None = None
     operators: list[OperatorRow] | None = None
     shapes: list[OperatorRow] | None = None
+
+    def short_names(self) -> dict[str, str]:
+        """Of its kernels. No two are equal."""
+        return distinct_names(row.name for row in self.kernels or [])
 
     @property
     def busy_ns(self) -> float | None:

@@ -91,15 +91,20 @@ def distinct_names(names: Iterable[str]) -> dict[str, str]:
 
 
 def _marks(names: list[str]) -> list[str]:
-    words = [list(dict.fromkeys(re.findall(r"\b\w+\b(?!::)", name))) for name in names]
+    words = [list(dict.fromkeys(_words(name))) for name in names]
     holders = Counter(word for each in words for word in each)
     rare = [[word for word in each if holders[word] < len(names) and not VAGUE.fullmatch(word)] for each in words]
     marks = [min(each, key=holders.__getitem__, default="") for each in rare]
-    marks = [mark if len(mark) <= MAX_MARK else "…" + mark[1 - MAX_MARK :] for mark in marks]
     return [
         f"{mark} #{marks[:index].count(mark) + 1}".strip() if marks.count(mark) > 1 else mark
         for index, mark in enumerate(marks)
     ]
+
+
+def _words(name: str) -> Iterator[str]:
+    """Without namespaces. A long one, such as cuBLAS makes of a kernel's settings, is taken apart."""
+    for word in re.findall(r"\b\w+\b(?!::)", name):
+        yield from [word] if len(word) <= MAX_MARK else (part[:MAX_MARK] for part in word.split("_") if part)
 
 
 def plain_name(name: str) -> str:
