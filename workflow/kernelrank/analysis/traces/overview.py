@@ -82,7 +82,7 @@ def profile_with_steps(trace: Trace) -> Profile:
     profile = profile_of(trace)
     profile.steps = steps.step_table(trace)
     if len(profile.steps or []) >= steps.MAX_STEPS:
-        profile.notes.append(f"Only the first {steps.MAX_STEPS:,} steps have figures of their own.")
+        profile.notes.append(f"No step after the first {steps.MAX_STEPS:,} has figures of its own.")
     return profile
 
 

@@ -56,21 +56,21 @@ def step_table(trace: Trace) -> list[StepRow] | None:
 
 
 def _rows(trace: Trace, steps: Nest, step_of: Ints) -> list[StepRow] | None:
-    begins = steps.ranges["start"].to_numpy()
+    names, begins, finishes = (steps.ranges[column].to_numpy() for column in ("name", "start", "end"))
     used = np.flatnonzero(np.bincount(step_of + 1)[1:])
-    kept = np.zeros(len(begins) + 1, bool)
-    kept[used[np.argsort(begins[used], kind="stable")[:MAX_STEPS]]] = True
-    result = []
-    for (lane, step), ops in trace.ops[kept[step_of]].assign(step=step_of[kept[step_of]]).groupby(["lane", "step"]):
-        starts, ends, kinds = (ops[column].to_numpy() for column in ("start", "end", "kind"))
+    chosen = np.flatnonzero(np.isin(step_of, used[np.argsort(begins[used], kind="stable")[:MAX_STEPS]]))
+    keys = trace.op("lane")[chosen].astype(np.int64) * len(names) + step_of[chosen]
+    columns, result = [trace.op(column) for column in ("start", "end", "kind")], []
+    for key, rows in sorted(pd.Series(keys).groupby(keys).indices.items()):
+        (lane, step), (starts, ends, kinds) = divmod(key, len(names)), (each[chosen[rows]] for each in columns)
         elapsed_ns, busy_ns = int(ends.max() - starts[0]), Spans(starts, ends).total_ns
         kernel_ns = Spans(starts[kinds != MEMORY], ends[kinds != MEMORY]).total_ns
         result.append(
             StepRow(
-                name=trace.names[steps.ranges.at[step, "name"]],
+                name=trace.names[names[step]],
                 pid=trace.lanes[lane].pid,
                 device=trace.lanes[lane].device,
-                host_ns=int(steps.ranges.at[step, "end"] - begins[step]),
+                host_ns=int(finishes[step] - begins[step]),
                 kernel_count=int((kinds == KERNEL).sum()),
                 elapsed_ns=elapsed_ns,
                 kernel_ns=kernel_ns,
