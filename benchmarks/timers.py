@@ -105,7 +105,7 @@ def with_all_three(task: Task) -> tuple[Timer, Timer, Timer]:
             with_kernelrank(benches[0], ours)
         runner = benches[0].open(task.study.variants[name], "").runner
         assert isinstance(runner, KernelRunner)
-        (launch,) = runner.launches_on(state.get_stream().addressof())
+        launch = runner.on_stream(state.get_stream().addressof())
         runner.wait()
         with nvbench.measuring():
             state.exec(lambda _: launch())

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from cuda_support import FEATURES, LAUNCHERS, SAXPY, STUDY, build, build_text, kernel, launcher
-from kernelrank.commands import export
+from kernelrank.exporting import defaults
 from kernelrank.compilers import libraries
 from kernelrank.compilers.flags import read_flags
 from kernelrank.kinds import load_studies
@@ -355,7 +355,7 @@ def test_an_exported_file_compiles_alone_with_a_param_that_breaks_its_headers(pr
     text = "// Tiles.\n#include <random>\nstatic_assert(_Tp == 4);" + SAXPY
     build_text(project, text, params={"_Tp": 4})
     monkeypatch.chdir(project.folder)
-    exported = export._with_params("k.cu", text, load_studies()["s"].variants["v"], {"only": {"_Tp": 4}}, "It won.")
+    exported = defaults.with_params("k.cu", text, load_studies()["s"].variants["v"], {"only": {"_Tp": 4}}, "It won.")
     project.write({"exported.cu": exported})
     subprocess.run([nvcc, "-cubin", "exported.cu"], check=True)
     assert (project.folder / "exported.cubin").exists()

@@ -49,10 +49,7 @@ def test_a_fragile_variant_is_timed_and_shown_and_never_selected(project):
     assert [target["status"] for target in study["targets"]] == ["not_measured", "pass"]
     assert "naive: fragile: x times 100: nan where" in output and "`fixed: [x]`" in project.read("results/report.html")
     assert kernelrank("try", "s", "naive", cwd=project.folder, env=NO_GPU).returncode == 1
-    assert (
-        "only a variant that works"
-        in kernelrank("export", "s", "--variant", "naive", "-o", "out", cwd=project.folder).stderr
-    )
+    assert "naive is fragile" in kernelrank("export", "s", "--variant", "naive", "-o", "out", cwd=project.folder).stderr
 
 
 @pytest.mark.parametrize("fixed", [["x"], "all"])

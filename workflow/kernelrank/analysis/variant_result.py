@@ -8,7 +8,7 @@ from kernelrank.analysis.standings import Standings
 from kernelrank.config.model import CLOCKS, GPU_CLOCKS
 from kernelrank.config.variant import Variant
 from kernelrank.formats.builds import Failure
-from kernelrank.formats.measurements import Check, PointCheck
+from kernelrank.formats.measurements import Check, Observed, PointCheck
 from kernelrank.formats.profile import Profile, Profiles
 from kernelrank.formats.summary import Breakdown, Description, PointResult, SizeResult, VariantResult
 from kernelrank.support import units
@@ -110,6 +110,7 @@ def _size_result(
         return result
     values = np.concatenate(samples.on(standings.study.rank_by))
     result.samples, result.quantiles_ms = len(values), np.quantile(values, [0.05, 0.25, 0.5, 0.75, 0.95]).tolist()
+    result.tuned = check.points[samples.point].observed.get(size, Observed()).tuned
     result.params = variant.labelled_points[samples.point]
     result.clocks_ms = {clock: float(np.median(np.concatenate(rounds))) for clock, rounds in samples.rounds_ms.items()}
     result.energy_j, result.power_w, result.conditions = samples.energy_j, samples.power_w, samples.conditions
@@ -197,6 +198,11 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
     if any(each.host_only for each in samples) and study.rank_by in GPU_CLOCKS:
         notes.append(f"It has no {study.rank_by} GPU time, so its time is the host's.")
     notes += variant.remarks()
+    for size, at in result.sizes.items():
+        choices = [
+            f"{config} for {kernel}" for kernel, each in at.tuned.items() for config in dict.fromkeys(each.values())
+        ]
+        notes += [f"At {size}, Triton's autotuner chose {' and '.join(choices)}."] * bool(choices)
     slow_host = [
         size
         for size, at in result.sizes.items()

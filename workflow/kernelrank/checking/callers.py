@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelrank.checking.tensors import Tensor, adopt, flat_outputs
+from kernelrank.checking.tensors import Tensor, adopt, is_array
 from kernelrank.device import devices
 from kernelrank.device.base import Device
 from kernelrank.formats.measurements import Values
@@ -23,6 +23,7 @@ class Caller:
     # The name of a public format whose own check must pass as well.
     authority = ""
     may_be_random = True  # as far as its last run shows
+    is_bare = False  # the reference returns its only output, and no dict
     widest: DType | None = None
 
     def __init__(self, module: Any, size: Values, seed: int, device: Device) -> None:
@@ -68,7 +69,8 @@ class Caller:
         return self.adopted(self.flat(self.call("reference", inputs, scalars, copied=True)))
 
     def flat(self, result: Any) -> dict[str, Any]:
-        outputs, self.results = flat_outputs(result)
+        outputs, self.results = nesting.outputs(result, is_array)
+        self.is_bare = not isinstance(result, Mapping)
         if not outputs:
             raise TypeError('it must return its outputs, such as {"out": ...}')
         return outputs

@@ -11,9 +11,11 @@ import numpy as np
 import torch
 
 from kernelrank.checking.callers import Arrays, Caller
-from kernelrank.checking.tensors import Tensor, adopt, with_torch_dtypes
-from kernelrank.config.variant import Dialect, gradient_of
+from kernelrank.checking.tensors import Tensor, adopt
+from kernelrank.config.variant import Dialect
 from kernelrank.device.base import Device
+from kernelrank.dispatch.naming import with_torch_dtypes
+from kernelrank.dispatch.table import gradient_of
 from kernelrank.formats.measurements import Values
 from kernelrank.support import dtypes, nesting, usercode
 

@@ -58,7 +58,7 @@ class Case:
         self.distribution: Any = None  # of its random outputs, once that has been drawn
         with self._blamed("reference()"):
             references = self._caller.reference(self.inputs, self.scalars)
-            self.results = dict(self._caller.results)
+            self.results, self.is_bare = dict(self._caller.results), self._caller.is_bare
             in_tf32 = self._caller.in_tf32(self.inputs, self.scalars, references)
         with self._blamed("outputs()"):
             for name in self._declared.keys() - references.keys() - self.results.keys():

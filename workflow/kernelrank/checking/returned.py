@@ -22,33 +22,18 @@ def by_name(returned: Any, terms: Terms) -> dict[str, Any]:
     """By flat name. Outputs that are None, and those that are updated in place, may be left out."""
     if not (is_array(returned) or isinstance(returned, (Mapping, *PYTHON_VALUES, np.generic))):
         return {}
-    known = {spec.name: nesting.Slot(spec.name) for spec in terms.outputs} | terms.results
-    if isinstance(returned, Mapping) and returned.keys() <= known.keys():
-        outlines = [{name: known[name] for name in returned}]
-    else:
-        outlines = _ways_to_return(terms)
-    mismatches = []
-    for outline in outlines:
-        try:
-            return nesting.matched(outline, returned, is_array)
-        except nesting.MismatchError as error:
-            mismatches.append(error)
-    names = ", ".join(terms.results)
-    if isinstance(returned, Mapping) and (unknown := returned.keys() - known.keys()):
-        raise VariantError("wrong", f"returned {min(unknown, key=str)!r}, but the outputs are: {names}")
-    if len(outlines) == 1 or len(terms.results) == 1:
-        raise VariantError("wrong", f"what it returns is built otherwise than the reference's: {mismatches[0]}")
-    raise VariantError("wrong", f"must return a dict or a tuple of all its outputs: {names}")
-
-
-def _ways_to_return(terms: Terms) -> list[Any]:
+    results = terms.results or {spec.name: nesting.Slot(spec.name) for spec in terms.outputs}
     updated = {spec.name for spec in terms.outputs if spec.start in terms.inputs}
-    every = list(terms.results.values())
-    ways: list[Any] = []
-    for listed in (every, [each for each in every if each is None or set(nesting.slots(each)) - updated]):
-        present = [each for each in listed if each is not None]
-        ways += [*present * (len(present) == 1), listed, present]
-    return ways
+    try:
+        return nesting.returned(returned, results, updated, is_array)
+    except nesting.MismatchError as error:
+        mismatch, names = error, ", ".join(results)
+    unknown = returned.keys() - {*results, *nesting.slots(results)} if isinstance(returned, Mapping) else None
+    if unknown:
+        raise VariantError("wrong", f"returned {min(unknown, key=str)!r}, but the outputs are: {names}")
+    if unknown is not None or len(results) == 1:
+        raise VariantError("wrong", f"what it returns is built otherwise than the reference's: {mismatch}")
+    raise VariantError("wrong", f"must return a dict or a tuple of all its outputs: {names}")
 
 
 def is_plain_container(returned: Any) -> bool:

@@ -11,7 +11,7 @@ from kernelrank.checking.workspace import Workspace
 from kernelrank.config.variant import Variant
 from kernelrank.device import devices
 from kernelrank.formats.builds import PointBuild
-from kernelrank.formats.measurements import Conditions, Values
+from kernelrank.formats.measurements import Conditions, Observed, Values
 from kernelrank.support import nesting
 
 
@@ -79,6 +79,11 @@ class Runner(ABC):
         runner: Runner = self.variant.open(given)
         runner.restore()
         return runner
+
+    def observed_run(self) -> Observed:
+        """`run`, outside the clock."""
+        self.run()
+        return Observed()
 
     def collect(self) -> Any:
         return self.returned

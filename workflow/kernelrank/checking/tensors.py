@@ -1,10 +1,8 @@
 """Arrays on any device, in any dtype, behind one small interface."""
 
 import functools
-import inspect
-import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -116,40 +114,6 @@ def flat_inputs(values: Mapping[str, Any], is_input: nesting.Test = is_array) ->
         else:
             flat[name] = value
     return flat, outlines
-
-
-def flat_outputs(result: Any, unnamed: str = "out") -> tuple[nesting.Named, nesting.Named]:
-    """The arrays and numbers of a result, and the outline of each of its outputs. A list of numbers is one array."""
-
-    def opens(value: Any) -> bool:
-        return isinstance(value, Mapping) or nesting.holds(value, lambda each: each is None or is_array(each))
-
-    flat: nesting.Named = {}
-    named = result if isinstance(result, Mapping) else {unnamed: result}
-    return flat, {
-        str(name): nesting.plain(nesting.split(str(name), value, opens, lambda each: each is not None, flat))
-        for name, value in named.items()
-    }
-
-
-def with_torch_dtypes(function: Callable[..., Any], size: Mapping[str, Any]) -> dict[str, Any]:
-    """A word such as bfloat16 becomes torch's dtype, unless the function treats it as text."""
-    torch, values = sys.modules["torch"], dict(size)
-    for name, word in size.items():
-        if isinstance(word, str) and isinstance(vars(torch).get(word), torch.dtype) and not _takes_text(function, name):
-            values[name] = vars(torch)[word]
-    return values
-
-
-@functools.cache
-def _takes_text(function: Callable[..., Any], name: str) -> bool:
-    try:
-        source = inspect.getsource(function)
-    except (OSError, TypeError):
-        return False
-    return bool(
-        re.search(rf"getattr\(\w+, *{name}\)|\[{name}\]|\b{name} *(: *str\b|(==|!=|in) *[(\[{{]?[\"'])", source)
-    )
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 from kernelrank.config.expressions import evaluate
 from kernelrank.config.place import Place
 from kernelrank.config.schema import CommonKeys, StudyEntry
+from kernelrank.dispatch.table import Code
 from kernelrank.formats.builds import Build, Failure, PointBuild
 from kernelrank.formats.measurements import Value, Values
 from kernelrank.formats.profile import Profiles
@@ -57,6 +58,10 @@ class Dialect:
     format: str = ""  # a public one, in place of problem.py
     workloads: str = ""  # the file of a format that keeps them apart
     in_call: bool = False  # it is the functions and arguments of `api.bench`
+    model: bool = False  # the problem is a model's file
+    site: str = ""  # the part of that model which the study is of
+    capture: str = ""  # the folder with that site's calls
+    trained: tuple[str, ...] = ()  # what a model's step finds the gradients of
 
     def line(self, key: str, value: Any) -> str:
         """How its author gives a key this value."""
@@ -69,11 +74,6 @@ def _in_yaml(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_in_yaml, value))}]"
     return f"{value:g}" if isinstance(value, float) else value if str(value).isidentifier() else json.dumps(value)
-
-
-def gradient_of(name: str) -> str:
-    """An output's gradient is an input of the problem, and an input's is an output."""
-    return f"grad_{name}"
 
 
 @dataclass(frozen=True)
@@ -215,6 +215,14 @@ class Variant:
         return False
 
     @property
+    def can_be_exported(self) -> bool:
+        return False
+
+    @property
+    def is_compiled_reference(self) -> bool:
+        return False
+
+    @property
     def always_made(self) -> bool:
         """Whether `make` must run before its key is known."""
         return False
@@ -299,6 +307,10 @@ class Variant:
 
     def open(self, given: Any) -> Any:
         """The `Runner` for a `RunContext`, both of `kernelrank.checking.runner`."""
+        raise NotImplementedError
+
+    def exported(self, site: Site, prepares: tuple[str, ...]) -> Code | None:
+        """How it is run outside the engine, at each of its points. None: it is the reference."""
         raise NotImplementedError
 
     def read_profiles(self) -> Profiles:

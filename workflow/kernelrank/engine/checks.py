@@ -8,7 +8,7 @@ from kernelrank.engine.bench import Bench
 from kernelrank.engine.player import Player
 from kernelrank.engine.second_input import SecondInput
 from kernelrank.engine.twisting import Twisting
-from kernelrank.formats.measurements import DISAGREEMENT, Check
+from kernelrank.formats.measurements import DISAGREEMENT, Check, Observed
 from kernelrank.support.errors import VariantError
 
 # Following a file's name costs some tens of microseconds. A variant that names more than these in every run is timed
@@ -58,6 +58,7 @@ def check_point(bench: Bench, variant: Variant, label: str, second: Case | None,
         if overruled := first.overruled.pop(variant.name, None):
             check.warnings = [text for text in check.warnings if not text.startswith(DISAGREEMENT)] + [overruled]
         result.tolerance = verifying.describe(first, variant)
+        result.observed |= {bench.size_name: trial.usage.observed} if trial.usage.observed != Observed() else {}
         # The first run's peak includes autotuning, so a later one's counts.
         if trial.usage.memory_bytes is not None and bench.size_name in variant.sizes:
             result.memory_bytes[bench.size_name] = trial.usage.memory_bytes

@@ -20,6 +20,7 @@ from kernelrank.config.variant import Variant
 from kernelrank.device import devices
 from kernelrank.device.base import Footprint
 from kernelrank.formats.builds import Resources
+from kernelrank.formats.measurements import Observed
 from kernelrank.timing import energy
 from kernelrank.timing.stopwatch import DeviceStopwatch, stopwatch_for
 
@@ -33,6 +34,7 @@ TIDY_INTERVAL_S = 0.2
 class Usage:
     memory_bytes: int | None = None
     resources: list[Resources] = field(default_factory=list)
+    observed: Observed = field(default_factory=Observed)
 
 
 @dataclass(frozen=True)
@@ -116,14 +118,15 @@ class Player:
         runner = self.runner
         held_bytes = max(self._device.allocated_bytes() - self._bytes_before, 0) if self._watched else 0
         with self._watching() as used:
-            runner.run()
+            observed = runner.observed_run()
             runner.wait()
         if runner.workspace:
             Snapshot(runner).complete()
         if not self._device.has_clock:
-            return Usage()
+            return Usage(observed=observed)
         resources = list(dict.fromkeys(self._set_up.resources + used.resources))
-        return Usage(runner.buffer_bytes() + max(held_bytes + used.peak_bytes, self._set_up.peak_bytes), resources)
+        peak_bytes = max(held_bytes + used.peak_bytes, self._set_up.peak_bytes)
+        return Usage(runner.buffer_bytes() + peak_bytes, resources, observed)
 
     def warm_up(self) -> tuple[float, Habits]:
         """Returns the seconds that a warm run takes."""

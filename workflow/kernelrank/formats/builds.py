@@ -1,6 +1,7 @@
 """What building a variant comes to. Recordings store `Failure` and `Resources`, so their new fields need defaults."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 
 from kernelrank.support.errors import Status
 
@@ -93,6 +94,12 @@ class PointBuild:
     folder: str = ""  # where a `build:` command worked
     environment: dict[str, str] = field(default_factory=dict)  # set in its process before its code is loaded
     warnings: list[str] = field(default_factory=list)  # shown with the variant
+
+    def moved(self, move: Callable[[str], str]) -> "PointBuild":
+        """With new paths for its compiled files."""
+        kernels = [replace(kernel, cubin=move(kernel.cubin)) for kernel in self.kernels]
+        launcher = self.launcher and replace(self.launcher, library=move(self.launcher.library))
+        return replace(self, kernels=kernels, launcher=launcher)
 
 
 @dataclass

@@ -66,6 +66,14 @@ class Breakage:
     is_fair: bool  # the reference passes it in the outputs' own precision
 
 
+@dataclass(frozen=True)
+class Observed:
+    """What a variant decided in one run."""
+
+    tuned: dict[str, dict[str, str]] = field(default_factory=dict)  # kernel -> Triton's key -> the config that it chose
+    applied: dict[str, tuple[int, int]] = field(default_factory=dict)  # a site's study -> its calls and fallbacks
+
+
 @dataclass
 class PointCheck:
     failure: Failure | None = None
@@ -76,6 +84,7 @@ class PointCheck:
     resources: list[Resources] = field(default_factory=list)
     harder: list[str] = field(default_factory=list)  # the harder cases that it passes
     breakages: list[Breakage] = field(default_factory=list)
+    observed: dict[str, Observed] = field(default_factory=dict)  # by size
 
 
 @dataclass

@@ -58,6 +58,7 @@ class SizeResult:
     metrics: dict[str, list[Real]] = field(default_factory=dict)
     breakdown: Breakdown | None = None
     profiler_overhead: float | None = None
+    tuned: dict[str, dict[str, str]] = field(default_factory=dict)  # kernel -> Triton's key -> the config that it chose
 
 
 @dataclass(frozen=True)
@@ -220,7 +221,7 @@ class StudyResult:
     sources: dict[str, str] = field(default_factory=dict)  # path -> text
     suite: str = ""
     by_size: dict[str, Choice] = field(default_factory=dict)
-    site_of: str | None = None  # the study of the model that this is a part of
+    site_of: str | None = None  # the model's study, if this one is of a part of it
 
     def variant(self, name: str) -> VariantResult:
         if name not in self.variants:

@@ -38,8 +38,9 @@ def json_schema() -> dict[str, Any]:
 def restore_study(data: Any) -> Study:
     """From its JSON, with each variant in the class of its kind."""
     study = serial.restore(data | {"variants": {}}, Study)
-    classes = {kind.kind: kind for kind in KINDS}
-    study.variants.update(
-        {name: serial.restore(each, classes[each["kind"]]) for name, each in data["variants"].items()}
-    )
+    study.variants.update({name: restore_variant(each) for name, each in data["variants"].items()})
     return study
+
+
+def restore_variant(data: Any) -> Variant:
+    return serial.restore(data, next(kind for kind in KINDS if kind.kind == data["kind"]))

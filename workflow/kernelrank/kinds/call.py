@@ -12,7 +12,7 @@ import numpy as np
 
 from kernelrank.checking import returned, values
 from kernelrank.checking.problem import CHECK_SEEDS, TIMING_SEED
-from kernelrank.checking.tensors import Tensor, adopt, flat_inputs, flat_outputs, is_array
+from kernelrank.checking.tensors import Tensor, adopt, flat_inputs, is_array
 from kernelrank.checking.workspace import NAN_BYTE, Buffer
 from kernelrank.device import devices
 from kernelrank.device.base import Device
@@ -74,7 +74,7 @@ class Call:
         except Exception as error:
             raise KernelrankError(f"bench(): the reference failed: {usercode.explain(error)[1]}") from error
         self._updated = [name for name, tensor in inputs.items() if not adopt(copies[name].data).same_bytes(tensor)]
-        results, outlines = flat_outputs({RESULT: result})
+        results, outlines = nesting.outputs({RESULT: result}, is_array)
         # An argument that it updates and returns is one output, which a variant need not return.
         same = {id(arrays[name]): name for name in self._updated}
         slots = {

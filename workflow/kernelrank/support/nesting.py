@@ -1,7 +1,8 @@
 """Lists, tuples and dicts of arrays, as flat names such as `parts[0]` and an outline that puts them together again."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 Named = dict[str, Any]
@@ -13,6 +14,24 @@ class Slot:
     """In an outline, the place of the value with this flat name."""
 
     name: str
+
+
+class Fields(dict[Any, Any]):
+    """In an outline, an object of another class that holds arrays: its attributes, or its items."""
+
+    kind: type = object
+
+    def like(self, values: Iterable[Any]) -> "Fields":
+        made = Fields(zip(self, values, strict=True))
+        made.kind = self.kind
+        return made
+
+    def instance(self) -> Any:
+        if issubclass(self.kind, Mapping):
+            return self.kind(**self)
+        made = object.__new__(self.kind) if self.kind is not SimpleNamespace else SimpleNamespace()
+        vars(made).update(self)
+        return made
 
 
 class MismatchError(ValueError):
@@ -41,10 +60,34 @@ def holds(value: Any, is_leaf: Test) -> bool:
 
 def _rebuilt(model: Any, values: list[Any]) -> Any:
     if isinstance(model, Mapping):
-        return dict(zip(model, values, strict=True))
+        return model.like(values) if isinstance(model, Fields) else dict(zip(model, values, strict=True))
     if hasattr(model, "_make"):
         return model._make(values)
     return values if isinstance(model, list) else tuple(values)
+
+
+def opened(value: Any, is_leaf: Test, within: tuple[int, ...] = ()) -> Any:
+    """With `Fields` in place of each object that holds a leaf, such as a model's cache. Code is never opened."""
+    if is_leaf(value) or id(value) in within or callable(value) or isinstance(value, ModuleType):
+        return value
+    is_container = isinstance(value, Mapping | list | tuple)
+    parts = dict(items(value)) if is_container else getattr(value, "__dict__", {})
+    inner = [opened(item, is_leaf, (*within, id(value))) for item in parts.values()]
+    if not holds(inner, is_leaf):
+        return value
+    if is_container and (type(value) is dict or not isinstance(value, Mapping)):
+        return _rebuilt(value, inner)
+    fields = Fields(zip(parts, inner, strict=True))
+    fields.kind = type(value)
+    return fields
+
+
+def flattened(values: Mapping[str, Any], is_leaf: Test) -> Named:
+    """By flat name, all that lies in the containers and objects that hold a leaf, and the other values whole."""
+    flat: Named = {}
+    for name, value in values.items():
+        split(name, opened(value, is_leaf), lambda each: holds(each, is_leaf), lambda _: True, flat)
+    return flat
 
 
 def split(name: str, value: Any, opens: Test, is_leaf: Test, leaves: Named) -> Any:
@@ -55,6 +98,20 @@ def split(name: str, value: Any, opens: Test, is_leaf: Test, leaves: Named) -> A
         return value
     leaves[name] = value
     return Slot(name)
+
+
+def outputs(result: Any, is_array: Test, unnamed: str = "out") -> tuple[Named, Named]:
+    """The arrays and numbers of a result, and the outline of each of its outputs. A list of numbers is one array."""
+
+    def opens(value: Any) -> bool:
+        return isinstance(value, Mapping) or holds(value, lambda each: each is None or is_array(each))
+
+    flat: Named = {}
+    named = result if isinstance(result, Mapping) else {unnamed: result}
+    return flat, {
+        str(name): plain(split(str(name), value, opens, lambda each: each is not None, flat))
+        for name, value in named.items()
+    }
 
 
 def _is_slot(value: Any) -> bool:
@@ -68,7 +125,10 @@ def slots(outline: Any) -> list[str]:
 def filled(outline: Any, leaves: Mapping[str, Any]) -> Any:
     if _is_slot(outline):
         return leaves[outline.name]
-    return _rebuilt(outline, [filled(item, leaves) for _, item in items(outline)]) if slots(outline) else outline
+    if not slots(outline):
+        return outline
+    whole = _rebuilt(outline, [filled(item, leaves) for _, item in items(outline)])
+    return whole.instance() if isinstance(whole, Fields) else whole
 
 
 def assembled(outlines: Mapping[str, Any], leaves: Mapping[str, Any]) -> Named:
@@ -77,10 +137,13 @@ def assembled(outlines: Mapping[str, Any], leaves: Mapping[str, Any]) -> Named:
     return {name: leaf for name, leaf in leaves.items() if root(name) not in wholes} | wholes
 
 
-def plain(outline: Any) -> Any:
-    """With no named tuple, whose class another process may not have."""
-    parts = [plain(item) for _, item in items(outline)]
-    return _rebuilt(() if isinstance(outline, tuple) else outline, parts) if parts else outline
+def plain(outline: Any, only_slots: bool = False) -> Any:
+    """With no named tuple or object, whose class another process may not have."""
+    if only_slots and not slots(outline):
+        return None
+    parts = [plain(item, only_slots) for _, item in items(outline)]
+    model = () if isinstance(outline, tuple) else dict(outline) if isinstance(outline, Fields) else outline
+    return _rebuilt(model, parts) if parts else outline
 
 
 def matched(outline: Any, value: Any, is_array: Test) -> Named:
@@ -96,6 +159,22 @@ def matched(outline: Any, value: Any, is_array: Test) -> Named:
     if not needed <= given.keys() <= wanted.keys():
         raise MismatchError(f"expected {sketch(outline)}")
     return {name: leaf for key in given for name, leaf in matched(wanted[key], given[key], is_array).items()}
+
+
+def returned(value: Any, results: Mapping[str, Any], updated: Collection[str], is_array: Test) -> Named:
+    """What a variant returns, by flat name. Outputs that are None, and those that are `updated`, may be left out."""
+    known = {name: Slot(name) for name in slots(results)} | dict(results)
+    if isinstance(value, Mapping) and value.keys() <= known.keys():
+        return matched({name: known[name] for name in value}, value, is_array)
+    every, mismatches = list(results.values()), []
+    for listed in (every, [each for each in every if each is None or set(slots(each)) - set(updated)]):
+        present = [each for each in listed if each is not None]
+        for outline in (*present * (len(present) == 1), listed, present):
+            try:
+                return matched(outline, value, is_array)
+            except MismatchError as error:
+                mismatches.append(error)
+    raise mismatches[0]
 
 
 def sketch(outline: Any) -> str:

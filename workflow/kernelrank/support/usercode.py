@@ -101,6 +101,12 @@ def run_file(path: str, tree: ast.Module | None = None, names: Mapping[str, Any]
     return module
 
 
+def own_modules() -> list[ModuleType]:
+    """The user's files that have been loaded, and those that they import."""
+    imported = set().union(*_imported_beside.values())
+    return [each for name, each in list(sys.modules.items()) if name in imported or name.startswith(MODULE_PREFIX)]
+
+
 def _file(module: Any) -> Any:
     """Asking a lazy module for any attribute in the usual way would import it."""
     return object.__getattribute__(module, "__dict__").get("__file__") if issubclass(type(module), ModuleType) else None

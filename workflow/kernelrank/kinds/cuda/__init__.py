@@ -15,6 +15,7 @@ from kernelrank.kinds.native.keys import Scratch, shared_fields
 
 if TYPE_CHECKING:
     from kernelrank.checking.runner import RunContext, Runner
+    from kernelrank.kinds.native.exported import Loaded
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +66,11 @@ class CudaVariant(NativeVariant):
         from kernelrank.kinds.cuda.build import what_runs
 
         return what_runs(self, built, sizes)
+
+    def loaded(self, built: PointBuild) -> "Loaded":
+        from kernelrank.kinds.cuda.runner import loaded
+
+        return loaded(self, built)
 
     def open(self, given: "RunContext") -> "Runner":
         from kernelrank.kinds.cuda.runner import KernelRunner

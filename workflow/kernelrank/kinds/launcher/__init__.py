@@ -14,6 +14,7 @@ from kernelrank.kinds.native.keys import NativeKeys, Scratch, names_in, shared_f
 
 if TYPE_CHECKING:
     from kernelrank.checking.runner import RunContext, Runner
+    from kernelrank.kinds.native.exported import Loaded
 
 
 class LauncherKeys(NativeKeys):
@@ -69,6 +70,11 @@ class LauncherVariant(NativeVariant):
         from kernelrank.kinds.launcher.build import what_runs
 
         return what_runs(self, built, sizes)
+
+    def loaded(self, built: PointBuild) -> "Loaded":
+        from kernelrank.kinds.launcher.runner import loaded
+
+        return loaded(self, built)
 
     def open(self, given: "RunContext") -> "Runner":
         from kernelrank.kinds.launcher.runner import LauncherRunner

@@ -1,13 +1,16 @@
 """Calling the host function of one point of a launcher."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from kernelrank.checking.runner import RunContext
 from kernelrank.compilers.arguments import DeviceArray
-from kernelrank.formats.builds import CompiledLauncher
+from kernelrank.formats.builds import CompiledLauncher, HostFunction, PointBuild
 from kernelrank.kinds.launcher import LauncherVariant
 from kernelrank.kinds.launcher.library import Library
-from kernelrank.kinds.native.binding import parameter_names
+from kernelrank.kinds.native.binding import HANDLES, STREAM, Args, Names, parameter_names
+from kernelrank.kinds.native.exported import Bound, Loaded
+from kernelrank.kinds.native.keys import names_in
 from kernelrank.kinds.native.runner import NativeRunner
 from kernelrank.support.errors import VariantError
 
@@ -30,7 +33,7 @@ class LauncherRunner(NativeRunner):
         key = repr((launcher.library, settled, self._as_it_sees_them()))
         known = getattr(self, "_library", None) if prepares else _libraries.get(key)
         self._library, self.newly_loaded = known or Library(launcher.library), not known
-        self.fill_constants(launcher.constants, self._library.address_of)
+        self.fill_constants([(each, self._library.address_of(each.symbol)) for each in launcher.constants])
         if not known:
             self._initialise(launcher)
             _libraries[key] = self._library
@@ -71,3 +74,28 @@ class LauncherRunner(NativeRunner):
                         "crashed", f'a launch or a CUDA call failed with "{ignored}", and {name} is unwritten'
                     )
                 buffer.set(results[name])
+
+
+def loaded(variant: LauncherVariant, built: PointBuild) -> Loaded:
+    """For an export. Each set of addresses gets a library of its own, as each set of buffers did in the checks."""
+    launcher = built.launcher
+    assert launcher is not None
+    function, init = launcher.function, launcher.init
+
+    def bind(names: Names, stream: int) -> Bound:
+        library = Library(launcher.library)
+
+        def bound(host: HostFunction, args: Args, name: str) -> Callable[[], None]:
+            pairs = zip(host.parameters, names.arguments(host.parameters, args, name), strict=True)
+            values = [DeviceArray(stream, "uint8", 0) if each.type == STREAM else value for each, value in pairs]
+            return library.bind(host, values, name)
+
+        return Bound(
+            bound(function, variant.args, f"{variant.function}()"),
+            [(each, library.address_of(each.symbol)) for each in launcher.constants],
+            [bound(init, None, f"{variant.init}()")] if init else [],
+        )
+
+    types = {each.type for each in function.parameters}
+    names = {*parameter_names(function.parameters + (init.parameters if init else [])), *names_in(variant.args)}
+    return Loaded(names, bind, STREAM in types and not (init or types & HANDLES.keys()))

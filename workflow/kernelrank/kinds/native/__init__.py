@@ -1,24 +1,35 @@
 """What the two kinds of CUDA C++ variant, kernels and host launchers, have in common."""
 
+import dataclasses
 import shlex
+import shutil
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from kernelrank.compilers import libraries
 from kernelrank.compilers.flags import read_flags
 from kernelrank.config.expressions import ExpressionError
 from kernelrank.config.place import Place, located
 from kernelrank.config.variant import Site, Variant
+from kernelrank.dispatch.table import Code
 from kernelrank.formats.builds import Build, Failure, PointBuild
 from kernelrank.formats.measurements import Values
 from kernelrank.kinds import signature
 from kernelrank.kinds.native.keys import Scratch, names_in
-from kernelrank.support import dependencies, digests, processes, tools
+from kernelrank.support import dependencies, digests, processes, serial, tools
+from kernelrank.support.errors import KernelrankError
+
+if TYPE_CHECKING:
+    from kernelrank.kinds.native.exported import Loaded
 
 # A sweep of hundreds may have as many twins, and a few show the pattern.
 MAX_TWINS_SHOWN = 3
+# The checks' arrays are aligned, so a kernel may count on loading so many bytes at once.
+WIDEST_ACCESS_BYTES = 16
 
 
 class NativeVariant(Variant):
@@ -56,6 +67,26 @@ class NativeVariant(Variant):
 
     def what_runs(self, built: PointBuild, sizes: list[Values]) -> object:
         """Equal for two points that run the same code in the same way. `sizes` include the point's params."""
+        raise NotImplementedError
+
+    @property
+    def can_be_exported(self) -> bool:
+        return True
+
+    def exported(self, site: Site, prepares: tuple[str, ...]) -> Code:
+        """What is built goes along, so that it runs with no compiler."""
+        site.folder.mkdir(parents=True, exist_ok=True)
+        builds = {}
+        with tempfile.TemporaryDirectory(prefix="kernelrank-") as scratch:
+            for label, built in Variant.build(self, dataclasses.replace(site, folder=Path(scratch))).points.items():
+                if built.failure:
+                    raise KernelrankError(f"{self.name} cannot be built here: {built.failure.message}")
+                builds[label] = serial.plain(built.moved(lambda path: Path(shutil.copy(path, site.folder)).name))
+        details = {"variant": serial.plain(self), "builds": builds}
+        library = "torch" if self.dialect.in_torch else "cupy"
+        return Code(f"{__name__}.exported", library, self.device, prepares, WIDEST_ACCESS_BYTES, details)
+
+    def loaded(self, built: PointBuild) -> "Loaded":
         raise NotImplementedError
 
     def for_each_point(self, build: Callable[[str], PointBuild]) -> list[PointBuild]:

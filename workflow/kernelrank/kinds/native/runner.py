@@ -1,7 +1,7 @@
 """What running a kernel and running a launcher share: scratch buffers, the names of arguments, and constant memory."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -48,14 +48,14 @@ class NativeRunner(InProcessRunner):
     def bind(self, given: RunContext) -> None:
         """Get ready to run with the values in `names`."""
 
-    def fill_constants(self, constants: Sequence[Constant], address_of: Callable[[str], int]) -> None:
+    def fill_constants(self, constants: Sequence[tuple[Constant, int]]) -> None:
         """Fill `__constant__` memory. Each restore does, since inputs change and another runner may share it."""
-        for constant in constants:
+        for constant, address in constants:
             source, held = self.names.constant(constant, self.variant.constants), None
             if not isinstance(source, DeviceArray):
                 held = self.device.xp.asarray(np.frombuffer(source.tobytes(), np.uint8))
                 source = DeviceArray(held.data.ptr, "uint8", held.nbytes)
-            self._copies.append((address_of(constant.symbol), source, held))
+            self._copies.append((address, source, held))
 
     def restore(self) -> None:
         self.workspace.restore()

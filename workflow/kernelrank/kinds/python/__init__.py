@@ -16,6 +16,7 @@ from kernelrank.config.schema import (
     StudyEntry,
 )
 from kernelrank.config.variant import Site, Variant
+from kernelrank.dispatch.table import Code
 from kernelrank.formats.builds import Build
 from kernelrank.support import tools, usercode
 
@@ -104,6 +105,13 @@ class PythonVariant(Variant):
         from kernelrank.kinds.python.build import build_python
 
         return build_python(self, site)
+
+    @property
+    def can_be_exported(self) -> bool:
+        return True
+
+    def exported(self, site: Site, prepares: tuple[str, ...]) -> Code | None:
+        return Code(self.source or "", self.arrays, self.device, prepares)
 
     def open(self, given: "RunContext") -> "Runner":
         from kernelrank.kinds.python.runner import PythonRunner

@@ -8,7 +8,7 @@ from typing import Any
 from kernelrank.checking import returned
 from kernelrank.checking.workspace import Terms
 from kernelrank.config.model import PASSES
-from kernelrank.config.variant import gradient_of
+from kernelrank.dispatch.table import gradient_of
 from kernelrank.kinds.python.arrays import Library, Named, Pullback
 from kernelrank.support import nesting
 from kernelrank.support.errors import VariantError

@@ -1,14 +1,18 @@
 """Calling the functions of a Python variant."""
 
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from kernelrank.checking import returned
 from kernelrank.checking.runner import InProcessRunner, RunContext, Runner
-from kernelrank.checking.tensors import Tensor, with_torch_dtypes
+from kernelrank.checking.tensors import Tensor
 from kernelrank.config.model import PASSES
-from kernelrank.config.variant import gradient_of
+from kernelrank.dispatch import tuning
+from kernelrank.dispatch.naming import with_torch_dtypes
+from kernelrank.dispatch.table import gradient_of
+from kernelrank.formats.measurements import Observed
 from kernelrank.kinds.python import PythonVariant, arrays, torch_settings
 from kernelrank.kinds.python.gradients import Gradients
 from kernelrank.support import usercode
@@ -115,6 +119,11 @@ class PythonRunner(InProcessRunner):
         self.returned = self._library.plain(self._gradients.both() if self._gradients else self._run())
         if self.copies_result:
             self.returned = returned.finished(self.returned, self.workspace)
+
+    def observed_run(self) -> Observed:
+        with tuning.Noted(usercode.own_modules() if "triton" in sys.modules else ()) as noted:
+            self.run()
+        return Observed(noted.tuned)
 
     def before_pass(self, name: str) -> Callable[[], object]:
         assert self._gradients is not None

@@ -78,6 +78,17 @@ class SolutionVariant(PythonVariant):
     def claims_kernels(self) -> bool:
         return self.solution is not None
 
+    @property
+    def can_be_exported(self) -> bool:
+        return not self.dialect.format
+
+    @property
+    def is_compiled_reference(self) -> bool:
+        return self.compiled
+
+    def exported(self, site: Site, prepares: tuple[str, ...]) -> None:
+        return None
+
     @functools.cached_property
     def has_own_kernels(self) -> bool:
         return (

@@ -1,0 +1,1 @@
+"""A study's winners, for use outside kernelrank."""
