@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from kernelrank.analysis import gap, roofline
 from kernelrank.formats.measurements import Machine, Work
-from kernelrank.formats.summary import Breakdown, SizeResult, StudyResult, Summary, VariantResult
+from kernelrank.formats.summary import Breakdown, SizeResult, StudyResult, Summary, TargetResult, VariantResult
+from kernelrank.render import misses
 from kernelrank.support import serial
 from support import kernelrank
 
@@ -47,6 +48,36 @@ def test_one_kernel_that_was_quicker_in_its_trace_is_not_said_to_leave_the_gpu_i
     found = gap.between(study(ours=ours, theirs=theirs), "ours", "theirs")
     assert found.sentence.endswith("The traces do not show why: in them its work takes 1.48 ms, against 1.37 ms.")
     assert {row.name: row.slower_ns for row in found.rows}["not seen in the trace"] == pytest.approx(120_000)
+
+
+def test_a_sentence_names_a_kernel_only_as_far_as_it_can_be_read():
+    fused = "triton_red_fused__softmax_exp_prepare_softmax_online_sub_0"
+
+    def sentence(ours, theirs):
+        pair = study(ours=variant(2, ours, 2), theirs=variant(4, theirs, 2, rank=2))
+        return gap.between(pair, "ours", "theirs").sentence.partition(". ")[2]
+
+    assert sentence({"a": 1, "b": 1}, {fused: 3.5, "c": 0.5}) == "It spends 2.00 ms in kernels, against 4.00 ms."
+    assert sentence({"a": 1, "b": 1}, {"scan": 3, "b": 1}).endswith("3.00 ms, which theirs spends mostly on scan.")
+    assert "in the kernel triton_red_fused…, against" in sentence({fused: 1, "b": 1}, {fused: 3, "b": 1})
+
+
+@pytest.mark.parametrize(
+    ("kind", "bound", "actual", "unit", "advice"),
+    [
+        ("speedup", ">= 4", 2, "x", "v would have to take 50% less time."),
+        ("speedup", ">= 1", 0.5, "x", "v would have to take 50% less time. slow is 2.00× faster than v."),
+        ("speedup", "1 to 1.5", 2, "x", ""),
+        ("time", "<= 750 us", 1, "ms", "v would have to take 25% less time."),
+        ("memory", "< 1 kB", 2000, "B", ""),
+    ],
+)
+def test_a_missed_target_is_explained_by_a_gap_only_where_the_variant_lost(kind, bound, actual, unit, advice):
+    result = study(v=variant(1), slow=variant(actual if kind == "speedup" else 2, rank=2))
+    over = "slow" if unit == "x" else None
+    result.targets = [TargetResult(kind, bound, actual, "fail", None, unit, "", "v", over, kind, ["only"])]
+    (text,) = misses.sentences(result)
+    assert text.partition(f"the target is {bound}.")[2].partition(" It spends")[0].strip() == advice
 
 
 KERNELS = st.dictionaries(st.sampled_from("abcdefghijklmnop"), st.floats(0.001, 100), min_size=1)

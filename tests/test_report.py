@@ -12,15 +12,15 @@ import xml.etree.ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from browsing import clipped_labels, overlapping_labels, visit
+from browsing import clipped_labels, overlapping_labels, printed, visit
 from kernelrank import api
 from kernelrank.formats import recording
 from kernelrank.formats.summary import TargetResult, load_summary
 from kernelrank.kinds import load_studies
-from kernelrank.render import study_tables
+from kernelrank.render import markup, study_tables
 from kernelrank.render.table import anchor
 from kernelrank.store.keys import variant_key
-from kernelrank.support import serial
+from kernelrank.support import serial, units
 from kernelrank.support.errors import KernelrankError
 from kernelrank.support.scrub import scrubber
 from support import DOUBLING, NO_GPU, ROOT, Project, kernelrank, sleeper
@@ -81,19 +81,94 @@ def test_the_studies_are_explained_unprompted(shipped):
         return next(g["sentence"] for g in studies[study]["gaps"] if (g["slower"], g["faster"]) == (slower, faster))
 
     assert "75.5 M sectors of global memory, against 285 M" in sentence("embedding", "strided_2d", "coalesced_1d")
-    assert "uncoalesced at strided_2d.cu:8" in sentence("embedding", "strided_2d", "coalesced_1d")
+    assert "strided_2d makes uncoalesced accesses (strided_2d.cu:8)" in sentence(
+        "embedding", "strided_2d", "coalesced_1d"
+    )
     assert "on merge_single_thread" in sentence("map_put", "single_thread", "merge_path")
     assert "on conv forward, against" in sentence("autoencoder", "v2_fused", "v1_tiled")
     assert "v1_tiled is 1.16× faster than v2_fused" in shipped.read("results/report_short.md")
-    assert "the CPU (btree) has the least median at tiny" in shipped.read("results/logs/map_put_log.md")
+    assert "the CPU (btree) is the fastest at tiny" in shipped.read("results/logs/map_put_log.md")
 
 
-def test_a_studys_card_gives_the_targets_that_it_missed(shipped):
-    cards = re.findall(r'<article class="answer .*?</article>', shipped.read("results/report.html"), re.DOTALL)
-    for card, study in zip(cards, shipped.summary()["studies"].values(), strict=True):
+def test_a_studys_answer_gives_each_target_that_it_missed_with_its_own_cause(shipped):
+    answers = re.findall(r'<div class="answer .*?</div>', shipped.read("results/report.html"), re.DOTALL)
+    missed = {}
+    for answer, (name, study) in zip(answers, shipped.summary()["studies"].items(), strict=True):
         failed = [target["metric"] for target in study["targets"] if target["status"] == "fail"]
-        assert re.findall("Missed:</b> (.*?):", card) == failed[:2]
-    assert any("Missed" in card for card in cards)
+        assert re.findall("Missed:</b> The (.*?) is ", answer) == failed
+        missed[name] = re.findall("Missed:</b> (.*)", answer)
+    assert "falls short only at sizes small (1.10×) and medium (1.06×)" in missed["embedding"][0]
+    assert "large" not in missed["embedding"][0] + missed["gemm"][0]
+    assert "30% less time" in missed["map_get"][0] and "in the kernel get_indexed" in missed["map_get"][0]
+    assert "v1_tiled is 1.16× faster than v2_fused" in missed["autoencoder"][0]
+
+
+def test_the_first_screen_has_every_study_and_names_the_gpu_once(browser, shipped):
+    page, _ = visit(browser, shipped, viewport={"width": 1440, "height": 900})
+    studies = {name: study for name, study in shipped.summary()["studies"].items() if not study["site_of"]}
+    rows = page.locator(".overview tbody tr:visible").all_inner_texts()
+    for row, (name, study) in zip(rows, studies.items(), strict=True):
+        speedup = units.ratio(study["variants"][study["selected"]]["speedup"])
+        assert all(text in row for text in (name, study["selected"], speedup, study["verdict"]))
+    results = page.locator("[aria-label=Results]")
+    assert results.bounding_box()["y"] + results.bounding_box()["height"] <= 900
+    text = results.inner_text()
+    assert (text.count("H100"), text.startswith("Recorded on")) == (1, True)
+    assert "A peer is" in text and "partial means" in text and "indexed at tiny, few and small" in text
+    assert "tokens=4096, vocab=10000, dim=512" in page.locator(".sizes").first.inner_text()
+
+
+def test_sentences_are_for_people(browser, shipped):
+    page, _ = visit(browser, shipped)
+    text = " ".join(page.locator("p:not(.evidence), .fold > summary, figcaption").all_text_contents())
+    assert re.findall(r"has the finding|launch_bound|\b0 ns|`|\w{32,}|<…", text) == []
+
+
+def test_a_study_with_two_clocks_says_which_answer_is_from_which(browser, shipped):
+    page, _ = visit(browser, shipped)
+    study = page.locator("#" + anchor("map_get"))
+    assert re.search(
+        r"indexed is .* at tiny.* GPU time.*numpy \(on the CPU\) at tiny", study.locator(".answer").inner_text()
+    )
+    assert study.locator(".ranking").first.locator("tr", has_text="CPU").locator(".best").count() == 0
+    assert "With both timed on the host, pinned is 425× faster." in study.text_content()
+
+
+def test_a_chart_that_says_nothing_is_left_out(shipped):
+    drawn = {path.parent.parent.name + "/" + path.stem for path in shipped.folder.glob("results/*/charts/*.svg")}
+    assert {"map_get/split", "map_get/timeline0", "autoencoder/gap0"} <= drawn
+    assert not {"gemm/split", "gemm/timeline0", "map_get/gap0"} & drawn
+
+
+def test_no_line_runs_through_a_label_of_the_speedups(browser, shipped):
+    page, _ = visit(browser, shipped)
+    crossed = page.locator("[aria-label=Speedup] svg").evaluate_all(
+        """all => all.flatMap(svg => {
+            const line = [...svg.querySelectorAll('path[style*=dasharray]')].at(-1).getBoundingClientRect();
+            return [...svg.querySelectorAll('text')].filter(text => {
+                const box = text.getBoundingClientRect();
+                return box.left < line.right && box.right > line.left && box.top < line.bottom;
+            }).map(text => text.textContent);
+        })"""
+    )
+    assert crossed == []
+
+
+def test_the_report_prints_legibly_on_a_few_sheets_for_each_study(browser, shipped):
+    sheets, smallest_pt = printed(visit(browser, shipped)[0])
+    assert smallest_pt >= 8 and len(sheets) <= 5 * len(shipped.summary()["studies"])
+
+
+@pytest.mark.parametrize(
+    ("text", "html"),
+    [
+        ("Add `fixed: [a|<b>]` to *it*", "Add <code>fixed: [a|&lt;b&gt;]</code> to *it*"),
+        ("- `a` <i> ``` \\`b`", "- <code>a</code> &lt;i&gt; ``` \\<code>b</code>"),
+        ("one ` <i>", "one ` &lt;i&gt;"),
+    ],
+)
+def test_quoted_code_stays_code_in_markdown_and_the_rest_stays_text(text, html):
+    assert MarkdownIt().render(markup.md_prose(text)) == f"<p>{html}</p>\n"
 
 
 def test_cudnns_kernels_fall_into_the_autoencoders_categories(shipped):

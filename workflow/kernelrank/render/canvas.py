@@ -2,19 +2,22 @@
 
 import io
 import logging
+import math
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-WIDTH_IN = 5.6
+# All text is 9 pt. At this width that is 11 px on a phone, and 8 pt where two charts share the width of A4.
+WIDTH_IN = 4.1
 # Stands for the page's text colour until the SVG is written.
 INK = "#010203"
 STYLE = {
@@ -34,11 +37,14 @@ STYLE = {
     "axes.axisbelow": True,
     "grid.alpha": 0.14,
     "figure.facecolor": "none",
-    "legend.fontsize": 8.5,
+    "xtick.major.pad": 6,
 }
 CHARACTER_IN, ROW_IN = 0.07, 0.25
-MAX_LABEL = 26
+MAX_LABEL = 22
 MIN_PLOT_IN = 1.0
+# The room that a label such as "250 µs" needs on a horizontal axis.
+TICK_IN = 0.75
+LEGEND_ROW_IN, LEGEND_KEY_IN = 0.18, 0.4
 # More cannot be read; the tables have the rest.
 MAX_ROWS = 24
 
@@ -83,9 +89,7 @@ def styled() -> Iterator[None]:
         yield
 
 
-def axes(
-    height_in: float, left_in: float, right_in: float = 0.25, top_in: float = 0.1, bottom_in: float = 0.45
-) -> Axes:
+def axes(height_in: float, left_in: float, right_in: float = 0.3, top_in: float = 0.1, bottom_in: float = 0.5) -> Axes:
     """Margins are worked out and not measured, since matplotlib's layout engines take most of a figure's time."""
     whole_in = height_in + top_in + bottom_in
     figure = Figure(figsize=(WIDTH_IN, whole_in))
@@ -94,26 +98,67 @@ def axes(
     )
 
 
-def row_axes(
-    names: list[str], right_in: float = 0.25, top_in: float = 0.1, most: int = MAX_LABEL, least_in: float = 0.0
-) -> Axes:
-    """One row for each name, from the top."""
-    texts = labels(names, most)
-    left_in = min(0.2 + max(map(width_in, texts)), WIDTH_IN - right_in - MIN_PLOT_IN)
-    plot = axes(max(ROW_IN * len(names) + 0.1, least_in), left_in, right_in, top_in)
+def _in_two(text: str) -> list[str]:
+    """A long label as two lines, parted at the space nearest to its middle."""
+    if len(text) <= MAX_LABEL:
+        return [text]
+    cuts = [space.start() for space in re.finditer(" ", text) if len(text) - MAX_LABEL <= space.end() <= MAX_LABEL + 1]
+    cut = min(cuts, key=lambda cut: abs(2 * cut - len(text)), default=len(text) // 2)
+    return [text[:cut], text[cut:].strip()]
+
+
+def row_axes(names: list[str], values: Sequence[str] = (), legend: Sequence[str] = (), wrap: bool = False) -> Axes:
+    """One row for each name, from the top. `values` stand in a column on the right, where no line crosses them."""
+    texts = [_in_two(text) for text in labels(names, 2 * MAX_LABEL - 8 if wrap else MAX_LABEL)]
+    right_in = 0.1 + max(map(width_in, values)) if values else 0.3
+    widest_in = max(width_in(line) for lines in texts for line in lines)
+    row_in = ROW_IN + 0.13 * (max(map(len, texts)) - 1)
+    left_in = min(0.15 + widest_in, WIDTH_IN - right_in - MIN_PLOT_IN)
+    plot = axes(row_in * len(names) + 0.1, left_in, right_in, 0.1 + legend_in(legend))
     plot.set_yticks([])
     plot.set_ylim(len(names) - 0.4, -0.6)
-    for row, text in enumerate(texts):
-        plot.text(-0.015, row, text, ha="right", va="center", transform=plot.get_yaxis_transform())
+    for row, lines in enumerate(texts):
+        plot.text(-0.03, row, "\n".join(lines), ha="right", va="center", transform=plot.get_yaxis_transform())
+    for row, text in enumerate(values):
+        plot.text(1.03, row, text, va="center", transform=plot.get_yaxis_transform())
     plot.grid(axis="x")
     return plot
+
+
+def x_title(plot: Axes, text: str) -> None:
+    """Under the axis, and moved left as far as it must be to stay inside the picture."""
+    box, half_in = plot.get_position(), width_in(text) / 2
+    middle = min((box.x0 + box.x1) / 2, 1 - half_in / WIDTH_IN)
+    plot.set_xlabel(text, x=(middle - box.x0) / box.width)
+
+
+def plot_width_in(plot: Axes) -> float:
+    return float(plot.get_position().width * WIDTH_IN)
+
+
+def _legend_columns(names: Sequence[str]) -> int:
+    return max(int(WIDTH_IN / (LEGEND_KEY_IN + max(map(width_in, labels(list(names)))))), 1)
+
+
+def legend_in(names: Sequence[str]) -> float:
+    """The height to keep free above a plot for its legend."""
+    return 0.1 + LEGEND_ROW_IN * math.ceil(len(names) / _legend_columns(names)) if names else 0.0
+
+
+def legend(plot: Axes, keys: Mapping[str, Artist]) -> None:
+    # The names are set afterwards, since matplotlib would drop one that begins with an underscore.
+    spacing = {"handlelength": 1.4, "handletextpad": 0.5, "columnspacing": 1, "labelspacing": 0.4, "borderaxespad": 0}
+    columns = _legend_columns(list(keys))
+    drawn = plot.figure.legend(list(keys.values()), ["x"] * len(keys), loc="upper left", ncols=columns, **spacing)
+    for text, name in zip(drawn.get_texts(), labels(list(keys)), strict=True):
+        text.set_text(name)
 
 
 def ticks(axis: Any, show: Callable[[float], str], log_span: float | None = None) -> None:
     """`log_span` is the ratio of the ends of a logarithmic axis."""
     if log_span is None or log_span < 4:
-        narrow = axis.axis_name == "x" and axis.axes.get_position().width * WIDTH_IN < 2.6
-        axis.set_major_locator(MaxNLocator(3 if narrow else 5, steps=(1, 2, 2.5, 5, 10)))
+        steps = max(int(plot_width_in(axis.axes) / TICK_IN), 2) if axis.axis_name == "x" else 5
+        axis.set_major_locator(MaxNLocator(steps, steps=(1, 2, 2.5, 5, 10), min_n_ticks=2))
     else:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if log_span < 120 else (1,), numticks=7))
     axis.set_minor_locator(NullLocator())

@@ -1,6 +1,7 @@
 """A study's answer in a few sentences: who won, over whom, and how surely."""
 
-from kernelrank.formats.summary import Gap, StudyResult
+from kernelrank.analysis import phrases
+from kernelrank.formats.summary import StudyResult
 from kernelrank.render import words
 from kernelrank.support import units
 
@@ -21,7 +22,7 @@ def best_peer(study: StudyResult) -> str | None:
     return None if peer in (study.selected, study.rival) else peer
 
 
-def _ratio(study: StudyResult, name: str, other: str) -> float:
+def speedup(study: StudyResult, name: str, other: str) -> float:
     return (study.variants[other].final_ms or 0) / (study.variants[name].final_ms or 1)
 
 
@@ -31,7 +32,7 @@ def _claim(study: StudyResult) -> str:
         return "No variant could be selected"
     if rival is None:
         return f"{name} is the only ranked variant, at {units.ms(study.variants[name].final_ms)}"
-    rank, ratio = study.variants[name].rank, _ratio(study, name, rival)
+    rank, ratio = study.variants[name].rank, speedup(study, name, rival)
     if rank == study.variants[rival].rank:
         text = f"{name} ties with {rival}: {units.ratio(ratio)}"
     elif ratio > 1:
@@ -40,7 +41,7 @@ def _claim(study: StudyResult) -> str:
         text = f"{name} is selected, but loses to {rival}: it runs at {units.ratio(ratio)} its speed"
     if peer is None:
         return text
-    over_peer = _ratio(study, name, peer)
+    over_peer = speedup(study, name, peer)
     if rank == study.variants[peer].rank:
         return f"{text}, and ties with the best peer, {peer}"
     if over_peer < 1:
@@ -57,7 +58,7 @@ def _certainty(study: StudyResult) -> str:
         parts.append(
             f"{'weighted ' * bool(study.calls)}mean over {len(sizes)} sizes"
             if len(sizes) > 1
-            else f"at {''.join(sizes)}"
+            else f"at size {''.join(sizes)}"
         )
     if study.rival == study.baseline:
         bounds = study.variants[study.selected].speedup_interval
@@ -89,7 +90,7 @@ def _gain(study: StudyResult, sizes: list[str]) -> str:
 
 def _with_values(study: StudyResult, sizes: list[str]) -> str:
     named = [f"{size} ({values})" if (values := words.settings(study.sizes[size])) else size for size in sizes]
-    return " and ".join(filter(None, [", ".join(named[:-1]), named[-1]]))
+    return phrases.listed(named)
 
 
 def company(study: StudyResult) -> list[str]:
@@ -104,19 +105,24 @@ def company(study: StudyResult) -> list[str]:
         (f"{study.selected} loses to", ahead),
         ("Not ranked:", failed),
     )
-    return [*filter(None, [by_size(study)]), *(f"{lead} {_some(names)}." for lead, names in parts if names)]
+    sentences = [f"{lead} {phrases.listed(names, 4)}." for lead, names in parts if names]
+    return [*filter(None, [by_size(study), other_clock(study)]), *sentences]
 
 
-def _some(names: list[str], most: int = 4) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+def other_clock(study: StudyResult) -> str:
+    """Where the table of end-to-end times has another winner than the ranking."""
+    wins: dict[str, list[str]] = {}
+    for size, name in words.end_to_end_winners(study).items():
+        if name not in words.fastest(study, size):
+            wins.setdefault(name + " (on the CPU)" * study.variants[name].on_cpu, []).append(size)
+    if not wins:
+        return ""
+    return (
+        "All that is GPU time, which counts if you queue the work and go on. If you wait for each call, launching "
+        f"counts too, and the fastest is {'; '.join(f'{name} at {phrases.listed(at)}' for name, at in wins.items())}."
+    )
 
 
 def why(study: StudyResult) -> str:
     pair = {study.selected, study.rival}
     return next((gap.sentence for gap in study.gaps if {gap.slower, gap.faster} == pair), "")
-
-
-def missed(study: StudyResult) -> list[Gap]:
-    """The gaps behind the speedup targets that failed, other than the selected variant's own."""
-    pairs = [{t.variant, t.over} for t in study.targets if t.kind == "speedup" and t.status == "fail"]
-    return [gap for gap in study.gaps if {gap.slower, gap.faster} in pairs and gap.sentence != why(study)]

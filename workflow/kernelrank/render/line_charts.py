@@ -5,25 +5,20 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
+from kernelrank.analysis import phrases
 from kernelrank.formats.summary import StudyResult, VariantResult
 from kernelrank.render import canvas, palette
 from kernelrank.render.canvas import INK, MAX_ROWS
 from kernelrank.support import units
 
-MAX_LINES, LEGEND_LABEL, SWEEP_LABEL = 12, 20, 34
-LEGEND_ROW_IN = 0.19
-# A label such as "16.8 MB" takes about this share of an axis.
-LABEL_SHARE = 0.25
+MAX_LINES = 12
+MAX_SWEEP_SIZES = 2 * len(palette.MARKERS)
 # Below this share of the roof every line lies on the axis, and within this ratio all sizes fall on one spot.
 VISIBLE_SHARE, DISTINCT = 0.15, 2.0
 
 
-def _legend_in(names: list[str]) -> float:
-    return 0.55 + max(map(canvas.width_in, canvas.labels(names, LEGEND_LABEL)))
-
-
-def _line_axes(names: list[str], bottom_in: float = 0.45) -> Axes:
-    plot = canvas.axes(2.3, 0.9, right_in=_legend_in(names), bottom_in=bottom_in)
+def _line_axes(names: list[str], left_in: float = 0.75, bottom_in: float = 0.5) -> Axes:
+    plot = canvas.axes(1.9, left_in, top_in=0.1 + canvas.legend_in(names), bottom_in=bottom_in)
     plot.grid(axis="y")
     return plot
 
@@ -33,50 +28,42 @@ def _line(plot: Axes, study: StudyResult, name: str, x: Any, y: Any, **style: An
     rank = study.variants[study.selected].rank if study.selected else None
     under = name != study.selected and rank is not None and study.variants[name].rank == rank
     shape = {"linewidth": 4, "markersize": 7.5, "alpha": 0.55} if under else {"linewidth": 1.4, "markersize": 4.5}
+    style.setdefault("linestyle", "-" if study.variants[name].status == "ok" else ":")
     style = {"marker": palette.markers(study)[name], "zorder": 3 if name == study.selected else 2, **shape, **style}
     return plot.plot(x, y, color=palette.colours(study)[name], **style)[0]
 
 
-def _legend(plot: Axes, lines: dict[str, Line2D]) -> None:
-    # The names are set afterwards, since matplotlib would drop one that begins with an underscore.
-    legend = plot.legend(
-        lines.values(), ["x"] * len(lines), loc="center left", bbox_to_anchor=(1, 0.5), handlelength=1.4
-    )
-    for text, name in zip(legend.get_texts(), canvas.labels(list(lines), LEGEND_LABEL), strict=True):
-        text.set_text(name)
-
-
-def time_by_size(study: StudyResult, by_variant: dict[str, dict[str, float]]) -> Axes | None:
-    times = dict([(name, own) for name, own in by_variant.items() if own][:MAX_LINES])
+def time_by_size(study: StudyResult, times: dict[str, dict[str, float]]) -> Axes | None:
     if len(study.sizes) < 2 or not times:
         return None
     order = list(study.sizes)
-    names = canvas.labels(order, LEGEND_LABEL)
+    names = canvas.labels(order)
     widest_in = max(map(canvas.width_in, names))
-    upright = widest_in * len(names) > canvas.WIDTH_IN - 0.9 - _legend_in(list(times))
-    plot = _line_axes(list(times), 0.2 + widest_in if upright else 0.45)
+    upright = widest_in * len(names) > canvas.WIDTH_IN - 1 or widest_in > 0.8
+    plot = _line_axes(list(times), bottom_in=0.2 + widest_in if upright else 0.3)
     plot.set_yscale("log")
-    _legend(plot, {n: _line(plot, study, n, [*map(order.index, own)], [*own.values()]) for n, own in times.items()})
-    step = 1 + len(order) // 20
+    lines = {name: _line(plot, study, name, [*map(order.index, own)], [*own.values()]) for name, own in times.items()}
+    canvas.legend(plot, lines)
+    step = 1 + len(order) // 16
     plot.set_xticks(range(0, len(order), step), names[::step], rotation=90 if upright else 0)
     every = [time for own in times.values() for time in own.values()]
     canvas.ticks(plot.yaxis, units.ms, max(every) / min(every))
     return plot
 
 
-def _apart(ascending: list[float]) -> list[float]:
-    """Those whose labels do not overlap on a logarithmic axis."""
-    step, kept = (ascending[-1] / ascending[0]) ** LABEL_SHARE, ascending[:1]
-    for value in ascending[1:]:
+def _apart(plot: Axes, marks: dict[float, str]) -> dict[float, str]:
+    """Those whose labels do not touch on the plot's logarithmic axis."""
+    share = (max(map(canvas.width_in, marks.values())) + 0.2) / canvas.plot_width_in(plot)
+    step, kept = (max(marks) / min(marks)) ** (1.1 * share), [min(marks)]
+    for value in sorted(marks):
         if value > step * kept[-1]:
             kept.append(value)
-    return kept
+    return {value: marks[value] for value in kept}
 
 
-def roofline(study: StudyResult) -> Axes | None:
+def roofline(study: StudyResult, names: list[str]) -> Axes | None:
     """Against FLOP per byte where the sizes differ in that, else against their work, under a flat roof."""
-    shown = {name: [(s, at) for s, at in v.sizes.items() if at.roofline] for name, v in study.in_rank_order()}
-    shown = dict([(name, sizes) for name, sizes in shown.items() if sizes][:MAX_LINES])
+    shown = {name: [(s, at) for s, at in study.variants[name].sizes.items() if at.roofline] for name in names}
     works = {size: study.shapes[size].work for sizes in shown.values() for size, _ in sizes}
     if len(works) < 2 or max(at.roofline or 0 for sizes in shown.values() for _, at in sizes) < VISIBLE_SHARE:
         return None
@@ -88,29 +75,30 @@ def roofline(study: StudyResult) -> Axes | None:
     x = x if sloped else {size: getattr(each, kind) or 1 for size, each in works.items()}
     if max(x.values()) < DISTINCT * min(x.values()):
         return None
-    plot = _line_axes(list(shown))
+    plot = _line_axes(list(shown), left_in=1.0)
     plot.set_xscale("log")
     if sloped and bandwidth and peak:
         ends = [min(*x.values(), peak / bandwidth) / 4, peak / bandwidth, max(*x.values(), peak / bandwidth) * 4]
         plot.plot(ends, [ends[0] * bandwidth, peak, peak], color=INK, linewidth=1)
         plot.set_yscale("log")
         canvas.ticks(plot.xaxis, "{:g}".format, ends[2] / ends[0])
-        plot.set_xlabel("FLOP per byte")
+        canvas.x_title(plot, "FLOP per byte")
     else:
         plot.axhline((bandwidth if kind == "bytes" else peak) or 0, color=INK, linewidth=1)
-        marks = _apart(sorted(x.values()))
-        plot.set_xticks(marks, [units.amount(amount, "B" if kind == "bytes" else "FLOP") for amount in marks])
+        marks = _apart(plot, {work: units.amount(work, "B" if kind == "bytes" else "FLOP") for work in x.values()})
+        plot.set_xticks(list(marks), list(marks.values()))
         plot.minorticks_off()
-        plot.set_xlabel("work in one run")
+        canvas.x_title(plot, "work in one run")
     lines = {
         n: _line(plot, study, n, [x[s] for s, _ in sizes], [at.rates.get(kind) for _, at in sizes])
         for n, sizes in shown.items()
     }
-    _legend(plot, lines)
+    canvas.legend(plot, lines)
     if plot.get_yscale() == "linear":
         plot.set_ylim(bottom=0)
     span = plot.get_ylim()[1] / plot.get_ylim()[0] if plot.get_yscale() == "log" else None
-    canvas.ticks(plot.yaxis, lambda rate: units.amount(rate, "B/s" if kind == "bytes" else "FLOP/s"), span)
+    unit = "B/s" if kind == "bytes" else "FLOP/s"
+    canvas.ticks(plot.yaxis, lambda rate: units.amount(rate, unit) if rate else "", span)
     return plot
 
 
@@ -120,7 +108,11 @@ def _varied(variant: VariantResult) -> list[str]:
 
 
 def sweep_caption(variant: VariantResult) -> str:
-    return f"Rows give {', '.join(_varied(variant))}. The best point is chosen for each size."
+    timed = sum(bool(point.sizes) for point in variant.points)
+    told = [f"Each row is one choice of {phrases.listed(_varied(variant))}. Each size uses its own best."]
+    told += [f"The best {MAX_ROWS} of {timed} choices are shown."] * (timed > MAX_ROWS)
+    told += [f"Only the {MAX_SWEEP_SIZES} largest sizes are shown."] * (len(variant.sizes) > MAX_SWEEP_SIZES)
+    return " ".join(told)
 
 
 def sweep(study: StudyResult, name: str, variant: VariantResult) -> Axes:
@@ -132,10 +124,8 @@ def sweep(study: StudyResult, name: str, variant: VariantResult) -> Axes:
         if (shares := {size: best[size] / at.median_ms for size, at in point.sizes.items() if size in best})
     ]
     rows = sorted(rows, key=lambda row: -max(row[1].values()))[:MAX_ROWS]
-    sizes = list(best)[-len(palette.MARKERS) * 2 :]
-    plot = canvas.row_axes(
-        [text for text, _ in rows], _legend_in(sizes), most=SWEEP_LABEL, least_in=LEGEND_ROW_IN * len(sizes)
-    )
+    sizes = list(best)[-MAX_SWEEP_SIZES:]
+    plot = canvas.row_axes([text for text, _ in rows], legend=sizes, wrap=True)
     lines = {}
     for index, size in enumerate(sizes):
         present = {row: shares[size] for row, (_, shares) in enumerate(rows) if size in shares}
@@ -148,19 +138,21 @@ def sweep(study: StudyResult, name: str, variant: VariantResult) -> Axes:
             linestyle="",
             clip_on=False,
         )[0]
-    _legend(plot, lines)
+    canvas.legend(plot, lines)
     canvas.ticks(plot.xaxis, lambda share: f"{share * 100:.4g}%")
-    plot.set_xlabel("speed, as a share of the best point's")
+    canvas.x_title(plot, "speed, as a share of the best")
     return plot
 
 
-def series(study: StudyResult, metric: str, curves: dict[str, list[float]]) -> Axes:
+def series(study: StudyResult, metric: str, curves: dict[str, list[float]]) -> Axes | None:
+    if len({value for values in curves.values() for value in values}) < 2:
+        return None
     plot = _line_axes(list(curves))
     lines = {
         n: _line(plot, study, n, range(1, len(v) + 1), v, markevery=max(1, len(v) // 12)) for n, v in curves.items()
     }
-    _legend(plot, lines)
-    plot.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
+    canvas.legend(plot, lines)
+    plot.xaxis.get_major_locator().set_params(integer=True, nbins=5)  # type: ignore[call-arg]
     canvas.ticks(plot.yaxis, "{:,.5g}".format)
-    plot.set_xlabel(f"{canvas.label(metric)}, in the order printed")
+    canvas.x_title(plot, f"{canvas.label(metric)}, in the order printed")
     return plot

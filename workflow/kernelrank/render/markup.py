@@ -1,4 +1,4 @@
-"""Users' text in markdown."""
+"""Users' text in markdown, and the code that a sentence quotes in backticks."""
 
 import re
 
@@ -8,6 +8,7 @@ SPECIAL = re.compile(
     r"[\\`*\[\]|~$#&]|<(?![= ])|(?<![^\W_])_|_(?![^\W_])|>(?![= ])"
     r"|^(?:[-+=](?=[ =-]|$)|>)|(?<=^\d)[.)](?= )|@(?=\w)|:(?=//|\w+:)"
 )
+QUOTED = re.compile(r"(?<!`)`([^`\s](?:[^`\n]*[^`\s])?)`(?!`)")
 
 
 def md(text: object) -> str:
@@ -17,6 +18,19 @@ def md(text: object) -> str:
         return ENTITIES.get(match[0]) or ("@&#8203;" if match[0] == "@" else "\\" + match[0])
 
     return SPECIAL.sub(escape, " ".join(str(text).split()))
+
+
+def quoted(text: str) -> list[str]:
+    """Its plain parts at the even places, and the code between them at the odd ones."""
+    return QUOTED.split(text)
+
+
+def md_prose(text: str) -> str:
+    """Like `md`, but quoted code stays code. Not for a table, where a bar in the code would end the cell."""
+    parts = quoted(" ".join(text.split()))
+    # The full stops keep the spaces at a part's ends, and only the first part can start a block.
+    plain = [md(f"{'.' * bool(index)}{part}.")[bool(index) : -1] for index, part in enumerate(parts)]
+    return "".join(f"`{part}`" if index % 2 else plain[index] for index, part in enumerate(parts))
 
 
 def md_cell(text: str) -> str:

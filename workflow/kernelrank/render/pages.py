@@ -14,6 +14,7 @@ import jinja2
 from kernelrank.analysis import suite as scoring
 from kernelrank.formats.summary import StudyResult, Summary, ranking_records
 from kernelrank.render import charts, markup, terminal, words
+from kernelrank.render.overview import Overview
 from kernelrank.render.suites import SuiteView
 from kernelrank.render.view import StudyView
 from kernelrank.store import layout
@@ -42,6 +43,7 @@ def write_pages(summary: Summary, folder: Path, kept: Mapping[str, Path] | None 
     context = {
         "summary": summary,
         "studies": [each for each in studies if each.name in shown],
+        "overview": Overview(shown),
         "suites": suites,
         "short_rows": SHORT_FORM_ROWS,
     }
@@ -51,6 +53,7 @@ def write_pages(summary: Summary, folder: Path, kept: Mapping[str, Path] | None 
         files.write(folder / study.log_page, _render(templates, "log.md", {"study": study}))
         if study.name in apart:
             own = context | {"studies": [study], "suites": [], "home": f"../{layout.REPORT.name}"}
+            own["overview"] = Overview({study.name: study.result})
             files.write(folder / layout.study_page(study.name), _render(templates, "report.html", own))
         for chart in study.charts:
             standalone = chart.svg.replace("<svg ", '<svg style="background:#fff;color:#1c2330" ', 1)
@@ -91,6 +94,8 @@ def _templates() -> jinja2.Environment:
     )
     environment.filters |= {
         "md": markup.md,
+        "md_prose": markup.md_prose,
+        "quoted": markup.quoted,
         "md_cell": markup.md_cell,
         "fenced": markup.fenced,
         "language": markup.language,

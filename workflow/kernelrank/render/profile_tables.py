@@ -44,7 +44,7 @@ def _table(title: str, header: list[str], rows: list[Row], cited: set[str]) -> T
     unique = list({row.anchor or index: row for index, row in enumerate(rows)}.values())
     shown = rows if len(unique) < len(rows) and not cited else unique
     shown = [row for index, row in enumerate(shown) if index < MAX_ROWS or row.anchor in cited]
-    note = f"{len(rows) - len(shown):,} smaller rows are left out." if len(shown) < len(rows) else ""
+    note = f"The {len(shown):,} largest of {len(rows):,} rows are shown." if len(shown) < len(rows) else ""
     return without_empty_columns(Table(header, shown, title, note))
 
 
@@ -165,16 +165,19 @@ def time_split(profile: Profile, runs: int = 1) -> list[str]:
     def shown(time_ns: float | None) -> str:
         return units.ns(time_ns and time_ns / runs)
 
+    def summed(total_ns: float, times: dict[str, int]) -> str:
+        parts = {what: f"{shown(time)} {what}" for what, time in times.items() if time}
+        if len(parts) == 1:
+            return f"{shown(total_ns)}, all of it {next(iter(parts))}"
+        return " = ".join(filter(None, [shown(total_ns), " + ".join(parts.values())]))
+
     lines = []
     lanes = profile.lanes if profile.lanes and len(profile.lanes) > 1 else []
     splits = [(f"Process {lane.pid} on GPU {lane.device}", lane.split) for lane in lanes]
     for who, split in splits or ([("Elapsed", profile.split)] if profile.split and profile.split.elapsed_ns else []):
         times = {"kernels": split.kernel_ns, "copies": split.copy_ns, "idle GPU": split.idle_ns}
-        parts = " + ".join(f"{shown(time)} {what}" for what, time in times.items())
-        lines.append(f"{who}: {shown(split.elapsed_ns)} = {parts}.")
+        lines.append(f"{who}: {summed(split.elapsed_ns, times)}.")
     if (api := profile.api_split) and api.total_ns:
-        lines.append(
-            f"API calls: {shown(api.total_ns)} = {shown(api.waiting_ns)} waiting for the GPU + "
-            f"{shown(api.transfer_ns)} moving data + {shown(api.overhead_ns)} overhead."
-        )
+        times = {"waiting for the GPU": api.waiting_ns, "moving data": api.transfer_ns, "overhead": api.overhead_ns}
+        lines.append(f"API calls: {summed(api.total_ns, times)}.")
     return lines

@@ -80,7 +80,7 @@ def chart(study: StudyResult, name: str) -> Axes | None:
     times, best = (read(variant.search, size_of(variant)) for read in (effects.times_ms, effects.best_so_far_ms))
     if not best or math.isinf(best[-1]):
         return None
-    plot, colour, tries = canvas.axes(2.3, 0.9), palette.colours(study)[name], range(1, len(times) + 1)
+    plot, colour, tries = canvas.axes(1.9, 0.75), palette.colours(study)[name], range(1, len(times) + 1)
     plot.plot(tries, times, ".", color=colour, alpha=0.4, markersize=5)
     plot.step(tries, best, where="post", color=colour, linewidth=1.6)
     top = min(max(filter(math.isfinite, times)), SHOWN_RANGE * best[-1])
@@ -88,6 +88,6 @@ def chart(study: StudyResult, name: str) -> Axes | None:
     plot.set_ylim(0.95 * best[-1], 1.05 * top)
     plot.grid(axis="y")
     canvas.ticks(plot.yaxis, units.ms, top / best[-1])
-    plot.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    plot.set_xlabel("points tried")
+    plot.xaxis.get_major_locator().set_params(integer=True, nbins=5)  # type: ignore[call-arg]
+    canvas.x_title(plot, "points tried")
     return plot

@@ -3,7 +3,7 @@
 import contextlib
 
 from kernelrank.analysis.kernels import differences
-from kernelrank.analysis.roofline import RATE_UNITS
+from kernelrank.analysis.roofline import CEILING_NOISE, RATE_UNITS
 from kernelrank.config.bounds import parse_bound
 from kernelrank.config.expressions import ExpressionError
 from kernelrank.config.model import CLOCKS, PASSES
@@ -46,7 +46,7 @@ def _roofline(at: SizeResult | None) -> Cell:
     if not (at and at.roofline and at.bound):
         return figure(at and at.roofline, units.percent)
     excess = "likely cache hits" if at.bound == "memory" else "likely fewer FLOP"
-    return figure(at.roofline, units.percent, detail=f"{at.bound}-bound" if at.roofline <= 1 else excess)
+    return figure(at.roofline, units.percent, detail=f"{at.bound}-bound" if at.roofline <= CEILING_NOISE else excess)
 
 
 def _program_cells(at: SizeResult | None, rank_by: str) -> list[Cell]:
@@ -64,11 +64,13 @@ def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
     names, last = variant_cells(title, study), words.headline_size(study)
     unranked = [name for name, variant in study.variants.items() if variant.status == "ok" and variant.message]
     sizes = list(study.sizes) if len(study.sizes) > 1 or unranked else []  # an unranked variant has no Final
-    rows = []
+    fastest, rows = {each: words.fastest(study, each) for each in sizes}, []
     for name, variant in study.in_rank_order():
-        times = [variant.sizes.get(each) for each in sizes]
+        times = {each: variant.sizes.get(each) for each in sizes}
         rank = figure(variant.rank, lambda rank: f"{rank} (tie)" if ranks.count(rank) > 1 else str(rank))
-        medians = [figure(at and at.median_ms, units.ms, style="best" if at and at.rank == 1 else "") for at in times]
+        medians = [
+            figure(at and at.median_ms, units.ms, style="best" * (name in fastest[s])) for s, at in times.items()
+        ]
         final = [figure(variant.final_ms, units.ms), figure(variant.speedup, units.ratio, style="strong")]
         bounds = None if name == study.baseline else variant.speedup_interval
         interval = Cell(units.interval(bounds), bounds and bounds[0], "number")
@@ -141,8 +143,8 @@ def verdict(study: StudyResult, title: str = "") -> Table:
 
 
 def matrix(title: str, study: StudyResult) -> Table:
-    ranked = [(name, variant) for name, variant in study.in_rank_order() if variant.final_ms]
-    shown, names = ranked[:MAX_MATRIX], variant_cells(title, study)
+    kept, left_out = words.excerpt(study, [name for name, variant in study.in_rank_order() if variant.rank], MAX_MATRIX)
+    shown, names = [(name, study.variants[name]) for name in kept], variant_cells(title, study)
 
     def cell(row: VariantResult, column: VariantResult) -> Cell:
         ratio = (column.final_ms or 0) / (row.final_ms or 1)
@@ -154,8 +156,9 @@ def matrix(title: str, study: StudyResult) -> Table:
     rows = [
         Row([Cell(name, colour=names[name].colour), *(cell(row, column) for _, column in shown)]) for name, row in shown
     ]
-    note = "The Final speedup of each row over each column; ≈ marks a shared rank."
-    note += f" The {MAX_MATRIX} fastest of {len(ranked)} are shown." if len(ranked) > MAX_MATRIX else ""
+    note = (
+        f"How many times faster each row is than each column, by their Final times; ≈ marks a tie. {left_out}".strip()
+    )
     return Table(["Variant", *(name for name, _ in shown)], rows if len(rows) > 1 else [], note=note, sortable=False)
 
 
@@ -183,7 +186,9 @@ def causes(found: Gap) -> Table:
         amounts = [figure(value, lambda n: differences.amount(n, cause.unit)) for value in (cause.slower, cause.faster)]
         return [Cell(cause.name), *amounts, figure(min(cause.explains_ns / found.difference_ns, 1), units.percent)]
 
-    note = "An estimate from how busy each unit was. The causes overlap, so they do not add up."
+    note = (
+        "The last column is an estimate, from how busy each part of the GPU was. Causes overlap, so they do not add up."
+    )
     header = ["Counter", found.slower, found.faster, "Can explain"]
     return Table(header, [Row(cells(cause)) for cause in found.causes], note=note, sortable=False)
 
@@ -243,7 +248,7 @@ def points(variant: VariantResult) -> Table:
         message = point.message.partition("\n")[0][:160]
         why = Cell(message, whole=point.message if message != point.message else "")
         rows.append(Row([Cell(point.label, style="code"), *times, registers, spills, status_cell(point.status), why]))
-    note = "Times while the best point was being chosen. It was then measured again, on fresh samples."
+    note = "A point is one choice of parameters. The best at each size is bold, and was timed again for the ranking."
     return without_empty_columns(Table(["Point", *sizes, "Registers", "Spills", "Status", "Why"], rows, "Sweep", note))
 
 
@@ -286,9 +291,9 @@ def passes(title: str, study: StudyResult) -> Table:
 def end_to_end(title: str, study: StudyResult) -> Table:
     """Only the host's clock is fair between a CPU and a GPU."""
     times, names = words.end_to_end_ms(study), variant_cells(title, study)
-    best = {size: min((own[size] for own in times.values() if size in own), default=None) for size in study.sizes}
+    best = words.end_to_end_winners(study)
     rows = [
-        Row([names[name], *(figure(own.get(s), units.ms, style="best" if own.get(s) == best[s] else "") for s in best)])
+        Row([names[name], *(figure(own.get(s), units.ms, style="best" * (best.get(s) == name)) for s in study.sizes)])
         for name, own in times.items()
     ]
     return Table(["Variant", *study.sizes], rows, note=words.crossover(study))

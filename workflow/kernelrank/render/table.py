@@ -16,6 +16,7 @@ class Cell:
     colour: str = ""
     detail: str = ""  # shown smaller, after the text
     page: str = ""  # a link to another page
+    bar: tuple[float, float] | None = None  # where it starts and ends, as shares of the room for it
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Row:
     cells: list[Cell]
     anchor: str = ""
     style: str = ""
+    folded: list["Row"] = field(default_factory=list)  # shown under it on request
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,13 @@ def whole_number(value: float) -> str:
 
 def without_empty_columns(table: Table, keep: int = 1) -> Table:
     """Drop the columns after the first `keep` that have nothing to show."""
-    kept = [
-        i for i in range(len(table.header)) if i < keep or any(row.cells[i].text not in ("–", "") for row in table.rows)
-    ]
-    rows = [Row([row.cells[index] for index in kept], row.anchor, row.style) for row in table.rows]
+    every = [each for row in table.rows for each in (row, *row.folded)]
+    kept = [i for i in range(len(table.header)) if i < keep or any(row.cells[i].text not in ("–", "") for row in every)]
+
+    def narrowed(row: Row) -> Row:
+        return Row([row.cells[index] for index in kept], row.anchor, row.style, [*map(narrowed, row.folded)])
+
+    rows = [*map(narrowed, table.rows)]
     return Table([table.header[index] for index in kept], rows, table.title, table.note, table.sortable)
 
 

@@ -5,7 +5,7 @@ from rich.cells import cell_len
 from kernelrank.analysis.compare import Comparison
 from kernelrank.formats.profile import Finding, Profile
 from kernelrank.formats.summary import Gap, StudyResult
-from kernelrank.render import headlines, profile_tables, source_tables, study_tables, words
+from kernelrank.render import headlines, misses, profile_tables, source_tables, study_tables, words
 from kernelrank.render.suites import SuiteView
 from kernelrank.render.table import Cell, Table
 from kernelrank.support import units
@@ -62,7 +62,7 @@ def results(name: str, study: StudyResult) -> str:
                 headlines.headline(study),
                 headlines.by_size(study),
                 headlines.why(study),
-                *(g.sentence for g in headlines.missed(study)),
+                *(f"Missed: {text}" for text in misses.sentences(study)),
             ),
         )
     )

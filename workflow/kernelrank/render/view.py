@@ -5,25 +5,27 @@ import os
 import urllib.parse
 from dataclasses import dataclass
 
+from kernelrank.analysis import phrases
 from kernelrank.analysis.kernels.lines import place
 from kernelrank.formats.profile import Finding
 from kernelrank.formats.summary import Gap, StudyResult, VariantResult
-from kernelrank.render import headlines, palette, profile_tables, searches, source_tables, study_tables, words
+from kernelrank.render import headlines, misses, palette, profile_tables, searches, source_tables, study_tables, words
 from kernelrank.render.charts import Chart
 from kernelrank.render.profile_tables import evidence_anchor
 from kernelrank.render.table import Table, anchor, of_text
 from kernelrank.store import layout
 from kernelrank.support import units
-from kernelrank.support.cpp_names import short_name
 
 # Below this likeness, a diff is just the two files one after the other.
 MIN_LIKENESS = 0.25
+EVIDENCE = {"counters": "counters of {}", "kernels": "time of {}", "api": "calls of {}", "memory": "{} copies"}
 
 
 @dataclass(frozen=True)
 class FindingView:
     variant: "VariantView"
     finding: Finding
+    fault: str  # follows the variant's name
     stake: str
     links: list[tuple[str, str]]  # text and anchor
 
@@ -50,7 +52,7 @@ class VariantView:
         self.profile_lines = (
             profile_tables.time_split(profile, runs) + profile.notes + profile.warnings if profile else []
         )
-        where = f" at {result.profile_size}" if len(study.sizes) > 1 else ""
+        where = f" at size {result.profile_size}" if len(study.sizes) > 1 else ""
         self.profile_title = f"One run under nsys{where}" + (f", as the mean of {runs}" if runs > 1 else "")
         kernels = source_tables.main_kernels(profile) if profile else []
         self.kernels = [(kernel.verdict, source_tables.listings(kernel, self.anchor)) for kernel in kernels]
@@ -63,21 +65,23 @@ class VariantView:
     def findings(self) -> list[FindingView]:
         profile, views = self.result.profile, []
         for finding in source_tables.worded(profile) if profile else []:
-            stake = "time unknown"
+            stake = "an unknown time"
             if profile and finding.at_stake_ns is not None:
                 stake = (
                     "an estimated " * finding.estimate + f"{units.ns(finding.at_stake_ns / profile.iterations)} a run"
                 )
                 if profile.split:
-                    stake += f", {units.percent(finding.at_stake_ns / profile.split.elapsed_ns)} of the trace"
-                stake += f"; {profile.iterations} runs were traced" if profile.iterations > 1 else ""
-            links = [(f"{e.table}: {short_name(e.row)}", evidence_anchor(self.anchor, e)) for e in finding.evidence]
+                    stake += f", {units.percent(finding.at_stake_ns / profile.split.elapsed_ns)} of the traced time"
+            links = [
+                (EVIDENCE.get(each.table, "{}").format(phrases.kernel(each.row)), evidence_anchor(self.anchor, each))
+                for each in finding.evidence
+            ]
             if finding.file:
                 at = source_tables.line_anchor(
                     self.anchor, source_tables.kernel_of(finding), finding.file, finding.line
                 )
                 links.insert(0, (place(finding.file, finding.line), at))
-            views.append(FindingView(self, finding, stake, links))
+            views.append(FindingView(self, finding, phrases.fault(finding), stake, links))
         return views
 
 
@@ -108,8 +112,8 @@ class StudyView:
             study_tables.work(study),
         )
         self.end_to_end, self.passes = study_tables.end_to_end(name, study), study_tables.passes(name, study)
-        (self.claim, self.certainty), self.missed = headlines.claim_and_certainty(study), headlines.missed(study)
-        self.misses = _misses(study, self.missed)
+        (self.claim, self.certainty), self.misses = headlines.claim_and_certainty(study), misses.sentences(study)
+        self.sizes = {size: words.settings(values) for size, values in study.sizes.items() if values}
         self.gaps = [(gap, study_tables.gap(gap)) for gap in study.gaps]
         self.method = of_text(["Setting", "Value"], words.method(study))
         self.log_page = layout.log_page(name).as_posix()
@@ -148,16 +152,6 @@ class StudyView:
                 ]
                 rows.append([name, side[:-1], spec.dtype, *extents])
         return of_text(["Array", "Role", "Type", *shapes], rows)
-
-
-def _misses(study: StudyResult, gaps: list[Gap]) -> list[str]:
-    """Each failed target with its figure, and the gap behind it. Two targets on one pair give their gap once."""
-    unsaid = {frozenset((gap.slower, gap.faster)): gap.sentence for gap in gaps}
-    texts = []
-    for target in (target for target in study.targets if target.status == "fail"):
-        why = unsaid.pop(frozenset((target.variant or "", target.over or "")), "") if target.kind == "speedup" else ""
-        texts.append(f"{target.metric}: {study_tables.actual(target).text}, against {target.target}. {why}".strip())
-    return texts
 
 
 def _stake_per_run(view: FindingView) -> float:

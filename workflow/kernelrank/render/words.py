@@ -1,5 +1,6 @@
 """The sentences that the pages and the terminal share."""
 
+from kernelrank.analysis import phrases, roofline
 from kernelrank.config.model import GPU_CLOCKS
 from kernelrank.formats.measurements import Values
 from kernelrank.formats.summary import StudyResult, VariantResult
@@ -12,8 +13,8 @@ CLOCK_NAMES = {
 }
 BANDWIDTHS = {"bytes": "copy", "l2": "L2"}
 ABOVE_ROOF = (
-    " A roofline share passes 100% where a variant does less than work() counts, as when it finds bytes again in a"
-    " cache, or where it outruns the plain copy or product that measured the ceiling."
+    "Roofline can pass 100% because a cache serves some of the bytes that the problem counts, or because the variant "
+    "needs less arithmetic."
 )
 
 
@@ -72,24 +73,46 @@ def clock(study: StudyResult) -> str:
     return (
         "the GPU's busy time"
         if study.origin == "imported"
-        else CLOCK_NAMES.get(study.rank_by, f"the printed {study.rank_by}, as a time (a rate as the time for one)")
+        else CLOCK_NAMES.get(study.rank_by, f"the {study.rank_by} that the program prints, turned into a time")
     )
+
+
+def fastest(study: StudyResult, size: str) -> list[str]:
+    """Those that share the best rank at a size. A time on the host is no rival of one on the GPU's clock."""
+    ranks = {name: at.rank for name, v in study.variants.items() if (at := v.sizes.get(size)) and at.rank}
+    if study.rank_by in GPU_CLOCKS:
+        ranks = {name: rank for name, rank in ranks.items() if not study.variants[name].on_cpu} or ranks
+    return [name for name, rank in ranks.items() if rank == min(ranks.values())]
+
+
+def excerpt(study: StudyResult, names: list[str], most: int) -> tuple[list[str], str]:
+    """The first `most` of these variants, always with the selected one and the baseline, and a word on the rest."""
+    kept = sorted(names, key=lambda name: name not in (study.selected, study.baseline))[:most]
+    rest = [name for name in names if name not in kept]
+    note = f"{len(kept)} of {len(names)} variants are shown. Left out: {phrases.listed(rest, 3)}." if rest else ""
+    return [name for name in names if name in kept], note
 
 
 def ranking_note(study: StudyResult) -> str:
     on_host = study.rank_by in GPU_CLOCKS and any(v.on_cpu and v.sizes for v in study.variants.values())
-    text = f"Medians of {clock(study)}{', and of host time for CPU variants' if on_host else ''}."
+    told, size = [f"Times are medians of {clock(study)}."], headline_size(study)
+    told += ["CPU variants are timed on the host, so compare those in the end-to-end table."] * on_host
+    at_size = [at for variant in study.variants.values() if (at := variant.sizes.get(size))]
     if len(study.sizes) > 1:
-        final = "their geometric mean" if len(study.final_sizes) > 1 else f"the time at {headline_size(study)}"
+        final = "the geometric mean over the sizes" if len(study.final_sizes) > 1 else f"the time at size {size}"
         if study.calls and len(study.final_sizes) > 1:
-            counts = ", ".join(f"{study.calls[size]:,g} at {size}" for size in study.final_sizes)
+            counts = ", ".join(f"{study.calls[each]:,g} at {each}" for each in study.final_sizes)
             final = f"the mean time of a call, with {counts}"
-        text += f" Final is {final}; the columns after the sizes are at {headline_size(study)}."
-    elif values := settings(study.sizes.get(headline_size(study), {})):
-        text += f" The size is {values}."
-    floor = "" if study.noise_floor is None else f" Noise floor: {study.noise_floor:.2%}."
-    shares = [at.roofline or 0 for v in study.variants.values() if (at := v.sizes.get(headline_size(study)))]
-    return f"{text} Speedups are over {study.baseline}.{floor}{ABOVE_ROOF if max(shares, default=0) > 1 else ''}"
+        told += ["Under each size, bold marks the fastest and those that tie with it.", f"Final is {final}."]
+        if any(at.rates or at.memory_bytes for at in at_size):
+            told.append(f"The columns after the sizes are for size {size}.")
+    told.append(f"Speedups are over {study.baseline}.")
+    if study.noise_floor is not None:
+        told.append(f"Timed twice, one variant differed from itself by {study.noise_floor:.2%}: the noise floor.")
+    if shares := [at.roofline for at in at_size if at.roofline]:
+        told.append("Roofline is the share reached of the GPU's measured bandwidth or arithmetic rate.")
+        told += [ABOVE_ROOF] * (max(shares) > roofline.CEILING_NOISE)
+    return " ".join(told)
 
 
 def check(variant: VariantResult) -> str:
@@ -114,9 +137,8 @@ def room_left(variant: VariantResult) -> list[str]:
                 if at.roofline < 1
                 else "only doing less than work() counts can gain more"
             )
-            lines.append(
-                f"At {name} it is {at.bound}-bound and reaches {units.percent(at.roofline)} of the {limit}: {room}."
-            )
+            share = units.percent(at.roofline)
+            lines.append(f"At size {name} it is {at.bound}-bound and reaches {share} of the {limit}: {room}.")
     return lines
 
 
@@ -179,13 +201,18 @@ def end_to_end_ms(study: StudyResult) -> dict[str, dict[str, float]]:
     return {name: own for name, own in times.items() if own} if mixed and study.rank_by != "end_to_end" else {}
 
 
+def end_to_end_winners(study: StudyResult) -> dict[str, str]:
+    """By size, among the variants that are right."""
+    times = {name: own for name, own in end_to_end_ms(study).items() if study.variants[name].status == "ok"}
+    at = {size: {name: own[size] for name, own in times.items() if size in own} for size in study.sizes}
+    return {size: min(present, key=present.__getitem__) for size, present in at.items() if present}
+
+
 def crossover(study: StudyResult) -> str:
     times, winners = end_to_end_ms(study), dict[str, list[str]]()
-    for size in study.sizes:
-        present = [name for name, own in times.items() if size in own]
-        if len({study.variants[name].on_cpu for name in present}) == 2:
-            fastest = min(present, key=lambda name: times[name][size])
-            side = f"the {'CPU' if study.variants[fastest].on_cpu else 'GPU'} ({fastest})"
-            winners.setdefault(side, []).append(size)
-    wins = [f"{side} has the least median at {', '.join(sizes)}" for side, sizes in winners.items()]
-    return f"Host time from the call until the work is done: {'; '.join(wins)}." if wins else ""
+    for size, name in end_to_end_winners(study).items():
+        if len({study.variants[each].on_cpu for each, own in times.items() if size in own}) == 2:
+            winners.setdefault(f"the {'CPU' if study.variants[name].on_cpu else 'GPU'} ({name})", []).append(size)
+    wins = [f"{side} is the fastest at {phrases.listed(sizes)}" for side, sizes in winners.items()]
+    text = "Host time from the call until the work is done, with the least median in bold."
+    return f"{text} On this clock {'; '.join(wins)}." if wins else text

@@ -40,7 +40,7 @@ class Load:
 
 
 LOADS = (
-    Load("bytes from and to DRAM", limits.dram_bytes, "B", ("dram",), "moves {} from and to DRAM"),
+    Load("bytes from and to DRAM", limits.dram_bytes, "B", ("dram",), "moves {} to and from DRAM"),
     Load(
         "atomics",
         _summed(lambda line: line.sectors * bool(line.mix.get("atomic"))),

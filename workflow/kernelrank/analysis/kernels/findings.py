@@ -6,6 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from kernelrank.analysis import phrases
 from kernelrank.analysis.kernels import faults, limits
 from kernelrank.analysis.traces.findings import MIN_SHARE, by_stake, fitted
 from kernelrank.formats.builds import Resources
@@ -59,7 +60,7 @@ def _over(finding: Finding, runs: int) -> Finding:
     """A total in its sentence must not be taken for the time of one run."""
     if runs == 1 or not re.search(r"\d [nµm]?s\b", finding.message):
         return finding
-    return dataclasses.replace(finding, message=f"{finding.message} That is over {runs} runs.")
+    return dataclasses.replace(finding, message=f"{finding.message} Counts and totals are for {runs} runs.")
 
 
 def _usual_busy_ns(profile: Profile, busy_ns: float) -> float:
@@ -76,7 +77,7 @@ def _own_ns(row: KernelRow, counted_ns: float = math.inf) -> float:
 
 def _with_limit(kernel: Counters) -> Counters:
     kind, words = limits.limit(kernel)
-    return dataclasses.replace(kernel, limit=kind, verdict=words and f"{short_name(kernel.kernel)} {words}")
+    return dataclasses.replace(kernel, limit=kind, verdict=words and f"{phrases.kernel(kernel.kernel)} {words}")
 
 
 def _counted(profile: Profile, kernel: Counters, has_doubles: bool | None) -> list[Finding]:
@@ -90,7 +91,7 @@ def _counted(profile: Profile, kernel: Counters, has_doubles: bool | None) -> li
     return [
         Finding(
             fault.kind,
-            f"{short_name(kernel.kernel)} {fault.message}",
+            f"{phrases.kernel(kernel.kernel)} {fault.message}",
             round(min(fault.share, 1) * kernel_ns),
             fault.advice,
             estimate=True,
@@ -110,7 +111,7 @@ def _spill(row: KernelRow, setting: Setting) -> Finding | None:
     cost_ns = 2 * own.spill_bytes * row.threads * row.count / setting.bytes_per_s * 1e9
     return Finding(
         "register_spill",
-        f"{short_name(row.name)} spills {own.spill_bytes:,} bytes a thread beyond its {own.registers} registers.",
+        f"{phrases.kernel(row.name)} spills {own.spill_bytes:,} bytes a thread beyond its {own.registers} registers.",
         round(_own_ns(row) * cost_ns / (cost_ns + row.total_ns)),
         "Hold less in each thread, or loosen __launch_bounds__ or -maxrregcount.",
         estimate=True,
