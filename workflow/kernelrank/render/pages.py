@@ -64,6 +64,10 @@ def write_pages(summary: Summary, folder: Path, kept: Mapping[str, Path] | None 
     serial.save(folder / layout.SUMMARY.name, summary, indent=1)
 
 
+def page(template: str, context: dict[str, Any]) -> str:
+    return _render(_templates(), template, context)
+
+
 def _draw_all(studies: dict[str, StudyResult]) -> dict[str, list[charts.Chart]]:
     workers = min(len(studies), len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 1, MAX_PROCESSES)
     if workers < 2:

@@ -1,10 +1,11 @@
 """The tables of one profile. Rows get anchors, so that findings can link to them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kernelrank.formats.builds import Resources
 from kernelrank.formats.profile import Evidence, KernelRow, MemoryRow, Profile
+from kernelrank.render.model_tables import model_tables
 from kernelrank.render.table import Cell, Row, Table, anchor, figure, whole_number, without_empty_columns
 from kernelrank.support import units
 from kernelrank.support.cpp_names import short_name
@@ -22,8 +23,8 @@ def size(value: float | None) -> str:
     return units.amount(value, "B")
 
 
-def name_cell(name: str) -> Cell:
-    short = short_name(name)
+def name_cell(name: str, short: str = "") -> Cell:
+    short = short or short_name(name)
     return Cell(short, style="code", whole=name if short != name else "")
 
 
@@ -48,9 +49,12 @@ def _table(title: str, header: list[str], rows: list[Row], cited: set[str]) -> T
     return without_empty_columns(Table(header, shown, title, note))
 
 
-def kernel_rows(rows: Sequence[KernelRow], runs: int, owner: str = "") -> list[Row]:
+def kernel_rows(rows: Sequence[KernelRow], short: Mapping[str, str], runs: int, owner: str = "") -> list[Row]:
     return [
-        Row([name_cell(row.name), *_durations(row, runs)], owner and anchor(owner, "kernels", row.name)) for row in rows
+        Row(
+            [name_cell(row.name, short[row.name]), *_durations(row, runs)], owner and anchor(owner, "kernels", row.name)
+        )
+        for row in rows
     ]
 
 
@@ -94,8 +98,10 @@ def profile_tables(profile: Profile, owner: str = "", runs: int = 1) -> list[Tab
         for row in profile.ranges or []
     ]
     memory_header = ["Operation", *DURATIONS, "Bytes", "Rate"]
+    short = profile.short_names()
     tables = [
-        _table("Kernels", ["Kernel", *DURATIONS], kernel_rows(profile.kernels or [], runs, owner), cited),
+        *model_tables(profile, short, runs),
+        _table("Kernels", ["Kernel", *DURATIONS], kernel_rows(profile.kernels or [], short, runs, owner), cited),
         _table("CUDA API calls", ["Call", *DURATIONS, "Waiting"], api, cited),
         _table("Memory operations", memory_header, memory_rows(profile.memory or [], runs, owner), cited),
         _table("NVTX ranges", ["Range", "Domain", "Count", "Host time", "Kernels", "Kernel time"], ranges, cited),
@@ -104,7 +110,7 @@ def profile_tables(profile: Profile, owner: str = "", runs: int = 1) -> list[Tab
     ]
     for lane in profile.lanes if profile.lanes and len(profile.lanes) > 1 else []:
         where = f"of process {lane.pid} on GPU {lane.device}"
-        tables.append(_table(f"Kernels {where}", ["Kernel", *DURATIONS], kernel_rows(lane.kernels, runs), cited))
+        tables.append(_table(f"Kernels {where}", ["Kernel", *DURATIONS], kernel_rows(lane.kernels, short, runs), cited))
         tables.append(_table(f"Memory operations {where}", memory_header, memory_rows(lane.memory, runs), cited))
     return [table for table in tables if table]
 
