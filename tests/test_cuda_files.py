@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from cuda_support import FEATURES, LAUNCHERS, SAXPY, STUDY, build, build_text, kernel, launcher
-from kernelrank.exporting import defaults
 from kernelrank.compilers import libraries
 from kernelrank.compilers.flags import read_flags
+from kernelrank.exporting import defaults
 from kernelrank.kinds import load_studies
 from kernelrank.support.errors import KernelrankError
 

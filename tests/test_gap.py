@@ -59,7 +59,7 @@ def test_a_sentence_names_a_kernel_only_as_far_as_it_can_be_read():
 
     assert sentence({"a": 1, "b": 1}, {fused: 3.5, "c": 0.5}) == "It spends 2.00 ms in kernels, against 4.00 ms."
     assert sentence({"a": 1, "b": 1}, {"scan": 3, "b": 1}).endswith("3.00 ms, which theirs spends mostly on scan.")
-    assert "in the kernel triton_red_fused…, against" in sentence({fused: 1, "b": 1}, {fused: 3, "b": 1})
+    assert "in the kernel fused softmax #0, against" in sentence({fused: 1, "b": 1}, {fused: 3, "b": 1})
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from kernelrank.store import release
 from support import DOUBLING, NO_GPU, ROOT, sleeper
 
 PACKAGE = ROOT / "workflow/kernelrank"
-LAYERS = "support formats config analysis compilers device checking timing profilers store suites kinds engine render stages api commands cli"
+LAYERS = "support dispatch formats config analysis compilers device checking timing profilers store suites models kinds engine exporting render stages api commands cli"
 
 
 def imports(path):

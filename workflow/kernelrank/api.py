@@ -4,20 +4,25 @@ import dataclasses
 import html
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from kernelrank.analysis import gap
+from kernelrank.config import DEFAULT_PATH
 from kernelrank.formats.profile import MODEL_TABLES, TABLES, Finding, Profile
 from kernelrank.formats.summary import FORMAT, Gap, Summary, TargetResult, load_summary, ranking_records
 from kernelrank.profilers.reading import read_profile
 from kernelrank.store import layout
 from kernelrank.support.errors import KernelrankError, unknown
 
+if TYPE_CHECKING:
+    from kernelrank.models.apply import Applied
+
 __all__ = [
     "KernelrankError",
     "Tables",
+    "apply",
     "bench",
     "explain",
     "load_summary",
@@ -116,6 +121,21 @@ def bench(
         f"Measured on {result.machine.gpu or 'the CPU'} {NO_ISOLATION}",
     ]
     return frame
+
+
+def apply(
+    model: Any, study: str, nearest: bool = False, config: str = DEFAULT_PATH, summary: str | Path = layout.SUMMARY
+) -> "Applied":
+    """Put the winners of a model study's sites into `model`. The result has `undo()` and `calls()`.
+
+    Inputs that were never checked go to the original code, or with `nearest` to the nearest measured size.
+    """
+    from kernelrank.exporting.applying import reported
+    from kernelrank.models.apply import Applied
+
+    applied = Applied(model, reported(study, config, summary), nearest)
+    applied.install()
+    return applied
 
 
 def times(summary: str | Path = layout.SUMMARY) -> pd.DataFrame:

@@ -30,6 +30,7 @@ resource_scopes:
 
 include: "build.smk"
 include: "measure.smk"
+include: "models.smk"
 include: "profile.smk"
 include: "parse.smk"
 include: "judge.smk"

@@ -22,6 +22,8 @@ checkpoint make:
 
 rule build:
     """Compile a variant, and keep its registers, shared memory and spills."""
+    input:
+        project.inputs("build"),
     output:
         layout.OUTPUTS["build"],
     log:

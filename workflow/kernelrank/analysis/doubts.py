@@ -23,7 +23,7 @@ PREPARED_SPEEDUP = 10
 def about_study(standings: Standings) -> list[str]:
     study = standings.study
     found = list(dict.fromkeys(doubt for check in standings.measured.checks.values() for doubt in check.doubts))
-    if study.problem and not study.dialect.format and not _has_awkward_size(study):
+    if study.problem and not (study.dialect.format or study.subject) and not _has_awkward_size(study):
         smallest = study.sizes[study.by_size(list(study.sizes))[0]]
         longest = max(_lengths(smallest), default=WARP)
         specs = [spec for shapes in standings.shapes.values() for spec in shapes.inputs]
@@ -31,9 +31,8 @@ def about_study(standings: Standings) -> list[str]:
         awkward += 0 if _is_awkward(awkward) else awkward - longest
         odd = ", ".join(f"{name}: {awkward if value == longest else value}" for name, value in smallest.items())
         found.append(f"{NOT_AWKWARD} Add one, as in `check_sizes: [{{{odd}}}]`.")
-    shapes = next(iter(standings.shapes.values()), None)
-    arrays = [spec.name for spec in (*shapes.inputs, *shapes.outputs)] if shapes else []
-    known = [*nesting.roots(arrays), *shapes.scalars] if shapes else []
+    arrays = [spec.name for shapes in standings.shapes.values() for spec in (*shapes.inputs, *shapes.outputs)]
+    known = [*nesting.roots(arrays), *(name for shapes in standings.shapes.values() for name in shapes.scalars)]
     prepared = [*(study.prepared or []), *(name for variant in study.variants.values() for name in variant.prepared)]
     fixed = [name for variant in study.variants.values() for name in variant.fixed if name not in (ALL, PARAMETERS)]
     return found + [

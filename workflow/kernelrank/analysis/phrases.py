@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from kernelrank.analysis.kernels import lines
 from kernelrank.formats.profile import Finding
-from kernelrank.support.cpp_names import short_name
+from kernelrank.support.cpp_names import plain_name
 
 # Longer names are made by compilers and templates, and nobody reads them to the end.
 READABLE = 24
@@ -25,6 +25,7 @@ FAULTS = {
     "low_occupancy": "runs too few warps to hide latency",
     "pageable_copy": "copies through pageable memory",
     "register_spill": "spills registers to local memory",
+    "short_graph_kernels": "runs many short kernels in its graph",
     "small_grid": "launches too few blocks to fill the GPU",
     "sync_in_loop": "waits for the GPU between its launches",
     "tail_wave": "leaves much of the GPU idle in its last wave of blocks",
@@ -41,7 +42,7 @@ def fault(finding: Finding) -> str:
 
 def kernel(name: str) -> str:
     """Without long template arguments, and cut after a word if it is still too long."""
-    short = short_name(name)
+    short = plain_name(name)
     short = short if len(short) <= READABLE and "…" not in short else short.partition("<")[0] or short
     if len(short) <= READABLE:
         return short

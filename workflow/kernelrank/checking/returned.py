@@ -18,11 +18,11 @@ from kernelrank.support.errors import VariantError
 PYTHON_VALUES = (int, float, complex, bool, list, tuple)
 
 
-def by_name(returned: Any, terms: Terms) -> dict[str, Any]:
+def by_name(returned: Any, terms: Terms, results: dict[str, Any] | None = None) -> dict[str, Any]:
     """By flat name. Outputs that are None, and those that are updated in place, may be left out."""
     if not (is_array(returned) or isinstance(returned, (Mapping, *PYTHON_VALUES, np.generic))):
         return {}
-    results = terms.results or {spec.name: nesting.Slot(spec.name) for spec in terms.outputs}
+    results = results or terms.results or {spec.name: nesting.Slot(spec.name) for spec in terms.outputs}
     updated = {spec.name for spec in terms.outputs if spec.start in terms.inputs}
     try:
         return nesting.returned(returned, results, updated, is_array)

@@ -53,8 +53,8 @@ def _scrubbed(value: Any, scrub: Callable[[str], str], key: str = "") -> Any:
 def recordable(studies: dict[str, Study], named: bool) -> list[Study]:
     """The studies that use a GPU. Unless they were named, only those that the last run included."""
     on_gpu = [study for study in studies.values() if any(variant.may_use_gpu for variant in study.variants.values())]
-    if not on_gpu:
-        raise KernelrankError("Nothing to record: a study that uses no GPU is measured on every machine.")
+    if not (on_gpu := [study for study in on_gpu if not study.subject]):
+        raise KernelrankError("Nothing to record: a model, or a study that uses no GPU, is measured on every machine.")
     in_last_run = load_summary(layout.SUMMARY).studies if layout.SUMMARY.exists() and not named else studies
     chosen = [study for study in on_gpu if study.name in in_last_run] or on_gpu
     for study in chosen:  # so that either all are recorded or none

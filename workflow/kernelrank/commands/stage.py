@@ -17,7 +17,7 @@ from kernelrank.support.errors import KernelrankError, described
 # Each job imports only its own module, since most of a short job's time is imports.
 MODULES = {"probe": "build", "make": "build", "preview": "render"}
 # These share the cores with other jobs only while they time nothing, and see to that themselves.
-TIMING = ("measure", "profile")
+TIMING = ("capture", "measure", "profile")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

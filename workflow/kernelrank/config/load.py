@@ -7,7 +7,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from kernelrank.config import bounds, document, schema
+from kernelrank.config import bounds, document, models, schema
 from kernelrank.config.expressions import ExpressionError
 from kernelrank.config.model import BEST, BY_SIZE, CLOCKS, DEFAULT_SIZE, Study, Target
 from kernelrank.config.place import Place, existing_file, require_matches
@@ -23,7 +23,9 @@ MAX_NAME_LENGTH = 120
 METRIC_ALIASES = {"lines": "lines_of_code", "loc": "lines_of_code"}
 
 
-def read_studies(path: str, kinds: Sequence[type[Variant]], only: list[str] | None) -> dict[str, Study]:
+def read_studies(
+    path: str, kinds: Sequence[type[Variant]], only: list[str] | None, captures: models.Captures
+) -> dict[str, Study]:
     if not os.path.exists(path):
         raise KernelrankError(f"{path}: no such file. Run in a project's root, or make one with `kernelrank init DIR`.")
     data, root = document.read(path)
@@ -31,22 +33,30 @@ def read_studies(path: str, kinds: Sequence[type[Variant]], only: list[str] | No
     for name in only or []:
         (root / "studies").require(name, entries, "study")
     studies = {
-        name: _study(name, entry, kinds, root / "studies" / name)
-        for name, entry in entries.items()
-        if not only or name in only
+        name: _study(
+            name,
+            entries[name],
+            models.completed(name, entries, captures, root / "studies"),
+            kinds,
+            root / "studies" / name,
+        )
+        for name in models.needed(entries, only or list(entries))
     }
     for study in studies.values() if len(studies) == 1 else ():  # among several, it fails by itself when it is run
-        if study.problem and not study.dialect.format:
+        if study.problem and not (study.dialect.format or study.subject):
             _check_problem(study.problem, next(iter(study.sizes.values())), study.dialect)
     return studies
 
 
-def _study(name: str, entry: StudyEntry, kinds: Sequence[type[Variant]], place: Place) -> Study:
+def _study(
+    name: str, entry: StudyEntry, model: models.Completed | None, kinds: Sequence[type[Variant]], place: Place
+) -> Study:
     _check_name(name, place)
-    sizes = _sizes(entry, place)
+    entry = model.entry if model else entry
+    sizes = entry.sizes if entry.site and entry.sizes else _sizes(entry, place)
     for pattern in entry.depends:
         require_matches(pattern, place / "depends")
-    variants, dialect = {}, _dialect(entry, place)
+    variants, dialect = {}, model.dialect if model else _dialect(entry, place)
     for variant_name in entry.variants:
         _check_name(variant_name, place / "variants" / variant_name)
         variants[variant_name] = resolve_variant(
@@ -88,6 +98,10 @@ def _study(name: str, entry: StudyEntry, kinds: Sequence[type[Variant]], place: 
         description=entry.description.strip(),
         suite=entry.suite,
         calls=calls,
+        subject=model.subject if model else None,
+        is_pending=bool(model and not model.captured),
+        broken=model.broken if model else "",
+        notes=model.captured.notes if model and model.captured else [],
     )
 
 

@@ -48,6 +48,19 @@ class Target:
 
 
 @dataclass(frozen=True)
+class Subject:
+    """What must be captured before a model's study, or a site's, can be measured."""
+
+    study: str
+    model: str  # the file
+    sizes: dict[str, Values]  # the model's
+    trained: tuple[str, ...]
+    depends: list[str]
+    site: str = ""
+    model_study: str = ""
+
+
+@dataclass(frozen=True)
 class Study:
     name: str
     problem: str | None
@@ -66,6 +79,10 @@ class Study:
     prepared: list[str] | None = None  # None: the inputs that the baseline prepares
     suite: str = ""
     calls: dict[str, float] = field(default_factory=dict)  # by size
+    subject: Subject | None = None
+    is_pending: bool = False  # its subject has not been captured yet
+    broken: str = ""  # why it cannot be measured
+    notes: list[str] = field(default_factory=list)
 
     def final(self, figures: Mapping[str, Any]) -> Any:
         """Of a time at each size: the mean time of a call, or else the geometric mean. Arrays go by element."""

@@ -72,7 +72,8 @@ def resolve_variant(
         (place / "sizes").require(size, sizes, "size")
     if not variant.sizes:
         raise (place / "sizes").error("list at least one size, or remove the key")
-    _check_at_every_size(variant, entry, {size: sizes[size] for size in variant.sizes} | study.check_sizes, place)
+    if study.sizes or not study.site:  # a site has none until it is captured
+        _check_at_every_size(variant, entry, {size: sizes[size] for size in variant.sizes} | study.check_sizes, place)
     return variant
 
 

@@ -165,9 +165,16 @@ def _named_sizes(value: Any) -> Any:
     return value
 
 
+class SiteEntry(Entry):
+    study: Text
+    at: Annotated[Text, Field(min_length=1)]
+
+
 class StudyEntry(Entry):
     description: str = ""
     problem: str | None = None
+    model: str | None = None
+    site: SiteEntry | None = None
     arrays: Literal["torch"] | None = None
     gradients: Texts = []
     format: Literal["kernelbench", "gpu_mode", "sol_execbench", "flashinfer_bench"] | None = None

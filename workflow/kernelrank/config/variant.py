@@ -58,9 +58,10 @@ class Dialect:
     format: str = ""  # a public one, in place of problem.py
     workloads: str = ""  # the file of a format that keeps them apart
     in_call: bool = False  # it is the functions and arguments of `api.bench`
-    model: bool = False  # the problem is a model's file
+    model: str = ""  # the file of a model, in place of problem.py
     site: str = ""  # the part of that model which the study is of
     capture: str = ""  # the folder with that site's calls
+    fixed: tuple[str, ...] = ()  # that site's masks and plain values, which the harder checks leave alone
     trained: tuple[str, ...] = ()  # what a model's step finds the gradients of
 
     def line(self, key: str, value: Any) -> str:
@@ -120,9 +121,12 @@ class Variant:
     )
     choices: dict[str, list[Value]] = field(default_factory=dict)  # of each param, where `points` are only some of all
     fixed: list[str] = field(default_factory=list)  # the inputs that the harder checks leave alone
+    apply: list[str] = field(default_factory=list)  # the studies whose winners it puts into a model
+    winners: dict[str, str] = field(default_factory=dict)  # the folder in which each one's lie
+    graph: bool = False  # it is replayed as a CUDA graph
 
     def is_fixed(self, name: str) -> bool:
-        return name in self.fixed or self.fixed == [ALL]
+        return name in (*self.fixed, *self.dialect.fixed) or self.fixed == [ALL]
 
     @functools.cached_property
     def labelled_points(self) -> dict[str, Values]:
@@ -216,6 +220,10 @@ class Variant:
 
     @property
     def can_be_exported(self) -> bool:
+        return False
+
+    @property
+    def is_plain_reference(self) -> bool:
         return False
 
     @property

@@ -10,6 +10,7 @@ from kernelrank.formats.builds import Resources
 from kernelrank.formats.measurements import BROKEN_PROBLEM, Conditions, Machine, Screened, Shapes, Values
 from kernelrank.formats.profile import Profile
 from kernelrank.formats.searches import Search
+from kernelrank.formats.sites import Applied, Step
 from kernelrank.support import serial
 from kernelrank.support.errors import KernelrankError, Status, unknown
 from kernelrank.support.serial import Real
@@ -58,6 +59,8 @@ class SizeResult:
     metrics: dict[str, list[Real]] = field(default_factory=dict)
     breakdown: Breakdown | None = None
     profiler_overhead: float | None = None
+    saving_ms: float | None = None  # of a model's step, over the same variant without `apply`
+    predicted_saving_ms: float | None = None
     tuned: dict[str, dict[str, str]] = field(default_factory=dict)  # kernel -> Triton's key -> the config that it chose
 
 
@@ -128,6 +131,7 @@ class VariantResult:
     fell_back: bool = False  # a benchmark's solution that launches only library kernels
     counters_report: str | None = None  # the .ncu-rep
     search: Search | None = None
+    applied: dict[str, Applied] = field(default_factory=dict)  # by the site's study
 
 
 @dataclass(frozen=True)
@@ -222,6 +226,8 @@ class StudyResult:
     suite: str = ""
     by_size: dict[str, Choice] = field(default_factory=dict)
     site_of: str | None = None  # the model's study, if this one is of a part of it
+    site: str = ""
+    steps: dict[str, Step] = field(default_factory=dict)  # of a model, by size
 
     def variant(self, name: str) -> VariantResult:
         if name not in self.variants:

@@ -5,6 +5,7 @@ from typing import Any
 from kernelrank import config
 from kernelrank.config import schema
 from kernelrank.config.model import Study
+from kernelrank.config.models import Captures
 from kernelrank.config.variant import Variant
 from kernelrank.kinds.cuda import CudaVariant
 from kernelrank.kinds.launcher import LauncherVariant
@@ -12,6 +13,7 @@ from kernelrank.kinds.program import ProgramVariant
 from kernelrank.kinds.python import PythonVariant
 from kernelrank.kinds.solution import SolutionVariant
 from kernelrank.kinds.trace import TraceVariant
+from kernelrank.store.captures import as_reported
 from kernelrank.support import serial
 
 # An entry belongs to the first that recognises it.
@@ -25,10 +27,13 @@ KINDS: tuple[type[Variant], ...] = (
 )
 
 
-def load_studies(path: str = config.DEFAULT_PATH, only: list[str] | None = None) -> dict[str, Study]:
+def load_studies(
+    path: str = config.DEFAULT_PATH, only: list[str] | None = None, captures: Captures = as_reported
+) -> dict[str, Study]:
+    """Besides those named in `only`, the studies whose winners they apply."""
     from kernelrank.config.load import read_studies
 
-    return read_studies(path, KINDS, only)
+    return read_studies(path, KINDS, only, captures)
 
 
 def json_schema() -> dict[str, Any]:

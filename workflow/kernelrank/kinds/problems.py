@@ -29,6 +29,10 @@ def draw(
         from kernelrank.checking.in_torch import TorchCaller
         from kernelrank.suites.caller import ForeignCaller
 
+        if dialect.model:
+            from kernelrank.models.problems import caller
+
+            return caller(problem, size, seed, device, dialect)
         if dialect.format:
             return ForeignCaller(problem, size, seed, device, dialect)
         return TorchCaller(usercode.load(problem), size, seed, device, dialect)

@@ -29,7 +29,11 @@ class Signature:
 
 def of_text(problem: str, dialect: Dialect) -> Signature | None:
     """Only the names, where `inputs` and `reference` return dicts that spell them out."""
-    tree = None if dialect.format or dialect.gradients else code_text.python_tree(files.read_text(problem))
+    tree = (
+        None
+        if dialect.format or dialect.gradients or dialect.model
+        else code_text.python_tree(files.read_text(problem))
+    )
     defined = plain_functions(tree) if tree else {}
     names: list[str] = []
     for function in map(defined.get, ("inputs", "reference")):
@@ -71,7 +75,7 @@ def _returned(node: ast.AST) -> Iterator[ast.expr | None]:
 
 def of_run(site: Site, size: Values, depends: list[str]) -> Signature | None:
     """The problem's names and dtypes, from one cached run on NumPy in another process, or else from its text."""
-    if not site.problem:
+    if not site.problem or site.dialect.model:  # loading a model takes too long
         return None
     paths = dependencies.with_dependencies([site.problem])
     paths += filter(None, [site.dialect.workloads])

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from matplotlib.axes import Axes
 
@@ -47,7 +48,7 @@ def speedups(study: StudyResult, names: list[str]) -> Axes | None:
     plot = canvas.row_axes(names, [(units.ratio if over_baseline else units.ms)(value) for value in values])
     colours, reach = palette.colours(study), 1.5 * max(values)
     for row, (name, value, interval) in enumerate(zip(names, values, bounds, strict=True)):
-        hollow = {"fill": False, "edgecolor": colours[name], "linestyle": ":", "linewidth": 1.4}
+        hollow: dict[str, Any] = {"fill": False, "edgecolor": colours[name], "linestyle": ":", "linewidth": 1.4}
         plot.barh(row, value, 0.66, color=colours[name], **({} if study.variants[name].status == "ok" else hollow))
         if interval:
             plot.plot([interval[0], min(interval[1], reach)], [row, row], color=INK, marker="|", linewidth=1)

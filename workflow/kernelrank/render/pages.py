@@ -39,7 +39,7 @@ def write_pages(summary: Summary, folder: Path, kept: Mapping[str, Path] | None 
     for name in new.keys() & kept.keys():
         serial.save(kept[name], new[name])
     drawn |= new
-    studies = [StudyView(name, study, drawn.get(name, [])) for name, study in summary.studies.items()]
+    studies = [StudyView(name, summary.studies, drawn.get(name, [])) for name in summary.studies]
     context = {
         "summary": summary,
         "studies": [each for each in studies if each.name in shown],

@@ -4,8 +4,9 @@ from rich.cells import cell_len
 
 from kernelrank.analysis.compare import Comparison
 from kernelrank.formats.profile import Finding, Profile
+from kernelrank.formats.sites import Step
 from kernelrank.formats.summary import Gap, StudyResult
-from kernelrank.render import headlines, misses, profile_tables, source_tables, study_tables, words
+from kernelrank.render import headlines, misses, profile_tables, sites, source_tables, study_tables, words
 from kernelrank.render.suites import SuiteView
 from kernelrank.render.table import Cell, Table
 from kernelrank.support import units
@@ -67,7 +68,13 @@ def results(name: str, study: StudyResult) -> str:
         )
     )
     ranking, verdicts = table(study_tables.ranking(name, study, brief=True)), table(study_tables.verdict(study))
-    return page([f"{name}: {words.origin(study)}", ranking, "\n".join(remarks), answer, verdicts])
+    applied = [table(each) for each in (sites.applied(name, study), sites.savings(name, study)) if each]
+    return page([f"{name}: {words.origin(study)}", ranking, *applied, "\n".join(remarks), answer, verdicts])
+
+
+def steps(name: str, by_size: dict[str, Step]) -> str:
+    tables = [table(sites.table(size, step, {})) for size, step in by_size.items()]
+    return page([*tables, f"{sites.note(by_size)}\nTo work on one: kernelrank sites {name} --add SITE"])
 
 
 def suite(view: SuiteView) -> str:

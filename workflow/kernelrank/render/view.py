@@ -3,13 +3,24 @@
 import difflib
 import os
 import urllib.parse
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kernelrank.analysis import phrases
 from kernelrank.analysis.kernels.lines import place
 from kernelrank.formats.profile import Finding
 from kernelrank.formats.summary import Gap, StudyResult, VariantResult
-from kernelrank.render import headlines, misses, palette, profile_tables, searches, source_tables, study_tables, words
+from kernelrank.render import (
+    headlines,
+    misses,
+    palette,
+    profile_tables,
+    searches,
+    sites,
+    source_tables,
+    study_tables,
+    words,
+)
 from kernelrank.render.charts import Chart
 from kernelrank.render.profile_tables import evidence_anchor
 from kernelrank.render.table import Table, anchor, of_text
@@ -94,7 +105,8 @@ def _diff(study: StudyResult, before: VariantResult, after: VariantResult) -> li
 
 
 class StudyView:
-    def __init__(self, name: str, study: StudyResult, charts: list[Chart]) -> None:
+    def __init__(self, name: str, studies: Mapping[str, StudyResult], charts: list[Chart]) -> None:
+        study = studies[name]
         self.name, self.result, self.charts, self.anchor = name, study, charts, anchor(name)
         self.origin, self.headline, self.why = words.origin(study), headlines.headline(study), headlines.why(study)
         self.company, self.cautions, self.notes = (
@@ -114,6 +126,8 @@ class StudyView:
         self.end_to_end, self.passes = study_tables.end_to_end(name, study), study_tables.passes(name, study)
         (self.claim, self.certainty), self.misses = headlines.claim_and_certainty(study), misses.sentences(study)
         self.sizes = {size: words.settings(values) for size, values in study.sizes.items() if values}
+        self.steps, self.steps_note = sites.tables(name, studies), sites.note(study.steps)
+        self.applied, self.savings = sites.applied(name, study), sites.savings(name, study)
         self.gaps = [(gap, study_tables.gap(gap)) for gap in study.gaps]
         self.method = of_text(["Setting", "Value"], words.method(study))
         self.log_page = layout.log_page(name).as_posix()

@@ -56,6 +56,12 @@ class VariantJob(Job):
 
 
 @dataclass(kw_only=True)
+class CaptureJob(Job):
+    study: StoredStudy
+    planner: Planner = field(default_factory=Planner)
+
+
+@dataclass(kw_only=True)
 class StudyJob(Job):
     study: StoredStudy
     origin: summary.Origin

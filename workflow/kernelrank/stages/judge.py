@@ -3,12 +3,14 @@
 import dataclasses
 from pathlib import Path
 
+from kernelrank.analysis import applying
 from kernelrank.analysis import judge as judging
 from kernelrank.analysis.description import describe
 from kernelrank.config.model import Study
 from kernelrank.formats import history
 from kernelrank.formats.measurements import Timing
 from kernelrank.formats.profile import Measurements, Profiles
+from kernelrank.formats.sites import Captured, Chosen
 from kernelrank.formats.summary import StudyResult
 from kernelrank.stages.jobs import StudyJob, read_job
 from kernelrank.store import layout, present
@@ -69,6 +71,8 @@ def judged(job: StudyJob, profiles: dict[str, Profiles] | None = None) -> StudyR
     texts = {name: variant.texts() for name, variant in study.variants.items()}
     about = {name: describe(variant, job.variants[name].key, texts[name]) for name, variant in study.variants.items()}
     result = judging.judge(study, measured, job.origin, about)
+    if study.subject:
+        _add_model(result, study, measured)
     result.warnings = _unsettled(job) + result.warnings
     result.notes += [PROFILES_TO_COME] * (profiles is None and "parse" in job.needs)
     for attempt in history.read(layout.history(study.name)):
@@ -84,6 +88,17 @@ def judged(job: StudyJob, profiles: dict[str, Profiles] | None = None) -> StudyR
     docstring = code_text.idea(study.problem, problem[study.problem]) if study.problem else ""
     result.problem, result.definition = study.problem, "\n\n".join(filter(None, (study.description, docstring)))
     return result
+
+
+def _add_model(result: StudyResult, study: Study, measured: Measurements) -> None:
+    assert study.subject is not None
+    result.site_of, result.site = study.subject.model_study or None, study.subject.site
+    result.notes += study.notes
+    if not study.is_pending:
+        result.steps = serial.load(layout.output("capture", study.dialect.capture), Captured).steps
+    for name, variant in study.variants.items():
+        if chosen := [serial.load(layout.output("choose", folder), Chosen) for folder in variant.winners.values()]:
+            applying.add(result, study, variant, chosen, measured.checks[name])
 
 
 def _shortened(text: str) -> str:

@@ -8,9 +8,9 @@ from kernelrank.config.variant import Variant
 from kernelrank.device.machine import cupy_problem
 from kernelrank.formats import history, recording
 from kernelrank.formats.builds import Failure, Product
-from kernelrank.formats.measurements import Machine
+from kernelrank.formats.measurements import BROKEN_PROBLEM, Machine
 from kernelrank.formats.recording import Recording
-from kernelrank.stages.jobs import Job, Mode, PagesJob, Placed, StudyJob, VariantJob
+from kernelrank.stages.jobs import CaptureJob, Job, Mode, PagesJob, Placed, StudyJob, VariantJob
 from kernelrank.store import current, keys, layout, portable, release, variables
 from kernelrank.store.learning import Planner
 from kernelrank.store.present import Present
@@ -32,16 +32,20 @@ class Plan:
     remeasure: list[str] = field(default_factory=list)  # studies
     products: Products = field(default_factory=dict)
     jobs: dict[str, Job] = field(default_factory=dict)  # by folder
+    winners: dict[str, str] = field(default_factory=dict)  # the folder of each site's
     now: Present = field(default_factory=Present)
 
     def add_report(self, studies: dict[str, Study]) -> str:
         """Plan everything, and return the folder of the pages."""
-        verdicts = {name: self._add_study(study) for name, study in studies.items()}
+        sites_first = sorted(studies, key=lambda name: not studies[name].dialect.site)
+        verdicts = {name: self._add_study(studies[name]) for name in sites_first}
+        verdicts = {name: verdicts[name] for name in studies}
         folder = layout.folder(
             layout.PAGES_FOLDER, digests.digest(verdicts, release.code("render"), release.templates())
         )
         needs = {"render": [str(layout.output("judge", verdict)) for verdict in verdicts.values()]}
         stores = [job.placed.store for job in self.jobs.values() if isinstance(job, VariantJob)]
+        stores += [each.dialect.capture for each in studies.values() if each.subject and not each.is_pending]
         self.jobs[folder] = PagesJob(needs=needs, studies=verdicts, folders=[*self.jobs, *stores, folder])
         return folder
 
@@ -54,6 +58,10 @@ class Plan:
         machine, saved = self._source(study)
         study = study if self.machine.gpu or self.on_cluster or saved else study.without_gpu()
         machine, saved = self._source(study)
+        for variant in (each for each in study.variants.values() if each.apply):
+            study = study.with_variant(
+                dataclasses.replace(variant, winners={n: self._winners(n) for n in variant.apply})
+            )
         arch = machine.arch or (saved and saved.machine.arch) or DEFAULT_ARCH
         planner = Planner(self.now.environment, self.on_cluster)
         placed = {name: self._place(study, variant, machine, saved, arch) for name, variant in study.variants.items()}
@@ -65,7 +73,7 @@ class Plan:
                     placed=placed[name],
                     arch=arch,
                     planner=planner,
-                    needs={"build": []},
+                    needs={"build": [str(layout.output("choose", each)) for each in variant.winners.values()]},
                 )
                 self.jobs[placed[name].folder] = own
         runs = [variant for name, variant in study.variants.items() if not variant.imported]
@@ -82,17 +90,33 @@ class Plan:
             ceilings=str(layout.CACHE / f"ceilings-{digests.digest(machine, release.code('measure'))}.json"),
         )
 
+    def _winners(self, study: str) -> str:
+        """Without a report's plan, those of the last report."""
+        return self.winners.get(study) or layout.linked(layout.CHOICE_FOLDER, study)
+
     def _source(self, study: Study) -> tuple[Machine, Recording | None]:
         """As much of this machine as the study uses, and the recording that stands in for its GPU."""
         if not any(variant.may_use_gpu for variant in study.variants.values()):
             return Machine(cpu=self.machine.cpu, software=self.machine.software), None
-        replayed = self.replays and not (self.machine.gpu or self.on_cluster)
+        replayed = self.replays and not (self.machine.gpu or self.on_cluster or study.subject)
         return self.machine, recording.manifest(study.recording) if replayed else None
 
     def _place(self, study: Study, variant: Variant, machine: Machine, saved: Recording | None, arch: str) -> Placed:
         product, key = self.products.get((study.name, variant.name), Product()), keys.variant_key(study, variant)
         mode, absence = _mode(variant, key, product, machine, saved, self.now)
-        context = [mode, arch, product, absence, saved and saved.digest, variant.timeout_s, study.rank_by, machine]
+        if study.broken:
+            mode, absence = "absent", Failure("not_measured", f"{BROKEN_PROBLEM} {study.broken}")
+        context: list[object] = [
+            *variant.winners.values(),
+            mode,
+            arch,
+            product,
+            absence,
+            saved and saved.digest,
+            variant.timeout_s,
+            study.rank_by,
+            machine,
+        ]
         context += [keys.toolchain(study, variant), release.code("measure")] if mode != "recorded" else []
         context += [variables.of_libraries(self.now.environment)] if mode == "live" and not variant.imported else []
         family = digests.digest(keys.family_key(study, variant) if mode != "recorded" else key, context)
@@ -118,6 +142,11 @@ class Plan:
             )
             self.jobs[job.timing] = dataclasses.replace(job, variants=timed, needs=needs)
             inputs = [str(layout.output(stage, job.timing)) for stage in needs]
+        if study.dialect.site:
+            chooser = dataclasses.replace(job, planner=Planner(), gpus=0, needs={"choose": inputs[:1]})
+            key = digests.digest(chooser, release.code("choose"))
+            self.winners[study.name] = layout.folder(layout.CHOICE_FOLDER, key, study.name)
+            self.jobs[self.winners[study.name]] = chooser
         attempts, known = (
             history.read(layout.history(study.name)),
             {name: each.key for name, each in job.variants.items()},
@@ -142,6 +171,11 @@ def _selection(job: StudyJob) -> list[object]:
         return []
     variants = [(each.name, each.peer, each.prepared, each.never_sanitize) for each in study.variants.values()]
     return [tool, study.final_sizes, study.calls, study.prepared, variants]
+
+
+def capture_job(study: Study, machine: Machine, on_cluster: bool = False) -> CaptureJob:
+    planner = Planner(Present().environment, on_cluster)
+    return CaptureJob(label=study.name, study=study, planner=planner, gpus=int(bool(machine.gpu)))
 
 
 def narrowed(study: Study, variant: Variant) -> Study:

@@ -23,8 +23,8 @@ from kernelrank.formats.measurements import Machine
 from kernelrank.kinds import load_studies
 from kernelrank.stages import again
 from kernelrank.stages.jobs import Job, StudyJob, VariantJob, read_job, write_job
-from kernelrank.stages.plan import Plan, narrowed
-from kernelrank.store import layout
+from kernelrank.stages.plan import Plan, capture_job, narrowed
+from kernelrank.store import captures, layout
 from kernelrank.support import files, serial
 from kernelrank.support.errors import KernelrankError, described, suggestion
 
@@ -83,9 +83,11 @@ class Project:
         path = str(
             options.get("variants") or (os.path.relpath(configfiles[-1]) if configfiles else config.DEFAULT_PATH)
         )
-        self._studies = load_studies(path, _names(options.get("studies", "")))
+        wanted, self._captures = options.get("remeasure", ""), captures.Current(retry=_is_on(options.get("retry")))
+        self._captures.anew = None if _is_on(wanted) else _names(wanted)
+        self._read = functools.partial(load_studies, path, _names(options.get("studies", "")), self._captures)
+        self._studies = self._read()
         self._places = {files.slug(name): later for later, name in enumerate(reversed(self._studies))}
-        wanted = options.get("remeasure", "")
         remeasure = list(self._studies) if _is_on(wanted) else _names(wanted) if wanted else []
         for name in set(remeasure) - self._studies.keys():
             raise KernelrankError(
@@ -136,6 +138,8 @@ class Project:
             here = serial.load(self._after("probe", Job(gpus=1)), Machine)
         else:
             here = machine.describe(with_gpu=any(variant.may_use_gpu for _, variant in variants))
+        self._capture(here, on_cluster)
+        variants = [(study, variant) for study in self._studies.values() for variant in study.variants.values()]
         plan = Plan(here, on_cluster=on_cluster, remeasure=self._remeasure)
         for study, variant in variants:
             if variant.always_made:
@@ -162,6 +166,17 @@ class Project:
             if not on_cluster and not all(map(os.path.exists, plan.outputs)):
                 self._start_servers(pending)
         self._outputs = plan.outputs
+
+    def _capture(self, here: Machine, on_cluster: bool) -> None:
+        """A site's sizes are known only once its model has run. A run that runs nothing goes without them."""
+        if any(study.is_pending for study in self._studies.values()) and not self._dry:
+            self._studies = self._read()
+            for study in (study for study in self._studies.values() if study.is_pending):
+                folder = study.dialect.capture
+                job = self._jobs[folder] = capture_job(study, here, on_cluster)
+                job.threads = {} if on_cluster else self._threads()
+                write_job(folder, job)
+                self._checkpoints.capture.get(study=files.slug(study.name), key=os.path.basename(folder))
 
     def _share_host(self, here: Machine, measured: list[StudyJob], pending: list[StudyJob]) -> None:
         """Studies are checked side by side, as far as the cores and the card's memory go. Programs run alone."""

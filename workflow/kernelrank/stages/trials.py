@@ -19,9 +19,9 @@ from kernelrank.formats.builds import Product
 from kernelrank.formats.measurements import Machine
 from kernelrank.formats.profile import Measurements
 from kernelrank.formats.summary import Description, StudyResult
-from kernelrank.kinds import load_studies
 from kernelrank.stages import build, measure
 from kernelrank.stages.attempts import Attempts
+from kernelrank.stages.capture import captured_studies
 from kernelrank.stages.jobs import StudyJob, VariantJob, write_job
 from kernelrank.stages.plan import Plan, narrowed
 from kernelrank.store import current, keys, layout, pruning
@@ -61,7 +61,9 @@ class Trials:
 
     def load(self) -> Study:
         request = self._request
-        study = load_studies(request.config, [request.study])[request.study]
+        study = captured_studies(request.config, request.study)[request.study]
+        if study.broken:
+            raise KernelrankError(f"{study.name}: {study.broken}")
         if request.size is not None and request.size not in study.sizes:
             raise KernelrankError(f"{study.name}: {unknown('size', request.size, study.sizes)}")
         for name in request.variants:

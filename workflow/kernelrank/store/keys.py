@@ -13,7 +13,7 @@ from kernelrank.config.variant import Variant
 from kernelrank.support import dependencies, digests, files, tools
 
 # What a variant's entry may change without changing what is measured.
-NOT_MEASURED = ("name", "kind", "peer", "timeout_s", "sizes", "prepared", "never_sanitize")
+NOT_MEASURED = ("name", "kind", "peer", "timeout_s", "sizes", "prepared", "never_sanitize", "winners")
 # The order of the fields is part of the key. These come before a kind's own fields, and the other common ones after.
 LEADING = ("points", "where", "source")
 

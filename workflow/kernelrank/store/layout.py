@@ -4,6 +4,7 @@ import os
 import re
 from pathlib import Path
 
+from kernelrank.formats import sites
 from kernelrank.support import digests
 from kernelrank.support.files import slug
 
@@ -36,16 +37,20 @@ VERDICT_FOLDER = f"{RESULTS}/{{study}}/verdict/{{key}}"
 PAGES_FOLDER = f"{PAGES}/{{key}}"
 PRODUCT_FOLDER = f"{RESULTS}/{{study}}/products/{{variant}}/{{key}}"
 STORE_FOLDER = f"{RESULTS}/{{study}}/points/{{variant}}/{{key}}"
+CAPTURE_FOLDER = f"{RESULTS}/{{study}}/captures/{{key}}"
+CHOICE_FOLDER = f"{RESULTS}/{{study}}/winners/{{key}}"
 MACHINE_FOLDER = f"{RESULTS}/.machine/{{key}}"
 # Matches a path below RESULTS, with a slash at its end, unless the user put it there.
-OWN_PARTS = re.compile(r"$|\.|[^/]+/(variants|timing|verdict|products|builds|trials|points)/")
+OWN_PARTS = re.compile(r"$|\.|[^/]+/(variants|timing|verdict|products|builds|trials|points|captures|winners)/")
 
 # The file that each stage writes last, which tells Snakemake that it is done.
 OUTPUTS = {
     "probe": f"{MACHINE_FOLDER}/machine.json",
     "make": f"{PRODUCT_FOLDER}/product.json",
+    "capture": f"{CAPTURE_FOLDER}/{sites.CAPTURED}",
     "build": f"{VARIANT_FOLDER}/build.json",
     "measure": f"{TIMING_FOLDER}/samples.json",
+    "choose": f"{CHOICE_FOLDER}/{sites.CHOSEN}",
     "preview": f"{PAGES_FOLDER}/previewed",
     "profile": f"{TIMING_FOLDER}/captures.json",
     "parse": f"{VERDICT_FOLDER}/profiles.json",
@@ -79,6 +84,12 @@ def build_dir(study: str, variant: str) -> Path:
 def current_verdict(study: str) -> Path:
     """A link to the folder in which the last report's result of this study was judged."""
     return Path(folder(VERDICT_FOLDER, CURRENT, study))
+
+
+def linked(pattern: str, study: str) -> str:
+    """The folder of this kind that the last report used. If there was none, it does not exist."""
+    link = folder(pattern, CURRENT, study)
+    return os.path.join(os.path.dirname(link), os.readlink(link)) if os.path.islink(link) else link
 
 
 def export_dir(study: str) -> Path:

@@ -17,9 +17,10 @@ IMPORT = re.compile(r"^ *from kernelrank\.?([\w.]*) import (\([^)]*\)|.*)", re.M
 # also outdated by those before it, through the keys of its inputs.
 STAGES = {
     "measure": (
-        ("engine", "kinds", "suites", "compilers", "analysis/carrying.py", "profilers/nsys/command.py"),
+        ("engine", "kinds", "suites", "models", "compilers", "analysis/carrying.py", "profilers/nsys/command.py"),
         ("analysis", "formats/summary.py", "profilers/nsys", "profilers/reading.py"),
     ),
+    "choose": (("stages/choose.py",), ("kinds",)),
     "parse": (("stages/parse.py", "profilers"), ("kinds",)),
     "judge": (("stages/judge.py",), ("kinds",)),
     "render": (("stages/render.py",), ("kinds", "stages/judge.py")),

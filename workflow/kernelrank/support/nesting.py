@@ -66,9 +66,14 @@ def _rebuilt(model: Any, values: list[Any]) -> Any:
     return values if isinstance(model, list) else tuple(values)
 
 
+def mapped_items(value: Any, function: Callable[[Any], Any]) -> Any:
+    """A container with the function applied to each of its items. Anything else stays as it is."""
+    return _rebuilt(value, [function(item) for _, item in items(value)]) if items(value) else value
+
+
 def opened(value: Any, is_leaf: Test, within: tuple[int, ...] = ()) -> Any:
     """With `Fields` in place of each object that holds a leaf, such as a model's cache. Code is never opened."""
-    if is_leaf(value) or id(value) in within or callable(value) or isinstance(value, ModuleType):
+    if is_leaf(value) or id(value) in within or callable(value) or isinstance(value, ModuleType | Fields):
         return value
     is_container = isinstance(value, Mapping | list | tuple)
     parts = dict(items(value)) if is_container else getattr(value, "__dict__", {})
@@ -122,13 +127,13 @@ def slots(outline: Any) -> list[str]:
     return [outline.name] if _is_slot(outline) else [name for _, item in items(outline) for name in slots(item)]
 
 
-def filled(outline: Any, leaves: Mapping[str, Any]) -> Any:
+def filled(outline: Any, leaves: Mapping[str, Any], opened: bool = False) -> Any:
     if _is_slot(outline):
         return leaves[outline.name]
     if not slots(outline):
         return outline
-    whole = _rebuilt(outline, [filled(item, leaves) for _, item in items(outline)])
-    return whole.instance() if isinstance(whole, Fields) else whole
+    whole = _rebuilt(outline, [filled(item, leaves, opened) for _, item in items(outline)])
+    return whole.instance() if isinstance(whole, Fields) and not opened else whole
 
 
 def assembled(outlines: Mapping[str, Any], leaves: Mapping[str, Any]) -> Named:

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from kernelrank.analysis import phrases
 from kernelrank.analysis.traces import activity
 from kernelrank.analysis.traces.activity import ALLOCATE, BLOCKING_COPY, RELEASE, SYNCHRONISE, Spans, steady, usual
 from kernelrank.analysis.traces.events import GRAPH, GRAPH_LAUNCH, KERNEL, MEMORY, Ints, Mask, Trace, sort_spans
 from kernelrank.formats.profile import Evidence, Finding
 from kernelrank.support import units
-from kernelrank.support.cpp_names import plain_name
 
 # Less than this share of the elapsed time is not worth the reader's attention.
 MIN_SHARE = 0.05
@@ -221,7 +221,7 @@ def short_graph_kernels(lane: LaneView) -> Finding | None:
         "short_graph_kernels",
         f"{len(short) / launches:,.0f} of the {len(rows) / launches:,.0f} kernels in a graph launch are no longer than "
         f"{units.ns(SHORT_GRAPH_KERNEL_NS)}. In {units.count(launches, 'launch', 'launches')} they run for "
-        f"{units.ns(run_ns)}, led by {plain_name(names[0])}, and the GPU idles {units.ns(idle_ns)} before them.",
+        f"{units.ns(run_ns)}, led by {phrases.kernel(names[0])}, and the GPU idles {units.ns(idle_ns)} before them.",
         run_ns + idle_ns,
         "Fuse neighbouring kernels, by hand or with torch.compile. A graph saves the host's cost of a launch, "
         "but not the GPU's.",
@@ -304,7 +304,7 @@ def small_grid(lane: LaneView) -> Finding | None:
     )
     return Finding(
         "small_grid",
-        f"{plain_name(names[0])} runs alone with {units.count(int(np.median(blocks[rows][worst])), 'block')} "
+        f"{phrases.kernel(names[0])} runs alone with {units.count(int(np.median(blocks[rows][worst])), 'block')} "
         f"on a GPU of {available} multiprocessors.{others}",
         round(unused.sum()),
         "Split the work over more blocks, batch several inputs into one launch, or overlap it on another stream.",

@@ -14,6 +14,7 @@ from kernelrank.config.schema import (
     RunKeys,
     Seconds,
     StudyEntry,
+    Texts,
 )
 from kernelrank.config.variant import Site, Variant
 from kernelrank.dispatch.table import Code
@@ -30,9 +31,14 @@ GPU_PACKAGES = frozenset(
 )
 
 
-class PythonKeys(RunKeys):
-    arrays: Literal["cupy", "torch", "jax", "numpy"] | None = None
+class InPythonKeys(RunKeys):
     build_timeout: Seconds | None = None
+    apply: Texts = []
+    graph: bool = False
+
+
+class PythonKeys(InPythonKeys):
+    arrays: Literal["cupy", "torch", "jax", "numpy"] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,13 +56,23 @@ class PythonVariant(Variant):
 
     @classmethod
     def own_fields(cls, entry: PythonKeys, study: StudyEntry, place: Place) -> dict[str, Any]:
-        return {
-            "arrays": entry.arrays or ("torch" if study.arrays or study.format else "cupy"),
-            "build_timeout_s": entry.build_timeout,
-        }
+        arrays = entry.arrays or ("torch" if study.arrays or study.format else "cupy")
+        if arrays != "torch" and (entry.graph or study.model):
+            raise place.error(f"{'`graph: true`' if entry.graph else 'a model'} needs `arrays: torch`")
+        return {"arrays": arrays} | cls.common_fields(entry)
+
+    @staticmethod
+    def common_fields(entry: InPythonKeys) -> dict[str, Any]:
+        return {"build_timeout_s": entry.build_timeout, "apply": list(dict.fromkeys(entry.apply)), "graph": entry.graph}
 
     def described(self) -> dict[str, str]:
-        return {"arrays": self.arrays}
+        return {"arrays": self.arrays} | self._described()
+
+    def _described(self) -> dict[str, str]:
+        return ({"apply": ", ".join(self.apply)} if self.apply else {}) | ({"graph": "true"} if self.graph else {})
+
+    def remarks(self) -> list[str]:
+        return ["It ran as plain calls, since a CUDA graph needs a GPU."] * (self.graph and self.on_cpu)
 
     @property
     def on_cpu(self) -> bool:
@@ -117,6 +133,10 @@ class PythonVariant(Variant):
         from kernelrank.kinds.python.runner import PythonRunner
 
         self.reuse_extensions(given)
+        if self.dialect.model:
+            from kernelrank.kinds.model.runners import ModelRunner, SiteRunner
+
+            return (SiteRunner if self.dialect.site else ModelRunner)(self, given)
         return PythonRunner(self, given)
 
     @staticmethod

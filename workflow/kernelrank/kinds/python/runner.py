@@ -42,6 +42,7 @@ class PythonRunner(InProcessRunner):
         asks = any(name.startswith(gradient_of("")) for name in usercode.wanted_names(self._module.run))
         self._wanted = variant.dialect.gradients if self._library.differentiates and not asks else ()
         self._gradients: Gradients | None = None
+        self._replay: Callable[[], Any] | None = None
         self.workspace.restore()
         self.wait()
         if setup := self._hook("setup", self.names(given)):
@@ -59,15 +60,32 @@ class PythonRunner(InProcessRunner):
     def following(self, given: RunContext) -> Runner:
         assert given.workspace is not None
         self.workspace = given.workspace
+        self.bind(given)
+        self._replay = None
+        if self.variant.graph and self._library.gpu:
+            from kernelrank.kinds.python import graphs
+
+            def work() -> Any:
+                self._in_graph = self.observed_work()
+                return self.returned
+
+            self._replay = graphs.captured(work, self.restore)
+            self.restore()
+        return self
+
+    def runnable(self, names: dict[str, Any]) -> "functools.partial[Any]":
+        return self._bind("run", names)
+
+    def bind(self, given: RunContext) -> None:
         names = self.names(given) | self._state
-        self._run = self._bind("run", names)
+        self._run = self.runnable(names)
         if self._wanted:
             self._gradients = Gradients(self._library, self._run, names, self._wanted, self.workspace.case)
-            self.passes, self.takes_strided_gradients = PASSES, isinstance(self._library, arrays.Torch)
+            if not self.variant.graph:
+                self.passes, self.takes_strided_gradients = PASSES, isinstance(self._library, arrays.Torch)
         self._reset, self._collect = self._hook("reset", names), self._hook("collect", names)
         self.needs_restore |= self._reset is not None
         self.collects = self._collect is not None
-        return self
 
     def names(self, given: RunContext) -> dict[str, Any]:
         buffers = {name: self._array(name, buffer.tensor) for name, buffer in self.workspace.buffers.items()}
@@ -116,11 +134,19 @@ class PythonRunner(InProcessRunner):
             self._reset()
 
     def run(self) -> None:
-        self.returned = self._library.plain(self._gradients.both() if self._gradients else self._run())
+        work = self._replay or (self._gradients.both if self._gradients else self._run)
+        self.returned = self._library.plain(work())
         if self.copies_result:
             self.returned = returned.finished(self.returned, self.workspace)
 
     def observed_run(self) -> Observed:
+        """A graph decides nothing when it is replayed."""
+        if not self._replay:
+            return self.observed_work()
+        self.run()
+        return self._in_graph
+
+    def observed_work(self) -> Observed:
         with tuning.Noted(usercode.own_modules() if "triton" in sys.modules else ()) as noted:
             self.run()
         return Observed(noted.tuned)

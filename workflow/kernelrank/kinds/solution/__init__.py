@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from kernelrank import suites
 from kernelrank.config.place import Place, existing_file
-from kernelrank.config.schema import RunKeys, Seconds, StudyEntry
+from kernelrank.config.schema import StudyEntry
 from kernelrank.config.variant import Site
 from kernelrank.formats.builds import Build, Failure, PointBuild
-from kernelrank.kinds.python import PythonVariant
+from kernelrank.kinds.python import InPythonKeys, PythonVariant
 from kernelrank.suites.definitions import records
 from kernelrank.support import dependencies, files
 from kernelrank.support.errors import KernelrankError
@@ -37,10 +37,9 @@ OTHER_CODE = re.compile(
 )
 
 
-class SolutionKeys(RunKeys):
+class SolutionKeys(InPythonKeys):
     solution: str | None = None
     reference: Literal["eager", "compiled"] | None = None
-    build_timeout: Seconds | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,17 +61,19 @@ class SolutionVariant(PythonVariant):
         if not (study.problem and (study.format or (study.arrays and entry.reference))):
             needs = "a public `format`. See `kernelrank import`." if entry.solution else "torch, with `arrays: torch`."
             raise place.error(f"its study needs a `problem` in {needs}")
+        if entry.graph and study.format:
+            raise (place / "graph").error("a study in a public format has no `graph`. Remove it.")
         if entry.source or entry.params or (entry.solution and entry.reference):
             raise place.error("give either `solution` or `reference`, with no `source` and no `params`")
         return {
             "problem": existing_file(study.problem, Place(place.path, place.lines, place.keys[:-2]) / "problem"),
             "solution": entry.solution and existing_file(entry.solution, place / "solution"),
             "compiled": entry.reference == "compiled",
-            "build_timeout_s": entry.build_timeout,
-        }
+        } | cls.common_fields(entry)
 
     def described(self) -> dict[str, str]:
-        return {"solution": self.solution} if self.solution else {"reference": "compiled" if self.compiled else "eager"}
+        own = {"solution": self.solution} if self.solution else {"reference": "compiled" if self.compiled else "eager"}
+        return own | self._described()
 
     @property
     def claims_kernels(self) -> bool:
@@ -81,6 +82,10 @@ class SolutionVariant(PythonVariant):
     @property
     def can_be_exported(self) -> bool:
         return not self.dialect.format
+
+    @property
+    def is_plain_reference(self) -> bool:
+        return not (self.solution or self.compiled or self.graph or self.apply)
 
     @property
     def is_compiled_reference(self) -> bool:
@@ -146,6 +151,8 @@ class SolutionVariant(PythonVariant):
         from kernelrank.kinds.solution.own_reference import ReferenceRunner
         from kernelrank.kinds.solution.runner import SolutionRunner
 
+        if self.dialect.model:
+            return super().open(given)
         self.reuse_extensions(given)
         return (SolutionRunner if self.dialect.format else ReferenceRunner)(self, given)
 

@@ -1,0 +1,73 @@
+"""What the winners of sites should save a model, beside what they did save."""
+
+from kernelrank.config.model import Study
+from kernelrank.config.variant import Variant
+from kernelrank.formats.measurements import Check
+from kernelrank.formats.sites import IDLE, Applied, Chosen, Step
+from kernelrank.formats.summary import StudyResult
+
+# A GPU that never waits for the host still idles between its kernels.
+GPU_BOUND = 0.85
+
+
+def predicted_saving_ms(step: Step | None, in_graph: bool, on_device_ms: float, end_to_end_ms: float) -> float:
+    """Outside a graph, a step takes as long as the slower of the host and the GPU."""
+    busy_ms = sum(row.time_ms for row in step.sites if row.at != IDLE) if step else 0.0
+    if step is None or step.clock != "gpu" or in_graph or busy_ms >= GPU_BOUND * step.step_ms:
+        return on_device_ms
+    return step.step_ms - max(step.step_ms - (end_to_end_ms - on_device_ms), busy_ms - on_device_ms)
+
+
+def add(result: StudyResult, study: Study, variant: Variant, chosen: list[Chosen], check: Check) -> None:
+    outcome = result.variants[variant.name]
+    observed = next(iter(check.points.values())).observed
+    for site in chosen:
+        counts = [
+            each.applied[site.study]
+            for size, each in observed.items()
+            if size in study.sizes and site.study in each.applied
+        ]
+        savings = {
+            size: predicted_saving_ms(result.steps.get(size), variant.graph, each["ranked"], each["end_to_end"])
+            for size, each in site.savings_ms.items()
+        }
+        calls, fallbacks = sum(each[0] for each in counts), sum(each[1] for each in counts)
+        final = _mean(study, {size: savings.get(size, 0.0) for size in study.final_sizes}) if savings else None
+        outcome.applied[site.study] = Applied(site.at, calls, fallbacks, final, list(site.winners.codes), savings)
+        if fallbacks:
+            outcome.warnings.append(
+                f"{fallbacks} of the {calls} calls of {site.at} were never checked, and ran the original."
+            )
+        elif outcome.sizes and not calls:
+            outcome.warnings.append(f"{site.at} was never called, so the winners of {site.study} did not run.")
+    if outcome.status in ("wrong", "fragile", "crashed") and not any(
+        f"site {each.at!r}" in outcome.message for each in chosen
+    ):
+        outcome.message += (
+            "\nIt applies " + " and ".join(f"{each.study} at the site {each.at!r}" for each in chosen) + "."
+        )
+    _add_measured(result, study, variant)
+
+
+def _mean(study: Study, by_size: dict[str, float]) -> float:
+    """A saving may be negative, so it has no geometric mean."""
+    weights = {size: study.calls.get(size, 1) for size in by_size}
+    return sum(weights[size] * each for size, each in by_size.items()) / sum(weights.values())
+
+
+def _add_measured(result: StudyResult, study: Study, variant: Variant) -> None:
+    """Against the variant that is the same, but for the winners."""
+    outcome = result.variants[variant.name]
+
+    def manner(each: Variant) -> tuple[object, ...]:
+        return each.source, each.graph, each.is_compiled_reference
+
+    twin = next(
+        (name for name, each in study.variants.items() if not each.apply and manner(each) == manner(variant)), None
+    )
+    if twin is None or any(each.predicted_saving_ms is None for each in outcome.applied.values()):
+        return
+    for size, at in outcome.sizes.items():
+        if plain := result.variants[twin].sizes.get(size):
+            at.predicted_saving_ms = sum(each.by_size_ms.get(size, 0.0) for each in outcome.applied.values())
+            at.saving_ms = plain.median_ms - at.median_ms

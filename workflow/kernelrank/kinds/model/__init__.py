@@ -1,0 +1,1 @@
+"""Running the variants of a model's study, and those of a site's."""

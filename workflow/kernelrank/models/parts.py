@@ -1,0 +1,177 @@
+"""The modules or the function that a site names, and a call of one of them as named values."""
+
+import contextlib
+import copy
+import fnmatch
+import functools
+import inspect
+import os
+import pkgutil
+import re
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from kernelrank.analysis.sites import pattern_of
+from kernelrank.models.model import Named
+from kernelrank.support import digests, usercode
+from kernelrank.support.errors import KernelrankError, suggestion
+
+# Among a call's values: tells apart modules that have the same weights' shapes and other code inside.
+MAKE = "_make"
+PLAIN = (bool, int, float, str, type(None))
+
+
+class Part:
+    """A function. Each call of it goes through `replace`, while that is in force."""
+
+    def __init__(self, path: str, original: Callable[..., Any], holders: list[tuple[dict[str, Any], str]]) -> None:
+        self.path, self.original, self._holders = path, original, holders
+        self._signature = _signature(original)
+        self._before: list[Any] = []
+
+    def replace(self, function: Callable[..., Any]) -> None:
+        self._before = [holder.get(key) for holder, key in self._holders]
+        # Callers such as transformers' read the signature.
+        replacement = functools.wraps(self.original)(lambda *args, **options: function(*args, **options))
+        for holder, key in self._holders:
+            holder[key] = replacement
+
+    def undo(self) -> None:
+        for (holder, key), before in zip(self._holders, self._before, strict=False):
+            holder.pop(key) if before is None else holder.update({key: before})
+        self._before = []
+
+    def arguments(self, args: tuple[Any, ...], options: Named) -> Named:
+        bound = self._signature.bind(*args, **options)
+        bound.apply_defaults()
+        named: Named = {}
+        for name, value in bound.arguments.items():
+            is_rest = self._signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
+            named |= value if is_rest else {name: value}
+        return named
+
+    def own(self) -> Named:
+        """What belongs to it, and not to a call."""
+        return {}
+
+    def _invoke(self, function: Callable[..., Any], named: Named, own: Named) -> Any:
+        args: list[Any] = []
+        options: Named = {}
+        parameters = self._signature.parameters
+        by_position = any(each.kind is each.VAR_POSITIONAL for each in parameters.values())
+        for name, each in parameters.items():
+            if each.kind is each.VAR_KEYWORD:
+                options |= {key: value for key, value in named.items() if key not in own and key not in parameters}
+            elif each.kind is each.VAR_POSITIONAL:
+                args += named.get(name, ())
+            elif name in named and each.kind is not each.KEYWORD_ONLY and (by_position or each.default is each.empty):
+                args.append(named[name])
+            elif name in named and named[name] is not each.default:
+                options[name] = named[name]
+        return function(*args, **options)
+
+    def with_own(self, named: Named, compiled: bool = False) -> Callable[..., Any]:
+        """Its own code as a function of named values, with the weights that are among these."""
+        function = torch.compile(self.original) if compiled else self.original
+        return lambda **given: self._invoke(function, given, {})
+
+
+class ModulePart(Part):
+    def __init__(self, path: str, module: Any) -> None:
+        super().__init__(path, module.forward, [(vars(module), "forward")])
+        self.module = module
+        self._places = [place for place in _places(module) if place[0] not in self._signature.parameters]
+        self._make = digests.digest([type(each).__name__ for each in module.modules()])
+        self._copy: tuple[list[Any], Any] = ([], module)
+
+    def own(self) -> Named:
+        return {name: holder[key] for name, holder, key in self._places} | {MAKE: self._make}
+
+    def with_own(self, named: Named, compiled: bool = False) -> Callable[..., Any]:
+        own = self.own()
+        pairs = [(each, named.get(name, each)) for name, each in own.items() if torch.is_tensor(each)]
+        given = [new for _, new in pairs]
+        if all(old is new for old, new in pairs):
+            function = self.original
+        else:
+            if len(given) != len(self._copy[0]) or any(a is not b for a, b in zip(given, self._copy[0], strict=True)):
+                replaced = vars(self.module).get("forward")
+                made = copy.deepcopy(self.module, {id(old): new for old, new in pairs} | {id(replaced): replaced})
+                if self._before == [None]:
+                    del vars(made)["forward"]
+                self._copy = given, made
+            function = self._copy[1].forward
+        function = torch.compile(function) if compiled else function
+        return lambda **values: self._invoke(function, values, own)
+
+
+def _places(module: Any) -> Iterator[tuple[str, dict[str, Any], str]]:
+    for path, each in module.named_modules():
+        attributes = [
+            key
+            for key, value in vars(each).items()
+            if (torch.is_tensor(value) or _is_plain(value)) and not key.startswith("_")
+            if key != "training" or each is module
+        ]
+        for holder, keys in ((each._parameters,) * 2, (each._buffers,) * 2, (vars(each), attributes)):
+            for key in keys:
+                name = re.sub(r"\W", "_", f"{path}.{key}".lstrip("."))
+                yield "_" * name[0].isdigit() + name, holder, key
+
+
+def _is_plain(value: Any) -> bool:
+    return all(map(_is_plain, value)) if type(value) is tuple else type(value) in PLAIN
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    """torch keeps those of its built-in functions apart."""
+    try:
+        return inspect.signature(function)
+    except ValueError:
+        return inspect.signature(torch.overrides.get_testing_overrides().get(function, lambda *args, **options: None))
+
+
+def find(model: Any, at: str) -> list[Part]:
+    """Of modules that lie inside each other, the outer one."""
+    modules = dict(model.named_modules())
+    paths = [path for path, each in modules.items() if type(each).__name__ == at]
+    paths = paths or [path for path in modules if path and fnmatch.fnmatchcase(path, at)]
+    if paths:
+        return [ModulePart(path, modules[path]) for path in paths if not any(lies_in(path, each) for each in paths)]
+    sources = {sys.modules.get(type(each).__module__) for each in modules.values()} | {*usercode.own_modules()}
+    spaces = [vars(each) for each in sources if each]
+    if part := _function(at, spaces):
+        return [part]
+    known = [*(type(each).__name__ for each in modules.values()), *map(pattern_of, modules)]
+    known += [name for space in spaces for name, each in space.items() if _is_defined_in(each, space)]
+    near = suggestion(at, known) or next((f"Did you mean {e!r}?" for e in known if at.lower() in e.lower()), "")
+    raise KernelrankError(f"the model has no site {at!r}. {near or '`kernelrank sites` lists them.'}")
+
+
+def lies_in(path: str, other: str) -> bool:
+    return path != other and (not other or path.startswith(other + "."))
+
+
+def _is_defined_in(value: Any, space: dict[str, Any]) -> bool:
+    return inspect.isfunction(value) and value.__module__ == space["__name__"]
+
+
+def _function(at: str, spaces: list[dict[str, Any]]) -> Part | None:
+    """It is replaced where it is defined, and wherever the model's files have imported it."""
+    origin, _, name = at.rpartition(".")
+    stem = origin.rpartition(".")[2]
+    homes = [each for each in spaces if stem in ("", os.path.splitext(os.path.basename(each.get("__file__") or ""))[0])]
+    with contextlib.suppress(ImportError, AttributeError, ValueError):
+        if not any(inspect.isroutine(each.get(name)) for each in homes) and inspect.ismodule(
+            home := pkgutil.resolve_name(origin)
+        ):
+            homes = [vars(home)]
+    found = [each[name] for each in homes if inspect.isroutine(each.get(name))]
+    if not found:
+        return None
+    # The model's file may be loaded twice, once by its own name and once as a study's.
+    holders = {(id(s), key): (s, key) for s in (*homes, *spaces) for key, v in s.items() if any(v is f for f in found)}
+    return Part(at, found[0], list(holders.values()))

@@ -1,0 +1,140 @@
+"""Where a step's time goes, module by module."""
+
+import contextlib
+import dataclasses
+import functools
+import statistics
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import nvtx
+import torch
+
+from kernelrank.analysis.sites import Ceilings, Measured, Node, rows
+from kernelrank.config.model import Subject
+from kernelrank.formats.sites import Captured, Step
+from kernelrank.models import steps
+from kernelrank.models.model import tensors_in
+
+MARK = "kernelrank module "
+BACKWARD = "autograd::engine::evaluate_function"
+# So many steps give a median, unless they take longer than this.
+REPEATS, PATIENCE_S = 7, 1.5
+# Larger than any cache, and a product large enough to fill the device.
+COPIED_BYTES, MATRIX = {"cpu": 1 << 27, "cuda": 1 << 29}, {"cpu": 512, "cuda": 4096}
+
+
+def survey(subject: Subject) -> Captured:
+    return Captured(steps={name: _step(steps.Prepared(subject, size, 0)) for name, size in subject.sizes.items()})
+
+
+def _repeated(once: Callable[[], Any]) -> list[Any]:
+    once()  # to warm up
+    deadline, results = time.monotonic() + PATIENCE_S, [once()]
+    while len(results) < REPEATS and time.monotonic() < deadline:
+        results.append(once())
+    return results
+
+
+def _seconds(run: Callable[[], object], wait: Callable[[], None]) -> float:
+    wait()
+    start = time.perf_counter()
+    run()
+    wait()
+    return time.perf_counter() - start
+
+
+def _step(step: steps.Prepared) -> Step:
+    module, on_gpu = step.model.module, step.device.type != "cpu"
+    nodes = {path: Node(type(each).__name__, _is_container(each)) for path, each in module.named_modules()}
+    with _hooked(module, functools.partial(_note_call, nodes)):
+        step.ready()()
+    step_ms = 1e3 * statistics.median(_repeated(lambda: _seconds(step.ready(), step.wait)))
+    profiles = _repeated(lambda: _profile(step, on_gpu))
+    spent = {
+        path: dataclasses.replace(each, time_ms=statistics.median(p.get(path, Measured()).time_ms for p in profiles))
+        for path, each in profiles[-1].items()
+    }
+    dtype = next((each.dtype for each in module.parameters() if each.is_floating_point()), torch.float32)
+    return rows(nodes, spent, step_ms, on_gpu, _ceilings(step.device, dtype, step.wait))
+
+
+def _is_container(module: Any) -> bool:
+    return isinstance(module, torch.nn.Sequential | torch.nn.ModuleList | torch.nn.ModuleDict)
+
+
+def _note_call(nodes: dict[str, Node], path: str, module: Any, inputs: Any, result: Any) -> None:
+    """Of a cache, a call reads and writes an unknown part, so only tensors outside objects count."""
+    node, given = nodes[path], [each for each in torch.utils._pytree.tree_leaves(inputs) if torch.is_tensor(each)]
+    made = tensors_in({"": [each for each in torch.utils._pytree.tree_leaves(result) if torch.is_tensor(each)]})
+    weights = [] if isinstance(module, torch.nn.Embedding | torch.nn.EmbeddingBag) else module.parameters()
+    node.calls += 1
+    node.bytes += sum(each.nbytes for each in {id(each): each for each in (*given, *made.values(), *weights)}.values())
+    node.shapes += [f"{str(each.dtype).removeprefix('torch.')}{list(each.shape)}" for each in given[:1]]
+
+
+@contextlib.contextmanager
+def _hooked(model: Any, after: Callable[..., None], before: Callable[[str], None] = lambda _: None) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        for path, module in model.named_modules():
+            stack.enter_context(module.register_forward_pre_hook(lambda *_, path=path: before(path)))
+            hook = functools.partial(
+                lambda path, each, args, options, result: after(path, each, (args, options), result), path
+            )
+            stack.enter_context(module.register_forward_hook(hook, with_kwargs=True, always_call=True))
+        yield
+
+
+def _profile(step: steps.Prepared, on_gpu: bool) -> dict[str, Measured]:
+    """Each module is an NVTX range too, for whoever runs this under nsys."""
+    opened: list[contextlib.ExitStack] = []
+
+    def enter(path: str) -> None:
+        opened.append(contextlib.ExitStack())
+        opened[-1].enter_context(nvtx.annotate(path or "model"))
+        opened[-1].enter_context(torch.profiler.record_function(MARK + path))
+
+    kinds, run = torch.profiler.ProfilerActivity, step.ready()
+    with (
+        _hooked(step.model.module, lambda *_: opened.pop().close(), enter),
+        torch.profiler.profile(activities=[kinds.CPU, *[kinds.CUDA] * on_gpu], with_flops=True) as profile,
+    ):
+        with torch.profiler.record_function(MARK):
+            run()
+        step.wait()
+    return _by_module([each for each in profile.events() if each.device_type == torch.autograd.DeviceType.CPU], on_gpu)
+
+
+def _by_module(events: list[Any], on_gpu: bool) -> dict[str, Measured]:
+    """A step of the backward pass belongs to the module that ran its operator, which has the same number."""
+    forward: dict[int, str] = {}
+
+    def owner(event: Any) -> tuple[str, bool]:
+        while event and not event.name.startswith((MARK, BACKWARD)):
+            event = event.cpu_parent
+        if event and event.name.startswith(BACKWARD):
+            return forward.get(event.sequence_nr, ""), True
+        return event.name.removeprefix(MARK) if event else "", False
+
+    spent: dict[str, Counter[str]] = defaultdict(Counter)
+    for event in sorted(events, key=lambda each: each.time_range.start):
+        path, is_backward = owner(event)
+        if event.sequence_nr >= 0 and not is_backward:
+            forward[event.sequence_nr] = path
+        is_operator = event.name.startswith("aten::") and not (event.cpu_parent and "aten::" in event.cpu_parent.name)
+        spent[path].update(
+            us=sum(each.duration for each in event.kernels) if on_gpu else event.self_cpu_time_total,
+            kernels=len(event.kernels) if on_gpu else is_operator,
+            flops=event.flops or 0,
+        )
+    return {path: Measured(each["us"] / 1e3, each["kernels"], each["flops"]) for path, each in spent.items()}
+
+
+def _ceilings(device: Any, dtype: Any, wait: Callable[[], None]) -> Ceilings:
+    source = torch.ones(COPIED_BYTES[device.type], dtype=torch.uint8, device=device)
+    target, matrix = torch.zeros_like(source), torch.ones((MATRIX[device.type],) * 2, dtype=dtype, device=device)
+    copy_s = min(_repeated(lambda: _seconds(lambda: target.copy_(source), wait)))
+    product_s = min(_repeated(lambda: _seconds(lambda: matrix @ matrix, wait)))
+    return Ceilings(2 * source.nbytes / copy_s, 2 * len(matrix) ** 3 / product_s)

@@ -1,0 +1,87 @@
+"""Where a model's step goes, and what the winners of its sites did for it."""
+
+import itertools
+from collections.abc import Mapping
+
+from kernelrank.formats.sites import SiteTime, Step
+from kernelrank.formats.summary import StudyResult
+from kernelrank.render.study_tables import variant_cells
+from kernelrank.render.table import Cell, Row, Table, anchor, figure, whole_number, without_empty_columns
+from kernelrank.support import units
+
+ESTIMATES = "Least is an estimate of what a site's bytes and arithmetic allow, and To gain is the rest of its time."
+ON_A_CPU = "There is no GPU, so these are the CPU's times."
+# A smaller part of a site is not worth a study.
+MIN_PART = 0.05
+
+
+def _site(row: SiteTime) -> Cell:
+    parts = [f"{kind} {units.percent(share)}" for kind, share in row.parts.items() if share >= MIN_PART]
+    return Cell(row.at, style="code", detail="without its parts" if row.without_parts else ", ".join(parts))
+
+
+def table(size: str, step: Step, winners: Mapping[str, Cell]) -> Table:
+    """The bars lie end to end, so that together they are the step."""
+    ends, rows = itertools.accumulate(row.share for row in step.sites), []
+    for row, end in zip(step.sites, ends, strict=True):
+        share = Cell(units.percent(row.share), row.share, "number step", bar=(end - row.share, end))
+        cells = [_site(row), share, figure(row.time_ms, units.ms), winners.get(row.at, Cell(""))]
+        cells += [figure(row.least_ms, units.ms), figure(row.gain_ms, units.ms)]
+        cells += [figure(row.calls or None, whole_number), figure(row.kernels or None, whole_number)]
+        rows += [Row([*cells, Cell(", ".join(row.shapes))])] if row.time_ms or row.calls else []
+    launched = "Kernels" if step.clock == "gpu" else "Operators"
+    header = ["Site", "Share", "Time", "Winner", "Least", "To gain", "Calls", launched, "First argument"]
+    title = f"One step at {size}: {units.ms(step.step_ms)}"
+    return without_empty_columns(Table(header, rows, title, sortable=False))
+
+
+def note(steps: Mapping[str, Step]) -> str:
+    return " ".join([ON_A_CPU] * any(step.clock == "cpu" for step in steps.values()) + [ESTIMATES])
+
+
+def tables(name: str, studies: Mapping[str, StudyResult]) -> list[Table]:
+    """Of a model's study, with a link to the study of each site that has one."""
+    winners = {
+        study.site: Cell(study.selected or "none", link=anchor(title), detail=_gain(study))
+        for title, study in studies.items()
+        if study.site_of == name
+    }
+    return [table(size, step, winners) for size, step in studies[name].steps.items()]
+
+
+def _gain(study: StudyResult) -> str:
+    speedup = study.selected and study.selected != study.baseline and study.variants[study.selected].speedup
+    return units.ratio(speedup) if speedup else ""
+
+
+def applied(name: str, study: StudyResult) -> Table:
+    names = variant_cells(name, study)
+    rows = [
+        Row(
+            [
+                names[variant],
+                Cell(site.at, link=anchor(title)),
+                Cell(", ".join(site.variants) or "the original"),
+                figure(site.calls, whole_number),
+                figure(site.fallbacks, whole_number),
+                figure(site.predicted_saving_ms, units.ms),
+            ]
+        )
+        for variant, result in study.variants.items()
+        for title, site in result.applied.items()
+    ]
+    header = ["Variant", "Site", "Winners", "Calls", "Fallbacks", "Predicted saving"]
+    remark = "Counts are of one step at each size. A fallback is a call that was never checked, and ran the original."
+    return Table(header, rows, note=remark, sortable=False)
+
+
+def savings(name: str, study: StudyResult) -> Table:
+    names = variant_cells(name, study)
+    rows = [
+        Row([names[variant], Cell(size), figure(at.predicted_saving_ms, units.ms), figure(at.saving_ms, units.ms)])
+        for variant, result in study.variants.items()
+        for size, at in result.sizes.items()
+        if at.saving_ms is not None
+    ]
+    remark = "The time saved in one step, against the same variant without the winners."
+    return Table(["Variant", "Size", "Predicted", "Measured"], rows, note=remark, sortable=False)

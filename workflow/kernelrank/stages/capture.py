@@ -1,0 +1,72 @@
+"""The capture stage: a model's step, run to learn where its time goes, or what one of its sites is called with."""
+
+import contextlib
+from pathlib import Path
+
+from kernelrank.config.model import Study, Subject
+from kernelrank.device import claims, machine
+from kernelrank.engine import fork_client, fork_server
+from kernelrank.engine.faults import Blame
+from kernelrank.engine.worker import EndedError, ForkedWorker
+from kernelrank.formats.sites import Captured
+from kernelrank.kinds import load_studies
+from kernelrank.stages.jobs import CaptureJob, read_job, write_job
+from kernelrank.stages.plan import capture_job
+from kernelrank.store import captures, current, layout, learning, pruning
+from kernelrank.store.owners import Owners
+from kernelrank.support import files, serial, ticker, usercode
+from kernelrank.support.errors import KernelrankError, MachineError
+
+
+def capture(folder: Path) -> None:
+    """A model that fails costs its own studies, and no other."""
+    job, log = read_job(folder, CaptureJob), layout.log("capture", folder)
+    assert job.study.subject is not None
+    with contextlib.ExitStack() as stack:
+        cards = [claims.lock_path(stack.enter_context(claims.claim_gpu()))] if job.gpus else []
+        lock = stack.enter_context(contextlib.closing(claims.SharedLock([*fork_client.run_lock(), *cards])))
+        if not job.study.subject.site:  # it is timed
+            lock.keep_alone()
+        worker = stack.enter_context(
+            contextlib.closing(ForkedWorker(fork_server.for_libraries([]), log, followed=True))
+        )
+        worker.limit_s = float("inf")  # a model may be downloading
+        try:
+            captured = worker.call(_run, job.study.subject, folder.resolve())
+        except EndedError as ended:
+            captured = Captured(f"{job.study.subject.model}: its process {ended.finished.describe()}")
+        if captured.error:
+            Blame(log).require_own(job.label, captured.error)
+        variant = next(iter(job.study.variants.values()))
+        current.add(str(folder), learning.learn(variant, worker.accesses(), Owners.shared(None), job.planner))
+    serial.save(layout.output("capture", folder), captured)
+    pruning.prune(folder.parent, keep=1)  # each may hold gigabytes
+
+
+def _run(subject: Subject, folder: Path) -> Captured:
+    try:
+        from kernelrank.models.capture import capture as calls_of
+        from kernelrank.models.survey import survey
+
+        return calls_of(subject, folder) if subject.site else survey(subject)
+    except MachineError:
+        raise
+    except KernelrankError as error:
+        return Captured(str(error))
+    except (Exception, SystemExit) as error:
+        files.require_space(folder)
+        message = usercode.explain(error)[1]
+        return Captured(message if message.startswith(subject.model) else f"{subject.model}: {message}")
+
+
+def captured_studies(config: str, name: str) -> dict[str, Study]:
+    """For a command: the study, captured now if it has to be, and those that it applies."""
+    chosen = captures.Current()
+    study = (studies := load_studies(config, [name], chosen))[name]
+    if not study.is_pending:
+        return studies
+    folder = Path(study.dialect.capture)
+    write_job(folder, capture_job(study, machine.describe()))
+    with ticker.running(f"capture {name}"):
+        capture(folder)
+    return load_studies(config, [name], chosen)

@@ -1,0 +1,39 @@
+"""Which capture of a model or a site is the one to use."""
+
+from dataclasses import dataclass, field
+
+from kernelrank.config.model import Subject
+from kernelrank.device import machine
+from kernelrank.formats.sites import Captured
+from kernelrank.store import current, keys, layout, release
+from kernelrank.store.present import Present
+from kernelrank.support import dependencies, digests, serial
+
+
+def as_reported(subject: Subject) -> str:
+    """That of the last report."""
+    return layout.linked(layout.CAPTURE_FOLDER, subject.study)
+
+
+@dataclass
+class Current:
+    """The one that holds for the model and all that it reads, or else a new folder. It stays with its first answer."""
+
+    anew: list[str] | None = field(default_factory=list)  # the studies to capture again, or None for all
+    retry: bool = False  # whether one that has failed is made again
+    _chosen: dict[str, str] = field(default_factory=dict)
+
+    def __call__(self, subject: Subject) -> str:
+        if subject.study not in self._chosen:
+            paths = dependencies.with_dependencies([subject.model])
+            packages = [keys.installed(each) for each in ("torch", *dependencies.imported_packages(paths))]
+            paths += [path for pattern in subject.depends for path in dependencies.matches(pattern)]
+            contents = [*map(digests.file_digest, paths), *packages, release.code("measure")]
+            key = digests.digest(subject, contents, machine.describe().gpu)
+            planned = layout.folder(layout.CAPTURE_FOLDER, key, subject.study)
+            folder = current.choose(planned, Present(), self.anew is None or subject.study in self.anew)
+            made = layout.output("capture", folder)
+            if self.retry and made.exists() and serial.load(made, Captured).error:
+                folder = current.choose(planned, Present(), anew=True)
+            self._chosen[subject.study] = folder
+        return self._chosen[subject.study]
