@@ -47,7 +47,9 @@ def test_a_fragile_variant_is_timed_and_shown_and_never_selected(project):
     assert (study["selected"], naive["status"], naive["rank"], dies["status"]) == ("safe", "fragile", None, "fragile")
     assert naive["speedup"] > 1 and dies["final_ms"] and dies["message"].startswith("x times 100: the process")
     assert [target["status"] for target in study["targets"]] == ["not_measured", "pass"]
-    assert "naive: fragile: x times 100: nan where" in output and "`fixed: [x]`" in project.read("results/report.html")
+    assert "naive: fragile: x times 100: nan where" in output and "<code>fixed: [x]</code>" in project.read(
+        "results/report.html"
+    )
     assert kernelrank("try", "s", "naive", cwd=project.folder, env=NO_GPU).returncode == 1
     assert "naive is fragile" in kernelrank("export", "s", "--variant", "naive", "-o", "out", cwd=project.folder).stderr
 

@@ -111,3 +111,17 @@ def test_only_what_looks_like_rounding_has_a_tolerance_to_try(judge, name, optio
     allowance = getattr(failure.value, "allowance", None)
     assert bool(allowance) == (looks_like is None)
     assert not allowance or 0 < judge(name, Tolerance(allowance.rtol), **options) < allowance.rtol
+
+
+@pytest.mark.parametrize(("largest", "lost", "passes"), [(9.0, 3e-7, True), (9.0, 1e-6, False), (1.0, 3e-7, False)])
+def test_one_rounding_at_1_is_allowed_in_a_sparse_activation_and_not_in_a_probability(tmp_path, largest, lost, passes):
+    (tmp_path / "problem.py").write_text(
+        "import numpy as np\n"
+        f"def inputs(): return {{'x': np.float32([{largest}, {lost}, *[0.01] * 5000])}}\n"
+        "def reference(x): return {'out': x}\n"
+    )
+    case = problems.draw(str(tmp_path / "problem.py"), {}, 0)
+    got = case.inputs["x"].typed().copy()
+    got[1] = 0
+
+    assert Comparison(adopt(got), case, case.expected["out"], None).scan().bad == (0 if passes else 1)

@@ -44,7 +44,8 @@ WRONG = {
         "on a second input",
     ),
     "after_the_check": (
-        "def run(x):\n if next(calls) < 4: kept[0] = slow(x)\n return kept[0]",
+        # Only the timed rounds give it one input four times in a row.
+        "seen = [0, 1, 2, 3]\ndef run(x):\n if len(set(seen[-4:])) > 1: kept[0] = slow(x); seen.append(x[0])\n return kept[0]",
         "the result of the earlier inputs",
     ),
     "now_and_then": (

@@ -50,6 +50,7 @@ class Expected:
     in_tf32: bool = False  # the reference rounds to it on the way, which is as coarse as float16
     noise: float | None = None  # how far one rounding of the inputs moves a typical element, once that is measured
     is_noise: bool = False
+    exceeds_one: bool | None = None  # in some element, once that is looked for
 
     def at(self, place: int) -> str:
         return f"{self.name}[{', '.join(str(int(axis)) for axis in np.unravel_index(place, self.shape))}]"
@@ -58,6 +59,14 @@ class Expected:
         """A reference with a jump moves as much, but by far more than a rounding of anything that it was given."""
         self.noise = noise
         self.is_noise = 0 < noise <= math.sqrt(self.step) * input_size and noise >= NOISE_SHARE * self.scale
+
+    def look_for_large_values(self) -> bool:
+        """Whether that raises the floor. Real activations are mostly small, and yet cancel against a 1."""
+        if self.exceeds_one is not None or self.is_16_bit or self.scale >= 1:
+            return False
+        sizes = (abs(self.values.numbers(part)) for part in chunks(self.values.data.size))
+        self.exceeds_one = any(count((size > 1) & (size < math.inf)) for size in sizes)
+        return self.exceeds_one
 
     @functools.cached_property
     def largest(self) -> float:
@@ -132,7 +141,8 @@ class Expected:
             return stated.rtol, stated.rtol * self.scale + noise if stated.atol is None else stated.atol
         info = dtypes.finfo(self.dtype)
         floor = self.step if self.is_16_bit else FLOOR_STEPS * min(self.step, float(np.finfo(np.float32).eps))
-        return self.share_and_nudge[0], floor * min(self.scale, 1.0) + float(info.smallest_subnormal) + noise
+        floor *= 1.0 if self.exceeds_one else min(self.scale, 1.0)
+        return self.share_and_nudge[0], floor + float(info.smallest_subnormal) + noise
 
 
 def chunks(size: int, length: int = CHUNK) -> list[slice]:

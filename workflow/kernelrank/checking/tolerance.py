@@ -59,6 +59,8 @@ class Comparison:
             return Scan()
         with np.errstate(all="ignore"):
             scan = self._scan()
+            if scan.bad and self._is_float and self.stated is None and expected.look_for_large_values():
+                scan = self._scan()
             if scan.bad and scan.hopeless and self._is_float and expected.noise is None and not scan.not_finite:
                 self.case.reruns.measure_noise()
                 scan = self._scan() if expected.is_noise else scan

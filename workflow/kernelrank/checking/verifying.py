@@ -168,13 +168,13 @@ def _passes(workspace: Workspace, case: Case, variant: Variant) -> bool:
     return True
 
 
-def doubts(first: Case, second: Case) -> list[str]:
-    """Outputs that a variant could get right without doing the work."""
+def doubts(first: Case, second: Case, has_counters: bool) -> list[str]:
+    """Outputs that a variant could get right without doing the work. A model's counters are the same on any input."""
     found = []
     for name, expected in first.expected.items():
         other = second.expected[name].values
         habit = _constant(expected.values, other) or ("the same" if expected.values.same_bytes(other) else "")
-        if name in first.random:
+        if name in first.random or (has_counters and not dtypes.is_float(other.dtype) and other.data.size == 1):
             continue
         if expected.is_noise or second.expected[name].is_noise:
             found.append(

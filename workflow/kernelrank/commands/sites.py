@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +37,14 @@ def run(options: argparse.Namespace) -> int:
         raise KernelrankError(f"{study.name}: is no model's study, which has `model:` in place of `problem:`")
     if options.size not in (None, *study.sizes):
         raise KernelrankError(f"{study.name}: {unknown('size', options.size, study.sizes)}")
-    added = [_add(options.config, study, at) for at in dict.fromkeys(options.add)]
+    for at in dict.fromkeys(options.add):
+        print(_add(options.config, study, at), file=sys.stderr if options.json else sys.stdout, flush=True)
     steps = {size: step for size, step in captured.steps.items() if options.size in (None, size)}
     if options.json:
         size = next(iter(steps))
-        print(serial.for_terminal({"size": size} | vars(steps[size]) | {"sizes": steps, "added": added}))
-    else:
-        print("\n".join(added) if added else terminal.steps(study.name, steps).rstrip())
+        print(serial.for_terminal({"size": size} | vars(steps[size]) | {"sizes": steps}))
+    elif not options.add:
+        print(terminal.steps(study.name, steps).rstrip())
     return 0
 
 

@@ -49,7 +49,7 @@ class Chooser:
         """With `stretch`, inputs that were never checked go to the nearest measured size."""
         self.table, self._load, self._stretch = table, load, stretch
         self.counts: Counter[str] = Counter(calls=0, fallbacks=0)
-        self._key: Callable[[Named], Any] = _any_key
+        self._key: Callable[[Named], Any] = _key
         self._known: dict[Any, Decision] = {}
         self._by_key: dict[Any, dict[Any, Decision]] = {}
         self._keys: dict[str, Callable[[Named], Any]] = {}
@@ -83,9 +83,7 @@ class Chooser:
         """Straight-line code for inputs with these names and kinds, since a loop would cost a microsecond more."""
         parts = ["len(given)"]
         for place, (name, value) in enumerate(inputs.items()):
-            fields = KEYS.get(arrays.library_of(value) or "", "{0}, type({0})" if type(value) in PLAIN else None)
-            if fields is None:
-                return _any_key
+            fields = KEYS.get(arrays.library_of(value) or "", "{0}, type({0})" if type(value) in PLAIN else "_key({0})")
             parts.append(fields.replace("{0}", f"(v{place} := given[{name!r}])", 1).format(f"v{place}"))
         text = f"lambda given: ({', '.join(parts)},)"
         return self._keys.get(text) or self._keys.setdefault(text, eval(text))
@@ -129,12 +127,13 @@ class Chooser:
         return Decision(form, call, code.alignment) if is_told and is_safe else None
 
 
-def _any_key(inputs: Named) -> Any:
+def _key(given: Any) -> Any:
+    """Of any value, at the cost of looking through it."""
     return tuple(
         (name, arrays.layout_of(value), type(value), arrays.device_of(value))
         if arrays.is_array(value)
         else (name, scalar(value))
-        for name, value in nesting.flattened(inputs, arrays.is_array).items()
+        for name, value in nesting.flattened({"": given}, arrays.is_array).items()
     )
 
 

@@ -31,7 +31,8 @@ def check_size(bench: Bench, variant: Variant, labels: list[str], check: Check) 
         if label in bench.points(variant):
             check.points[label].passed_sizes.append(size)
     if bench.case and second and size in variant.sizes:
-        check.doubts = verifying.doubts(bench.case, second)  # those of the largest size that fits are kept
+        # Those of the largest size that fits are kept.
+        check.doubts = verifying.doubts(bench.case, second, has_counters=bool(variant.dialect.model))
 
 
 def check_point(bench: Bench, variant: Variant, label: str, second: Case | None, check: Check) -> None:

@@ -31,6 +31,10 @@ def libraries(study: Study, device: str, variant: Variant | None = None) -> list
     return list(filter(_is_installed, wanted + ["triton"] * (with_torch and device in OF_DEVICES)))
 
 
+def of_problem(study: Study, has_gpu: bool) -> list[str]:
+    return libraries(study, device_of(study, has_gpu))
+
+
 def device_of(study: Study, has_gpu: bool) -> str:
     """Where its cases are drawn."""
     return next((each.device for each in study.variants.values() if has_gpu and each.device != "cpu"), "cpu")
@@ -39,11 +43,7 @@ def device_of(study: Study, has_gpu: bool) -> str:
 def of_study(study: Study, names: Iterable[str], has_gpu: bool) -> list[list[str]]:
     """For the problem's process, and for those of these variants."""
     with_code = [variant for name in names if (variant := study.variants[name]).runs_host_code]
-    return (
-        [libraries(study, device_of(study, has_gpu)), *(libraries(study, each.device, each) for each in with_code)]
-        if names
-        else []
-    )
+    return [of_problem(study, has_gpu), *(libraries(study, each.device, each) for each in with_code)] if names else []
 
 
 def worth_warming(study: Study, variant: Variant) -> tuple[str, ...]:

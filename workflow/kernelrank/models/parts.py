@@ -35,7 +35,7 @@ class Part:
     def replace(self, function: Callable[..., Any]) -> None:
         self._before = [holder.get(key) for holder, key in self._holders]
         # Callers such as transformers' read the signature.
-        replacement = functools.wraps(self.original)(lambda *args, **options: function(*args, **options))
+        replacement = functools.wraps(self.original, updated=())(lambda *args, **options: function(*args, **options))
         for holder, key in self._holders:
             holder[key] = replacement
 
@@ -127,9 +127,9 @@ def _is_plain(value: Any) -> bool:
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:
-    """torch keeps those of its built-in functions apart."""
+    """torch keeps those of its built-in functions apart, and transformers turns some functions into modules."""
     try:
-        return inspect.signature(function)
+        return inspect.signature(function.forward if isinstance(function, torch.nn.Module) else function)
     except ValueError:
         return inspect.signature(torch.overrides.get_testing_overrides().get(function, lambda *args, **options: None))
 
@@ -159,17 +159,21 @@ def _is_defined_in(value: Any, space: dict[str, Any]) -> bool:
     return inspect.isfunction(value) and value.__module__ == space["__name__"]
 
 
+def _is_function(value: Any) -> bool:
+    return callable(value) and not inspect.isclass(value)
+
+
 def _function(at: str, spaces: list[dict[str, Any]]) -> Part | None:
     """It is replaced where it is defined, and wherever the model's files have imported it."""
     origin, _, name = at.rpartition(".")
     stem = origin.rpartition(".")[2]
     homes = [each for each in spaces if stem in ("", os.path.splitext(os.path.basename(each.get("__file__") or ""))[0])]
     with contextlib.suppress(ImportError, AttributeError, ValueError):
-        if not any(inspect.isroutine(each.get(name)) for each in homes) and inspect.ismodule(
+        if not any(_is_function(each.get(name)) for each in homes) and inspect.ismodule(
             home := pkgutil.resolve_name(origin)
         ):
             homes = [vars(home)]
-    found = [each[name] for each in homes if inspect.isroutine(each.get(name))]
+    found = [each[name] for each in homes if _is_function(each.get(name))]
     if not found:
         return None
     # The model's file may be loaded twice, once by its own name and once as a study's.

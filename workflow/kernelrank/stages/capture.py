@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kernelrank.config.model import Study, Subject
 from kernelrank.device import claims, machine
-from kernelrank.engine import fork_client, fork_server
+from kernelrank.engine import fork_client, fork_server, preloading
 from kernelrank.engine.faults import Blame
 from kernelrank.engine.worker import EndedError, ForkedWorker
 from kernelrank.formats.sites import Captured
@@ -27,9 +27,8 @@ def capture(folder: Path) -> None:
         lock = stack.enter_context(contextlib.closing(claims.SharedLock([*fork_client.run_lock(), *cards])))
         if not job.study.subject.site:  # it is timed
             lock.keep_alone()
-        worker = stack.enter_context(
-            contextlib.closing(ForkedWorker(fork_server.for_libraries([]), log, followed=True))
-        )
+        server = fork_server.for_libraries(preloading.of_problem(job.study, bool(job.gpus)))
+        worker = stack.enter_context(contextlib.closing(ForkedWorker(server, log, followed=True)))
         worker.limit_s = float("inf")  # a model may be downloading
         try:
             captured = worker.call(_run, job.study.subject, folder.resolve())

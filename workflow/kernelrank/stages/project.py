@@ -8,7 +8,7 @@ import gc
 import os
 import sys
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -164,7 +164,9 @@ class Project:
                 if isinstance(planned, VariantJob):
                     os.makedirs(planned.placed.store, exist_ok=True)
             if not on_cluster and not all(map(os.path.exists, plan.outputs)):
-                self._start_servers(pending)
+                self._start_servers(
+                    each for job in pending for each in preloading.of_study(job.study, job.live, bool(job.gpus))
+                )
         self._outputs = plan.outputs
 
     def _capture(self, here: Machine, on_cluster: bool) -> None:
@@ -176,6 +178,8 @@ class Project:
                 job = self._jobs[folder] = capture_job(study, here, on_cluster)
                 job.threads = {} if on_cluster else self._threads()
                 write_job(folder, job)
+                if not on_cluster:
+                    self._start_servers([preloading.of_problem(study, bool(job.gpus))])
                 self._checkpoints.capture.get(study=files.slug(study.name), key=os.path.basename(folder))
 
     def _share_host(self, here: Machine, measured: list[StudyJob], pending: list[StudyJob]) -> None:
@@ -194,13 +198,12 @@ class Project:
         given = {name: value for name in THREAD_VARIABLES if (value := os.environ.get(name, "")).isdecimal()}
         return dict.fromkeys(THREAD_VARIABLES, given.get(THREAD_VARIABLES[0], str(self._cores))) | given
 
-    def _start_servers(self, pending: list[StudyJob]) -> None:
+    def _start_servers(self, wanted: Iterable[Sequence[str]]) -> None:
         """So that each library is imported once, and not once for each job."""
         with mock.patch.dict(os.environ, self._threads()):
             fork_server.for_libraries([], also=[PRELOADED])
-            for job in pending:
-                for libraries in preloading.of_study(job.study, job.live, bool(job.gpus)):
-                    fork_server.for_libraries(libraries)
+            for libraries in wanted:
+                fork_server.for_libraries(libraries)
         with mock.patch.dict(os.environ, dict.fromkeys(THREAD_VARIABLES, "1")):
             fork_server.start("pages", FOR_PAGES)
         os.environ[fork_client.VARIABLE] = fork_server.folder()

@@ -27,10 +27,12 @@ class _WithObjects(PythonRunner):
         super().__init__(variant, given)
 
     def names(self, given: RunContext) -> Named:
-        names, case = super().names(given), self.workspace.case
-        self._given = given
-        self._inputs = duplicate({name: names[name] for name in nesting.roots([*case.inputs, *case.scalars])}, ())
+        names, self._given = super().names(given), given
+        self._inputs = duplicate({name: names[name] for name in self.input_names()}, ())
         return names | self._inputs
+
+    def input_names(self) -> list[str]:
+        return nesting.roots([*self.workspace.case.inputs, *self.workspace.case.scalars])
 
     def restore(self) -> None:
         """Each run gets new objects around the same buffers."""
@@ -47,6 +49,10 @@ class SiteRunner(_WithObjects):
         )
         return super().load() if variant.source else SimpleNamespace(run=lambda **_: None)
 
+    def input_names(self) -> list[str]:
+        """Without the outputs' gradients."""
+        return self._site.names
+
     def names(self, given: RunContext) -> Named:
         return {apply.ORIGINAL: apply.original_of(self._site.part)} | super().names(given)
 
@@ -56,14 +62,12 @@ class SiteRunner(_WithObjects):
             run = functools.partial(self._site.part.with_own(inputs, self.variant.is_compiled_reference), **inputs)
         objects = model.objects_in(inputs)
         self.needs_restore |= bool(objects)
-        if not objects and self.variant.source and not isinstance(self._site.exchange.returns, nesting.Fields):
+        if not objects and not isinstance(self._site.exchange.returns, nesting.Fields):
             return run
         before = model.tensors_in(objects)
 
         def whole(**named: Any) -> Named:
             result = model.stripped(run(**named), objects)
-            if not self.variant.source:
-                result = {self._site.exchange.result_name: model.only_tensors(result)}
             results = {name: each for name, each in self.workspace.case.results.items() if name != REBOUND}
             outputs = returned.by_name(result, self.workspace.case, results)
             after = model.rebound(objects, before) if REBOUND in self.workspace.case.results else {}

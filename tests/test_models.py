@@ -1,0 +1,295 @@
+"""A model as a study: its sites, their captured calls, and the way of the winners back into it."""
+
+import json
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from ruamel.yaml import YAML
+
+from kernelrank.analysis.applying import predicted_saving_ms
+from kernelrank.formats.sites import IDLE, SiteTime, Step
+from modelled import EAGER, ENV, model_study, site_study, statuses
+from support import Project, kernelrank
+
+pytest.importorskip("torch")
+
+# The pauses make its MLP and its Norm slow whatever the machine does meanwhile.
+MODEL = """
+    import time
+    import torch
+    from torch import nn
+
+    class MLP(nn.Module):
+        def __init__(self, d):
+            super().__init__()
+            self.up, self.down, self.scale = nn.Linear(d, 2 * d), nn.Linear(2 * d, d, bias=False), 0.5
+
+        def forward(self, x):
+            time.sleep(0.02)
+            return self.scale * self.down(torch.relu(self.up(x)))
+
+    class Norm(nn.Module):
+        def __init__(self, d):
+            super().__init__()
+            self.weight = nn.Parameter(torch.rand(d) + 0.5)
+
+        def forward(self, x):
+            time.sleep(0.004)
+            return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-5) * self.weight
+
+    class Block(nn.Module):
+        def __init__(self, d):
+            super().__init__()
+            self.norm, self.mlp, self.spare = Norm(d), MLP(d), nn.Tanh()
+
+        def forward(self, x):
+            return x + self.mlp(self.norm(x))
+
+    def load(d):
+        return nn.Sequential(*[Block(d) for _ in range(3)]).eval()
+
+    def inputs(batch, d):
+        return {"input": torch.randn(batch, d)}
+"""
+MLP = """
+    import torch
+
+    def run(x, up_weight, up_bias, down_weight, scale):
+        return scale * torch.relu(x @ up_weight.T + up_bias) @ down_weight.T
+"""
+NORM = "import torch\ndef run(x, weight):\n    return torch.nn.functional.rms_norm(x, weight.shape, weight, 1e-5)\n"
+
+
+def sites(project, *options):
+    return kernelrank("sites", "m", *options, cwd=project.folder, env=ENV)
+
+
+def in_project(project, code):
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)], cwd=project.folder, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory):
+    project = Project(tmp_path_factory.mktemp("models") / "my project")
+    project.write({"model.py": MODEL, "mlp.py": MLP, "bad.py": MLP.replace("scale * ", ""), "norm.py": NORM}).configure(
+        m=model_study(ours=["mlp", "norm"]),
+        mlp=site_study("MLP", quick="mlp.py", bad="bad.py"),
+        norm=site_study("*.norm", quick="norm.py"),
+    )
+    project.output = project.run(env=ENV)
+    return project
+
+
+def test_the_sites_add_up_to_the_step_and_the_largest_comes_first(tuned):
+    found = json.loads(sites(tuned, "--json").stdout)["sites"]
+
+    assert [(row["at"], row["calls"]) for row in found[:2]] == [("MLP", 3), ("Norm", 3)]
+    assert sum(row["share"] for row in found) == pytest.approx(1)
+    assert found[0]["shapes"] == ["float32[1, 24]"] and found[0]["least_ms"] < found[0]["gain_ms"]
+    assert "these are the CPU's times" in sites(tuned).stdout
+
+
+def test_a_site_gets_its_sizes_and_its_reference_from_the_model(tuned):
+    study = tuned.summary()["studies"]["mlp"]
+
+    assert statuses(study) == {"original": "ok", "quick": "ok", "bad": "wrong"}
+    assert {size: each["variant"] for size, each in study["by_size"].items()} == {"b1": "quick", "b8": "quick"}
+    assert study["sizes"]["b8"]["x_0"] == 8
+    assert len(list(tuned.folder.glob("results/mlp/captures/current/*.safetensors"))) == 6
+
+
+def test_the_model_runs_with_the_winners_and_saves_what_was_predicted(tuned):
+    study = tuned.summary()["studies"]["m"]
+    ours = study["variants"]["ours"]
+
+    assert study["selected"] == "ours"
+    assert [(each["calls"], each["fallbacks"]) for each in ours["applied"].values()] == [(6, 0), (6, 0)]
+    assert ours["applied"]["mlp"]["predicted_saving_ms"] == pytest.approx(60, rel=0.3)
+    assert ours["sizes"]["b8"]["saving_ms"] == pytest.approx(ours["sizes"]["b8"]["predicted_saving_ms"], rel=0.3)
+    assert "Predicted" in tuned.output
+    assert all("Where the step goes" in tuned.read(f"results/report.{kind}") for kind in ("html", "md"))
+
+
+def test_apply_changes_no_weight_counts_what_was_never_checked_and_can_be_undone(tuned):
+    printed = in_project(
+        tuned,
+        """
+        import torch, model
+        from kernelrank import api
+
+        torch.set_grad_enabled(False)
+        net, checked, other = model.load(24), torch.randn(8, 24), torch.randn(5, 24)
+        before, state = [net(checked), net(other)], {name: each.clone() for name, each in net.state_dict().items()}
+        for nearest in (False, True):
+            applied = api.apply(net, "m", nearest=nearest)
+            torch.testing.assert_close([net(checked), net(other)], before)
+            torch.testing.assert_close(dict(net.state_dict()), state, rtol=0, atol=0)
+            applied.undo()
+            net(checked)
+            print(applied.calls()[["at", "calls", "fallbacks"]].values.tolist())
+            assert not any("forward" in vars(each) for each in net.modules())
+        """,
+    )
+
+    assert printed == ["[['MLP', 6, 3], ['*.norm', 6, 3]]", "[['MLP', 6, 0], ['*.norm', 6, 0]]"]
+
+
+def test_try_works_on_a_site_and_on_the_model(tuned):
+    results = [
+        kernelrank("try", *names, cwd=tuned.folder, env=ENV)
+        for names in (("mlp", "bad"), ("m", "ours", "--size", "b1"))
+    ]
+
+    assert [done.returncode for done in results] == [1, 0], results
+
+
+def test_an_edit_measures_only_what_it_touches(tuned):
+    def ran(stage):
+        return [label for name, label in tuned.ran if name == stage]
+
+    assert tuned.jobs_run(env=ENV) == []
+    tuned.write({"mlp.py": MLP.replace("scale * ", "1 * scale * ")})
+    stale = "from kernelrank import api\ntry: api.apply(None, 'm')\nexcept api.KernelrankError as error: print(error)"
+    assert in_project(tuned, stale) == ["mlp: quick has changed since it was measured. Run the report again."]
+    tuned.run(env=ENV)
+    assert (ran("capture"), ran("measure")) == ([], ["m", "mlp"])
+    tuned.write({"model.py": MODEL.replace("1e-5", "1.0")}).run(env=ENV)
+    assert ran("capture") == ["m", "mlp", "norm"]
+    assert statuses(tuned.summary()["studies"]["norm"])["quick"] == "wrong"
+
+
+def test_add_writes_a_study_and_a_variant_that_runs_and_a_mistake_changes_nothing(project):
+    config = "studies:\n  m:  # mine\n    model: model.py\n    sizes: {b2: {batch: 2, d: 8}}\n    variants:\n      eager: {reference: eager}\n"
+    project.write({"model.py": MODEL, "config/variants.yaml": config})
+
+    refusals = [sites(project, "--add", at) for at in ("MPL", "Tanh")]
+    assert [done.returncode for done in refusals] == [2, 2]
+    assert "Did you mean 'MLP'?" in refusals[0].stderr and "is never called" in refusals[1].stderr
+    assert project.read("config/variants.yaml") == config
+
+    assert "mlp_first.py" in sites(project, "--add", "MLP").stdout
+    assert "already" in sites(project, "--add", "MLP").stdout
+    studies = YAML().load(project.read("config/variants.yaml"))["studies"]
+    assert list(studies["m_mlp"]["variants"]) == ["original", "compiled", "first"]
+    assert studies["m"]["variants"]["with_mlp"]["apply"] == ["m_mlp"] and "# mine" in project.read(
+        "config/variants.yaml"
+    )
+    assert "up_weight,  # float32 [16, 8]" in project.read("mlp_first.py")
+    done = kernelrank("try", "m_mlp", "first", cwd=project.folder, env=ENV)
+    assert done.returncode == 0, done
+
+
+def test_a_mistake_in_one_site_costs_no_other_study(project):
+    """`loose` is right by its own tolerance, and the model's is stricter."""
+    project.write({"model.py": MODEL, "loose.py": MLP.replace("scale * ", "1.02 * scale * "), "norm.py": NORM}).configure(
+        m=model_study({"b2": {"batch": 2, "d": 24}}, spoilt=["norm", "mlp"], both=["mlp", "block"], lost=["typo"], good=["norm"]),
+        mlp=site_study("MLP", loose="loose.py") | {"tolerance": {"rtol": 0.1, "atol": 0.01}},
+        norm=site_study("Norm", quick="norm.py"),
+        block=site_study("Block"),
+        typo=site_study("Blok"),
+        unused=site_study("Tanh"),
+    ).run(env=ENV)  # fmt: skip
+    studies = project.summary()["studies"]
+    variants = studies["m"]["variants"]
+
+    assert studies["m"]["selected"] == "good"
+    assert variants["spoilt"]["status"] == "wrong" and "at the site 'MLP'" in variants["spoilt"]["message"]
+    assert "overlap" in variants["both"]["message"]
+    assert "Did you mean 'Block'?" in variants["lost"]["message"]
+    assert "is never called" in studies["unused"]["variants"]["original"]["message"]
+    refused = (
+        "from kernelrank import api\ntry: api.apply(None, 'mlp')\nexcept api.KernelrankError as error: print(error)"
+    )
+    assert in_project(project, refused)[0].startswith("mlp: in the model, spoilt is wrong.")
+
+
+CACHING = """
+    import time
+    import torch
+
+    class Cache:
+        def __init__(self, keys):
+            self.keys, self.length = keys, torch.tensor(3)
+
+    def append(x, cache, scales):
+        time.sleep(0.01)
+        cache.keys[:, int(cache.length)] = x * scales["key"]
+        cache.length += 1
+        return cache.keys.sum(1), None
+
+    class Net(torch.nn.Module):
+        def forward(self, x, cache):
+            return append(x, cache, {"key": x.abs()})[0] + x
+
+    def load():
+        return Net()
+
+    def inputs():
+        return {"x": torch.randn(2, 5), "cache": Cache(torch.randn(2, 7, 5))}
+"""
+APPEND = """
+    def run(x, cache, scales):
+        keys = cache.keys{copy}
+        keys[:, int(cache.length)] = x * scales["key"]
+        cache.length += 1
+        return keys.sum(1), None
+"""
+
+
+def test_what_a_function_changes_inside_an_object_counts(project):
+    files = {"model.py": CACHING, "right.py": APPEND.format(copy=""), "forgets.py": APPEND.format(copy=".clone()")}
+    project.write(files).configure(
+        m=model_study({"one": {}}, ours=["append"]), append=site_study("model.append", right="right.py", forgets="forgets.py")
+    ).run(env=ENV)  # fmt: skip
+    studies = project.summary()["studies"]
+
+    assert statuses(studies["append"]) == {"original": "ok", "right": "ok", "forgets": "wrong"}
+    assert "cache[keys]" in studies["append"]["variants"]["forgets"]["message"]
+    assert studies["m"]["selected"] == "ours" and studies["m"]["variants"]["ours"]["applied"]["append"]["calls"] == 1
+    assert not [text for study in studies.values() for text in study["warnings"] if "no work" in text]
+
+
+def test_a_training_step_checks_the_gradients_of_its_sites(project):
+    frozen = MLP.replace("up_weight.T", "(up_weight.detach() + 0 * up_weight).T")
+    project.write({"model.py": MODEL, "mlp.py": MLP, "frozen.py": frozen}).configure(
+        m=model_study({"b4": {"batch": 4, "d": 24}}, ours=["mlp"]) | {"gradients": ["parameters"]},
+        mlp=site_study("MLP", quick="mlp.py", frozen="frozen.py"),
+    ).run(env=ENV)
+    studies = project.summary()["studies"]
+
+    assert statuses(studies["mlp"]) == {"original": "ok", "quick": "ok", "frozen": "wrong"}
+    assert "grad_up_weight" in studies["mlp"]["variants"]["frozen"]["message"]
+    assert studies["m"]["selected"] == "ours"
+
+
+@pytest.mark.parametrize(
+    ("study", "complaint"),
+    [
+        ({"site": {"study": "n", "at": "MLP"}}, "Did you mean 'm'?|'n'"),
+        ({"site": {"study": "m", "at": "MLP"}, "sizes": {"a": {"n": 1}}}, "has no 'sizes'"),
+        ({"model": "missing.py"}, "missing.py"),
+        ({"model": "model.py", "variants": {"a": EAGER | {"apply": ["m"]}}}, "only a model's study can apply"),
+    ],
+)
+def test_a_mistake_in_the_keys_is_named(project, study, complaint):
+    project.write({"model.py": MODEL}).configure(m=model_study(), s={"variants": {"a": EAGER}} | study)
+
+    done = kernelrank("try", "s", "a", cwd=project.folder, env=ENV)
+
+    assert done.returncode == 2 and any(part in done.stderr for part in complaint.split("|")), done.stderr
+
+
+@pytest.mark.parametrize(
+    ("busy_ms", "in_graph", "end_to_end_ms", "expected_ms"),
+    [(9.5, False, 1, 1), (4, True, 1, 1), (4, False, 1, 0), (4, False, 3, 2), (4, False, 0.5, -0.5), (8, False, 9, 3)],
+)
+def test_outside_a_graph_the_prediction_lets_the_host_set_the_pace(busy_ms, in_graph, end_to_end_ms, expected_ms):
+    rows = [SiteTime("MLP", 1, busy_ms / 10, busy_ms), SiteTime(IDLE, 0, 1 - busy_ms / 10, 10 - busy_ms)]
+
+    assert predicted_saving_ms(Step(10, "gpu", rows), in_graph, 1, end_to_end_ms) == pytest.approx(expected_ms)
