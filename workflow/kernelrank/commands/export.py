@@ -13,7 +13,7 @@ from kernelrank.exporting import defaults, forms, imports, package, winners
 from kernelrank.formats.summary import StudyResult, load_summary
 from kernelrank.kinds import load_studies
 from kernelrank.store import layout
-from kernelrank.support import files, serial
+from kernelrank.support import code_text, files, serial
 from kernelrank.support.errors import KernelrankError
 
 # A variant with one of these at least runs.
@@ -60,7 +60,7 @@ def run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _sources(study: Study, result: StudyResult, name: str, folder: Path) -> dict[Path, str]:
+def _sources(study: Study, result: StudyResult, name: str, folder: Path) -> dict[Path, str | bytes]:
     """One variant's files, which import each other from the folder, and params.json."""
     variant, outcome = study.variants[name], result.variants[name]
     paths, best = variant.files(), {size: at.params for size, at in outcome.sizes.items()}
@@ -73,8 +73,11 @@ def _sources(study: Study, result: StudyResult, name: str, folder: Path) -> dict
             f"{folder}: holds the variant's own source, which would be overwritten. Choose another folder."
         )
     heading = f"{name} of study {study.name}, with the params that won on {result.machine.gpu or result.machine.cpu}."
-    texts = {}
+    texts: dict[Path, str | bytes] = {}
     for path, target in targets.items():
+        if not path.endswith(code_text.SOURCE_SUFFIXES):
+            texts[target] = files.read_bytes(path)
+            continue
         text = files.read_text(path)
         if path.endswith(".py"):
             text = imports.rewritten(path, text, paths, [os.path.dirname(paths[0]), ""], imports.from_root(root))

@@ -52,13 +52,25 @@ def converter(parameter: Parameter, owner: str = "the kernel") -> Callable[[Any]
             raise refuse("which cannot be passed from here. Call it from a launcher, and name that with `function:`.")
         return _number(value, dtypes.resolve(dtypes.SCALARS[parameter.type]), refuse)
 
+    def untyped(value: Any) -> Any:
+        """PTX tells no pointer from an integer, nor signed from unsigned, and `.b32` nothing but a size."""
+        bits = int(parameter.type[2:])
+        if bits == 64 and not np.isscalar(value):
+            return pointer(value)
+        if isinstance(value, float | np.floating) and parameter.type[1] == "b" and bits > 8:
+            return _number(value, np.dtype(f"float{bits}"), refuse)
+        is_negative = isinstance(value, int | np.integer) and value < 0
+        return _number(value, np.dtype(f"{'' if is_negative else 'u'}int{bits}"), refuse)
+
     def compound(value: Any) -> Any:
         assert parameter.layout
         if parameter.layout.enumerators is not None:
             return _enumerator(value, parameter.layout, refuse)
         return np.void(_packed(value, parameter, parameter.layout, refuse))
 
-    return compound if parameter.layout else scalar if element is None else pointer
+    if parameter.layout or parameter.type.startswith("."):
+        return compound if parameter.layout else untyped
+    return scalar if element is None else pointer
 
 
 def size_bytes(parameter: Parameter) -> int:

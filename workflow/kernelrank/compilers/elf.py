@@ -3,14 +3,16 @@
 import hashlib
 import io
 import re
+import struct
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
-from kernelrank.formats.builds import Layout, Parameter
+from kernelrank.formats.builds import Layout, Parameter, Resources
 from kernelrank.support import dtypes, files
 from kernelrank.support.cpp_names import demangle
 
@@ -20,6 +22,10 @@ TRANSPARENT = ("DW_TAG_typedef", "DW_TAG_const_type", "DW_TAG_volatile_type", "D
 BASE_PREFIX = "__b_"
 # With line information, nvcc labels a library's kernels with the file it was given, whose folder is new at every build.
 TEMPORARY_SOURCE = re.compile(rb"kernelrank-\w+/kernelrank_unit\.cu")
+# Among a cubin's attributes: the format that has a length, and those that tell of a parameter and of the registers.
+SIZED, PARAMETER, LARGE_PARAMETER, REGISTERS = 4, 0x17, 0x45, 0x2F
+# From this version of the cubin's format on, the architecture is in the second byte of the flags.
+SHIFTED_FLAGS = 8
 
 
 def _open(path: str | Path) -> Any:
@@ -39,6 +45,42 @@ def entry_symbols(cubin: Path, count: int) -> list[str]:
     }
     places = {symbol.name: (symbol["st_shndx"], symbol["st_value"]) for symbol in symbols}
     return [pointees[places[f"kernelrank_entry_{index}"]] for index in range(count)]
+
+
+def capability_of(cubin: Path) -> int:
+    header = _open(cubin).header
+    if header["e_machine"] != "EM_CUDA":
+        raise ELFError("it is for another processor")
+    return int(header["e_flags"] >> 8 * (header["e_ident"]["EI_ABIVERSION"] >= SHIFTED_FLAGS) & 0xFF)
+
+
+def entries(cubin: Path) -> dict[str, tuple[list[int], Resources]]:
+    """For each kernel's symbol, the sizes of its parameters and what it was given."""
+    elf, found = _open(cubin), {}
+    registers = dict(struct.unpack("<II", value) for key, value in _attributes(elf, ".nv.info") if key == REGISTERS)
+    for index, symbol in enumerate(elf.get_section_by_name(".symtab").iter_symbols()):
+        if elf.get_section_by_name(f".nv.constant0.{symbol.name}"):  # where a kernel's arguments lie
+            sizes = {
+                struct.unpack_from("<H", value, 4)[0]: struct.unpack_from("<I", value, 8)[0] >> 18
+                if key == PARAMETER
+                else struct.unpack_from("<H", value, 8)[0]
+                for key, value in _attributes(elf, f".nv.info.{symbol.name}")
+                if key in (PARAMETER, LARGE_PARAMETER)
+            }
+            shared = elf.get_section_by_name(f".nv.shared.{symbol.name}")
+            resources = Resources(demangle(symbol.name), registers.get(index, 0), shared["sh_size"] if shared else 0)
+            found[symbol.name] = [sizes[place] for place in sorted(sizes)], resources
+    return found
+
+
+def _attributes(elf: Any, name: str) -> Iterator[tuple[int, bytes]]:
+    section, at = elf.get_section_by_name(name), 0
+    data = section.data() if section else b""
+    while at < len(data):
+        form, key, length = struct.unpack_from("<BBH", data, at)
+        length *= form == SIZED
+        yield key, data[at + 4 : at + 4 + length]
+        at += 4 + length
 
 
 def kernel_digest(cubin: str, symbol: str) -> str:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from collections import Counter
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any
@@ -48,7 +47,7 @@ class Chooser:
     def __init__(self, table: Table, load: Loader, stretch: Stretcher | None = None) -> None:
         """With `stretch`, inputs that were never checked go to the nearest measured size."""
         self.table, self._load, self._stretch = table, load, stretch
-        self.counts: Counter[str] = Counter(calls=0, fallbacks=0)
+        self.calls = self.fallbacks = 0
         self._key: Callable[[Named], Any] = _key
         self._known: dict[Any, Decision] = {}
         self._by_key: dict[Any, dict[Any, Decision]] = {}
@@ -74,9 +73,9 @@ class Chooser:
             flat = nesting.flattened(inputs, arrays.is_array).values()
             if any(arrays.address(each) % decision.alignment for each in flat if arrays.is_array(each)):
                 decision = Decision()
-        self.counts["calls"] += 1
+        self.calls += 1
         if decision.form is None:
-            self.counts["fallbacks"] += 1
+            self.fallbacks += 1
         return decision
 
     def _key_for(self, inputs: Named) -> Callable[[Named], Any]:

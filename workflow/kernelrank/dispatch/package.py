@@ -66,7 +66,8 @@ class Package:
 
     def counts(self) -> dict[str, int]:
         """How many calls there were, and how many went to the reference because nothing was checked for them."""
-        return {name: count + self._nearest.counts[name] for name, count in self._exact.counts.items()}
+        both = self._exact, self._nearest
+        return {"calls": sum(each.calls for each in both), "fallbacks": sum(each.fallbacks for each in both)}
 
     def chooser(self, nearest: bool) -> Chooser:
         return self._nearest if nearest else self._exact

@@ -57,7 +57,7 @@ class Site:
 
     @property
     def counts(self) -> tuple[int, int]:
-        return sum(each.counts["calls"] for each in self._choosers), sum(e.counts["fallbacks"] for e in self._choosers)
+        return sum(each.calls for each in self._choosers), sum(each.fallbacks for each in self._choosers)
 
     def install(self) -> None:
         for part, replacement in zip(self.parts, self._replacements, strict=True):

@@ -5,7 +5,8 @@ import re
 import warnings
 
 C_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".inl", ".inc", ".cpp", ".cc", ".c")
-SOURCE_SUFFIXES = (*C_SUFFIXES, ".py", ".sh", ".ptx", ".jl", ".pl")
+WITH_C_COMMENTS = (*C_SUFFIXES, ".ptx")
+SOURCE_SUFFIXES = (*WITH_C_COMMENTS, ".py", ".mojo", ".sh", ".jl", ".pl")
 C_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 
 
@@ -25,7 +26,7 @@ def idea(path: str, text: str) -> str:
     """The docstring or comment that a source file opens with."""
     if path.endswith(".py") and (tree := python_tree(text)) and (docstring := ast.get_docstring(tree)):
         return docstring
-    marker = "//" if path.endswith(C_SUFFIXES) else "#(?!!)"
+    marker = "//" if path.endswith(WITH_C_COMMENTS) else "#(?!!)"
     opening = re.match(rf"(?:#!.*\n)?\s*((?:[ \t]*{marker}.*\n)+|/\*(?s:.*?)\*/)", text)
     lines = opening[1].removesuffix("*/").splitlines() if opening else []
     return "\n".join(re.sub(r"^\s*(?://+|#+|/?\*+) ?", "", line) for line in lines).strip()
@@ -33,7 +34,7 @@ def idea(path: str, text: str) -> str:
 
 def code_lines(path: str, text: str) -> list[str]:
     """Lines that are not blank, comments or docstrings."""
-    if path.endswith(C_SUFFIXES):
+    if path.endswith(WITH_C_COMMENTS):
         return [line for line in without_c_comments(text).split("\n") if line.strip()]
     lines = text.split("\n")
     for node in ast.walk(python_tree(text) or ast.Pass()):

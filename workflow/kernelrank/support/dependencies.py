@@ -35,7 +35,21 @@ def with_dependencies(roots: Iterable[str], search: Iterable[str] = ()) -> list[
 def _references(path: str) -> Iterable[str]:
     if path.endswith(C_SUFFIXES):
         return INCLUDE.findall(files.read_text(path))
+    if path.endswith(".mojo"):
+        return _mojo_references(files.read_text(path))
     return _python_references(files.read_text(path)) if path.endswith(".py") else ()
+
+
+def _mojo_references(text: str) -> Iterable[str]:
+    """Each module that it names, the packages above it, and what may be a module among the names that it takes."""
+    for dots, module, names in re.findall(
+        r"^\s*(?:from|import) +(\.*)([\w.]*)(?: +import +(\([^)]*\)|.*))?", text, re.M
+    ):
+        parts = [".."] * (len(dots) - 1) + list(filter(None, module.split(".")))
+        for each in [parts[:end] for end in range(1, len(parts) + 1)] + [
+            [*parts, n] for n in re.findall(r"\w+", names)
+        ]:
+            yield from (os.path.join(*each) + ending for ending in (".mojo", "/__init__.mojo"))
 
 
 @functools.lru_cache(maxsize=256)
@@ -50,7 +64,7 @@ def _python_references(text: str) -> tuple[str, ...]:
             parts = [".."] * (node.level - 1) + (node.module.split(".") if node.module else [])
             for alias in node.names:
                 names += _module_files([*parts, alias.name])
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.endswith(C_SUFFIXES):
+        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.endswith((*C_SUFFIXES, ".wgsl")):
             names.append(node.value[:1000].replace("\0", ""))
     return tuple(dict.fromkeys(names))
 

@@ -1,4 +1,4 @@
-"""Finding NVIDIA's command-line tools, which are often installed but not on the PATH."""
+"""Finding compilers and profilers, which are often installed but not on the PATH."""
 
 import functools
 import glob
@@ -17,12 +17,16 @@ FOLDERS = {
     "nsys": ("{cuda}/bin", *NSIGHT_SYSTEMS, *(f"{root}/host/target-linux-*" for root in NSIGHT_COMPUTE)),
     "ncu": ("{cuda}/bin", *NSIGHT_COMPUTE),
     "nvcc": ("{cuda}/bin",),
+    "ptxas": ("{cuda}/bin",),
+    "mojo": ("{cuda}/bin",),  # one of those roots is Python's own
     "compute-sanitizer": ("{cuda}/bin", "{cuda}/compute-sanitizer"),
 }
 REMEDIES = {
     "nsys": "Install Nsight Systems (https://developer.nvidia.com/nsight-systems)",
     "ncu": "Install Nsight Compute (https://developer.nvidia.com/nsight-compute)",
     "nvcc": "Install the CUDA toolkit, conda's cuda-nvcc, or for CUDA 13 `pip install 'kernelrank[nvcc13]'`",
+    "ptxas": "Install the CUDA toolkit, or `pip install 'kernelrank[cuda12]'` or `'kernelrank[nvcc13]'`",
+    "mojo": "Install it with `pip install 'kernelrank[mojo]'`",
     "compute-sanitizer": "Install the CUDA toolkit",
 }
 

@@ -1,6 +1,7 @@
-"""One kernel of a .cu file, or a chain of them, which kernelrank launches itself."""
+"""One kernel in CUDA C++, PTX, a cubin or Mojo, or a chain of them, which kernelrank launches itself."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kernelrank.compilers.unit import INCLUDE_BY_MACRO
@@ -12,10 +13,18 @@ from kernelrank.formats.measurements import Values
 from kernelrank.kinds.cuda.launches import CudaKeys, Launch, check_launch, read_launches, steps
 from kernelrank.kinds.native import NativeVariant
 from kernelrank.kinds.native.keys import Scratch, shared_fields
+from kernelrank.support import tools
 
 if TYPE_CHECKING:
     from kernelrank.checking.runner import RunContext, Runner
     from kernelrank.kinds.native.exported import Loaded
+
+# The suffix of each, and the tools that build it.
+OTHER_LANGUAGES = {".cubin": (), ".ptx": ("ptxas",), ".mojo": ("mojo", "ptxas")}
+
+
+def is_in_cpp(launch: Launch) -> bool:
+    return Path(launch.source).suffix not in OTHER_LANGUAGES
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,11 +40,15 @@ class CudaVariant(NativeVariant):
 
     @classmethod
     def recognises(cls, entry: CudaKeys) -> bool:
-        return bool(entry.launches) or (entry.source or "").endswith((".cu", ".cuh"))
+        return bool(entry.launches) or (entry.source or "").endswith((".cu", ".cuh", *OTHER_LANGUAGES))
 
     @classmethod
     def own_fields(cls, entry: CudaKeys, study: StudyEntry, place: Place) -> dict[str, Any]:
-        return {"launches": read_launches(entry, place), "compiler": entry.compiler} | shared_fields(entry, place)
+        launches = read_launches(entry, place)
+        own = {"constants": entry.constants, "compiler": entry.compiler, "flags": entry.flags != study.flags}
+        for key in (key for key in own if own[key] and not any(map(is_in_cpp, launches))):
+            raise (place / key).error(f"only a kernel in CUDA C++ has {key!r}. Remove it.")
+        return {"launches": launches, "compiler": entry.compiler} | shared_fields(entry, place)
 
     def validate(self, entry: CudaKeys, size: str, values: Values, place: Place) -> None:
         for launch, (_, step_place) in zip(self.launches, steps(entry, place), strict=True):
@@ -52,7 +65,11 @@ class CudaVariant(NativeVariant):
         return False
 
     def reads_can_be_listed(self) -> bool:
-        return not any(map(INCLUDE_BY_MACRO.search, self.texts().values()))
+        return all(map(is_in_cpp, self.launches)) and not any(map(INCLUDE_BY_MACRO.search, self.texts().values()))
+
+    def toolchain(self) -> list[str | None]:
+        needed = [tool for each in self.launches for tool in OTHER_LANGUAGES.get(Path(each.source).suffix, ())]
+        return [*super().toolchain(), *map(tools.identity, needed)]
 
     def entry_points(self) -> list[str]:
         return [self.source or "", *(launch.source for launch in self.launches)]

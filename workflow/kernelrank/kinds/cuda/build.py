@@ -7,10 +7,12 @@ from kernelrank.compilers.cubins import compile_kernels
 from kernelrank.compilers.flags import capability
 from kernelrank.compilers.portability import for_this_gpu
 from kernelrank.compilers.unit import Unit
+from kernelrank.config import expressions
 from kernelrank.config.variant import Site
 from kernelrank.formats.builds import CompiledKernel, PointBuild
 from kernelrank.formats.measurements import Values
-from kernelrank.kinds.cuda import CudaVariant
+from kernelrank.kinds.cuda import CudaVariant, is_in_cpp
+from kernelrank.kinds.cuda.launches import Launch
 from kernelrank.kinds.native.binding import names_at_build, passed_values
 from kernelrank.support.errors import VariantError
 
@@ -26,9 +28,11 @@ def build_kernels(variant: CudaVariant, point: Values, site: Site) -> PointBuild
     used = frozenset(variant.names_used().union(*(launch.names() for launch in launches)))
     units = [
         Unit(source, point, variant.flags, site.arch, variant.compiler, used)
-        for source in dict.fromkeys(launch.source for launch in launches)
+        for source in dict.fromkeys(launch.source for launch in launches if is_in_cpp(launch))
     ]
-    compiled: dict[int, CompiledKernel] = {}
+    compiled = {
+        index: _of_other_language(each, point, site) for index, each in enumerate(launches) if not is_in_cpp(each)
+    }
     warnings = []
     for unit in units:
         steps = {index: launch for index, launch in enumerate(launches) if launch.source == unit.source}
@@ -45,6 +49,17 @@ def build_kernels(variant: CudaVariant, point: Values, site: Site) -> PointBuild
             names.constant(constant, variant.constants)
     resources = list(dict.fromkeys(kernel.resources for kernel in kernels))
     return PointBuild(kernels=kernels, resources=resources, warnings=warnings)
+
+
+def _of_other_language(launch: Launch, point: Values, site: Site) -> CompiledKernel:
+    from kernelrank.compilers import binaries, mojo
+
+    source, kernel = launch.source, launch.kernel and expressions.fill(launch.kernel, point)
+    if source.endswith(".mojo"):
+        return mojo.from_mojo(source, kernel, point, site.arch, site.folder, (site.cache or site.folder) / "mojo")
+    return (binaries.from_ptx if source.endswith(".ptx") else binaries.from_cubin)(
+        source, kernel, site.arch, site.folder
+    )
 
 
 def _has(unit: Unit, symbol: str) -> bool:
