@@ -6,6 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
 
@@ -63,7 +64,8 @@ class Model:
         """`size` has what `load` asks for. Random weights are the same in every process."""
         self.file, self.device = usercode.load(path), device
         with torch.random.fork_rng(devices=[device] * (device.type != "cpu")):
-            self.module = _made_on(device, asking(self.file.load, size, {"device": device}))
+            load = functools.partial(_made_on, device, asking(self.file.load, size, {"device": device}))
+            self.module = _from_disk_first(load)
         if not isinstance(self.module, torch.nn.Module):
             raise TypeError(f"load() must return a torch.nn.Module, and returned {type(self.module).__name__}")
         self.module.to(device)
@@ -155,6 +157,13 @@ class Model:
         upstream = [self._upstream[f"{name} {end.shape}"] for name, end in ends.items()]
         found = torch.autograd.grad(list(ends.values()), list(leaves.values()), upstream, allow_unused=True)
         return {name: each for name, each in zip(leaves, found, strict=True) if each is not None}
+
+
+def _from_disk_first(load: Callable[[], Any]) -> Any:
+    """Hugging Face asks its server even for a model that is on disk, and no result that used the network is reused."""
+    with contextlib.suppress(ImportError, OSError), mock.patch("huggingface_hub.constants.HF_HUB_OFFLINE", True):
+        return load()
+    return load()
 
 
 def _made_on(device: Any, load: Callable[[], Any]) -> Any:
