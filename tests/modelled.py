@@ -1,5 +1,9 @@
 """The entries of a model's study, which is called `m`, and of its sites."""
 
+import subprocess
+import sys
+import textwrap
+
 from support import NO_GPU
 
 ENV = NO_GPU | {"OMP_NUM_THREADS": "1"}
@@ -19,3 +23,11 @@ def site_study(at, **sources):
 
 def statuses(study):
     return {name: variant["status"] for name, variant in study["variants"].items()}
+
+
+def in_project(project, code):
+    done = subprocess.run(
+        [sys.executable, "-c", textwrap.dedent(code)], cwd=project.folder, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout.splitlines()

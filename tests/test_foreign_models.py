@@ -1,28 +1,15 @@
 """Models that others wrote, unchanged."""
 
+import re
+
 import pytest
 
-from modelled import EAGER, ENV, model_study, site_study, statuses
+from modelled import EAGER, ENV, in_project, model_study, site_study, statuses
+from support import ROOT, kernelrank
 
 pytest.importorskip("torch")
 pytest.importorskip("transformers")
 
-GPT = """
-    import torch
-    from transformers import AutoModelForCausalLM
-
-    def load():
-        return AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2").eval()
-
-    def inputs(tokens):
-        return {"input_ids": torch.randint(50257, (1, tokens))}
-"""
-GELU = """
-    import torch
-
-    def run(input):
-        return torch.nn.functional.gelu(input, approximate="{}")
-"""
 LLAMA = """
     import torch
     from transformers import LlamaConfig, LlamaForCausalLM, StaticCache
@@ -62,19 +49,35 @@ BERT = """
 SAME = "def run(original, **named):\n    return original(**named)\n"
 
 
-def test_a_pretrained_language_model_takes_a_right_activation_and_refuses_a_wrong_one(project):
-    """GPT-2 was trained with the approximation, and the exact GELU is off by up to 5e-4."""
-    project.write({"model.py": GPT, "tanh.py": GELU.format("tanh"), "exact.py": GELU.format("none")}).configure(
-        m=model_study({"short": {"tokens": 6}}, ours=["gelu"]),
-        gelu=site_study("NewGELUActivation", tanh="tanh.py", exact="exact.py"),
-    ).run(env=ENV)
-    studies = project.summary()["studies"]
-    applied = studies["m"]["variants"]["ours"]["applied"]["gelu"]
+def test_the_tutorial_gives_a_pretrained_model_a_right_activation_and_refuses_a_wrong_one(project):
+    """GPT-2 was trained with the approximate GELU. The prompt is shortened, and torch.compile left out, to save time."""
+    text = (ROOT / "docs/models.md").read_text().replace("128", "6").replace("time_budget: 15", "time_budget: 0.1")
+    files = dict(re.findall(r"`([\w/.]+)`:\n\n```\w+\n(.*?)```", text, re.DOTALL))
+    first, kernel = files.popitem()
+    project.write(files)
+    listing, adding = (
+        kernelrank(*line.split(), cwd=project.folder, env=ENV)
+        for line in re.findall(r"^kernelrank (sites .*)", text, re.M)
+    )
+    assert "GPT2MLP" in listing.stdout and first in adding.stdout, (listing, adding)
 
-    assert statuses(studies["gelu"]) == {"original": "ok", "tanh": "ok", "exact": "wrong"}
-    assert statuses(studies["m"]) == {"eager": "ok", "ours": "ok"}
-    assert (applied["calls"], applied["fallbacks"]) == (6, 0)
-    assert {"GPT2MLP", "GPT2Attention"} <= {row["at"] for row in studies["m"]["steps"]["short"]["sites"]}
+    config = re.sub(r"compiled: .*", "exact: {source: exact.py}", project.read("config/variants.yaml"))
+    project.write(
+        {first: kernel, "exact.py": kernel.replace(', approximate="tanh"', ""), "config/variants.yaml": config}
+    )
+    project.run(env=ENV)
+    model, site = project.summary()["studies"].values()
+    (applied,) = model["variants"]["with_new_gelu_activation"]["applied"].values()
+
+    assert statuses(site) == {"original": "ok", "exact": "wrong", "first": "ok"}
+    assert set(statuses(model).values()) == {"ok"} and (applied["calls"], applied["fallbacks"]) == (6, 0)
+    project.run(env=ENV)
+    assert "gpt_new_gelu_activation" not in [label for stage, label in project.ran if stage == "measure"]
+    assert in_project(project, re.findall(r"```python\n(.*?)```", text, re.DOTALL)[-1])[-1].split()[1:4] == [
+        "NewGELUActivation",
+        "6",
+        "0",
+    ]
 
 
 def test_a_decode_step_with_a_static_cache_has_sites_that_are_modules_and_functions(project):

@@ -1,16 +1,13 @@
 """A model as a study: its sites, their captured calls, and the way of the winners back into it."""
 
 import json
-import subprocess
-import sys
-import textwrap
 
 import pytest
 from ruamel.yaml import YAML
 
 from kernelrank.analysis.applying import predicted_saving_ms
 from kernelrank.formats.sites import IDLE, SiteTime, Step
-from modelled import EAGER, ENV, model_study, site_study, statuses
+from modelled import EAGER, ENV, in_project, model_study, site_study, statuses
 from support import Project, kernelrank
 
 pytest.importorskip("torch")
@@ -64,14 +61,6 @@ NORM = "import torch\ndef run(x, weight):\n    return torch.nn.functional.rms_no
 
 def sites(project, *options):
     return kernelrank("sites", "m", *options, cwd=project.folder, env=ENV)
-
-
-def in_project(project, code):
-    done = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(code)], cwd=project.folder, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.splitlines()
 
 
 @pytest.fixture(scope="module")

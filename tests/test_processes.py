@@ -12,7 +12,7 @@ import pytest
 from kernelrank.engine import pool, preloading
 from kernelrank.kinds import load_studies
 from studies import statuses, study
-from support import DOUBLING, NO_GPU, kernelrank, wait_until
+from support import DOUBLING, NO_GPU, Project, kernelrank, wait_until
 
 COUNTED = DOUBLING.replace(
     "def inputs(rng, n):",
@@ -182,3 +182,14 @@ def test_a_variant_is_not_blamed_in_its_check_for_memory_that_another_holds(proj
     assert set(
         statuses(study(project, DOUBLING, {"base": NOTED, "other": holds}, {"n": 8}).judge(reuse=True)).values()
     ) == {"ok"}
+
+
+def test_a_folder_can_be_imported_beside_an_installed_package_of_its_name(project, tmp_path, monkeypatch):
+    installed = Project(tmp_path / "site-packages").write({"kernels/__init__.py": "FACTOR = 2\n"})
+    monkeypatch.setenv("PYTHONPATH", str(installed.folder))
+    project.write({"kernels/scaling/helper.py": "def scale(x, factor): return factor * x\n"})
+    variant = (
+        "from kernels.scaling.helper import scale\nfrom kernels import FACTOR\ndef run(x): return scale(x, FACTOR)"
+    )
+
+    assert statuses(study(project, DOUBLING, {"v": variant}, {"n": 1001}).judge()) == {"v": "ok"}

@@ -19,7 +19,7 @@ PLAIN = (bool, int, float, complex, str, type(None))
 # A loop that passes a counter would otherwise fill the memory.
 MAX_KEYS = 4096
 KEYS = {
-    "torch": "{0}.shape, {0}.dtype, {0}.stride(), {0}.is_cuda",
+    "torch": "{0}.shape, {0}.dtype, {0}.is_contiguous() or {0}.stride(), {0}.is_cuda",
     "numpy": "{0}.shape, {0}.dtype, {0}.strides, type({0})",
     "cupy": "{0}.shape, {0}.dtype, {0}.strides, type({0})",
 }

@@ -15,7 +15,7 @@ from importlib import machinery
 from types import CodeType, ModuleType
 from typing import Any
 
-from kernelrank.support import dependencies, digests, files
+from kernelrank.support import dependencies, digests, files, namesakes
 from kernelrank.support.errors import MOST_SHARED_BYTES, OTHER_GPU, Status, VariantError
 
 COMPILE_ERRORS = {"SyntaxError", "CompileException", "CompilationError", "OutOfResources", "PTXASError"}
@@ -88,6 +88,7 @@ def run_file(path: str, tree: ast.Module | None = None, names: Mapping[str, Any]
     vars(module).update(__file__=os.path.abspath(path), __package__=name, __path__=[folder])
     module.__spec__ = machinery.ModuleSpec(name, _SourceLoader(name, path), origin=module.__file__, is_package=True)
     own_files = {os.path.abspath(file) for file in dependencies.with_dependencies([path])}
+    namesakes.share_names()
     if _from_source not in sys.path_hooks:
         sys.path_hooks.insert(0, _from_source)
         sys.path_importer_cache.clear()
