@@ -48,8 +48,7 @@ def test_the_readmes_speedups(studies):
 
 @pytest.mark.parametrize("name", ["embedding", "softmax", "layernorm", "gemm"])
 def test_a_ladders_times(studies, name):
-    (rows, *orders), study = tables("docs/studies.md", name), studies[name]
-    assert len(orders) == (name == "gemm")
+    (rows,), study = tables("docs/studies.md", name), studies[name]
     assert sorted(named(row["Variant"]) for row in rows) == sorted(study["variants"])
     for row in rows:
         variant = study["variants"][named(row["Variant"])]

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
+from dataclasses import replace
 
 from kernelrank.formats.sites import SiteTime, Step
 from kernelrank.formats.summary import StudyResult
@@ -20,12 +21,20 @@ def _site(row: SiteTime) -> Cell:
     return Cell(row.at, style="code", detail="without its parts" if row.without_parts else ", ".join(parts))
 
 
+def _winner(row: SiteTime, winners: Mapping[str, Cell]) -> Cell:
+    """Its own, or else that of its largest part that has one."""
+    at = next((each for each in (row.at, *row.parts) if each in winners), None)
+    if at is None:
+        return Cell("")
+    return winners[at] if at == row.at else replace(winners[at], detail=f"{winners[at].detail} at {at}".strip())
+
+
 def table(size: str, step: Step, winners: Mapping[str, Cell]) -> Table:
     """The bars lie end to end, so that together they are the step."""
     ends, rows = itertools.accumulate(row.share for row in step.sites), []
     for row, end in zip(step.sites, ends, strict=True):
         share = Cell(units.percent(row.share), row.share, "number step", bar=(end - row.share, end))
-        cells = [_site(row), share, figure(row.time_ms, units.ms), winners.get(row.at, Cell(""))]
+        cells = [_site(row), share, figure(row.time_ms, units.ms), _winner(row, winners)]
         cells += [figure(row.least_ms, units.ms), figure(row.gain_ms, units.ms)]
         cells += [figure(row.calls or None, whole_number), figure(row.kernels or None, whole_number)]
         rows += [Row([*cells, Cell(", ".join(row.shapes))])] if row.time_ms or row.calls else []
