@@ -27,7 +27,7 @@ def test_the_cmake_example_loads(project, monkeypatch):
 
 
 def test_every_key_is_documented():
-    text = "".join((ROOT / "docs" / page).read_text() for page in ("configuration.md", "cuda.md"))
+    text = "".join((ROOT / "docs" / page).read_text() for page in ("configuration.md", "cuda.md", "wgsl.md"))
     keys = {key for model in json_schema()["$defs"].values() for key in model["properties"]}
     assert {key for key in keys if not re.search(rf"`[^`\n]*\b{key}\b[^`\n]*`", text)} == set()
 

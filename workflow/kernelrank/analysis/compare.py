@@ -70,7 +70,7 @@ def _require_comparable(name: str, old: StudyResult, new: StudyResult, speedups:
                 f"{name}: the baselines differ ({old.baseline}, {new.baseline}), and so do the speedups."
             )
         return
-    machines = [study.machine.gpu or study.machine.cpu for study in (old, new)]
+    machines = [study.timed_on or study.machine.cpu for study in (old, new)]
     for what, before, after in (
         ("machines", *machines),
         ("sizes", old.sizes, new.sizes),

@@ -133,4 +133,4 @@ def _quantity(
     if metric == "throughput" and rate in roofline.amounts(work):
         return roofline.amounts(work)[rate] * 1e3 / time
     floor = roofline.floor(work, standings.measured.timing.ceilings)
-    return floor[0] / time if metric == "roofline" and floor and not result.on_cpu else None
+    return floor[0] / time if metric == "roofline" and floor and not (result.on_cpu or result.adapter) else None

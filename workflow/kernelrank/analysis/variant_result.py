@@ -5,7 +5,7 @@ import numpy as np
 from kernelrank.analysis import fairness, fallback, fitting, roofline
 from kernelrank.analysis.kernels import findings
 from kernelrank.analysis.standings import Standings
-from kernelrank.config.model import CLOCKS, GPU_CLOCKS
+from kernelrank.config.model import CLOCKS, GPU_CLOCKS, TIMESTAMPS
 from kernelrank.config.variant import Variant
 from kernelrank.formats.builds import Failure
 from kernelrank.formats.measurements import Check, Observed, PointCheck
@@ -47,6 +47,8 @@ def variant_result(standings: Standings, variant: Variant, about: Description) -
         result.status, result.message = failure.status, failure.message
         result.checked = failure.status in ("wrong", "fragile")
         return result
+    if (timed := standings.samples(name, largest)) and timed.adapter:
+        result.adapter, result.on_cpu = timed.adapter, timed.in_software
     chosen = [check.points[label] for label in dict.fromkeys(size.point for size in result.sizes.values())]
     result.checked = bool(study.problem) and not variant.imported
     result.error = max((point.error for point in chosen if point.error is not None), default=None)
@@ -119,7 +121,7 @@ def _size_result(
         result.memory_bytes = samples.conditions.added_memory_bytes or None
         result.energy_j, result.power_w = samples.conditions.energy_j, samples.conditions.power_w
     result.metrics = {name: _typical(runs) for name, runs in samples.metrics.items() if any(runs)}
-    if not variant.on_cpu and (floor := roofline.floor(work, standings.measured.timing.ceilings)):
+    if not (variant.on_cpu or samples.adapter) and (floor := roofline.floor(work, standings.measured.timing.ceilings)):
         result.roofline, result.bound = floor[0] / time.value, floor[1]
     gpu_ms = result.clocks_ms.get("hot" if standings.study.rank_by == "hot" else CLOCKS[0])
     if result.breakdown and gpu_ms:
@@ -197,6 +199,10 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
         notes.append("New inputs did not fit what it had prepared or loaded, so it was timed on one input only.")
     if any(each.host_only for each in samples) and study.rank_by in GPU_CLOCKS:
         notes.append(f"It has no {study.rank_by} GPU time, so its time is the host's.")
+    if result.adapter:
+        notes.append(f"It ran on {result.adapter}." + " That says little of its speed on a GPU." * result.on_cpu)
+    if result.adapter and any(TIMESTAMPS not in each.clocks for each in study.variants.values()):
+        notes.append("Its timestamps are no clock of the other variants, so it is ranked on the host's time.")
     notes += variant.remarks()
     for size, at in result.sizes.items():
         choices = [

@@ -88,6 +88,10 @@ class Runner(ABC):
     def collect(self) -> Any:
         return self.returned
 
+    def fetch(self) -> None:
+        """Bring the workspace up to date, if the run was on a copy of it."""
+        return
+
     def check_own(self) -> None:
         """Raise `wrong` if something of the runner's own was written which should not have been."""
         return

@@ -40,6 +40,7 @@ class Snapshot:
         """Copy what could not be copied at the stop: collected outputs, numbers, and arrays of the other side."""
         runner, workspace = self._runner, self._workspace
         result = self._collect() if runner.collects else runner.returned
+        runner.fetch()
         named = returned.by_name(result, workspace.case)
         unfinished = {name for name, value in named.items() if not returned.is_finished(value, workspace)}
         self.unfinished = not runner.collects and bool(unfinished or not returned.is_plain_container(result))

@@ -11,6 +11,7 @@ from kernelrank.commands.options import add_config
 from kernelrank.compilers import libraries, nvcc
 from kernelrank.device import cards, machine
 from kernelrank.device.health import Diagnosis, examine_packages
+from kernelrank.device.webgpu import adapter
 from kernelrank.engine import fork_server
 from kernelrank.engine.worker import ForkedWorker
 from kernelrank.formats import recording
@@ -49,7 +50,7 @@ def examine(config: str) -> list[Diagnosis]:
         found = [_gpu(here), *(Diagnosis("absent", "GPU", text) for text in unusable)]
     except KernelrankError as error:
         here, found = machine.describe(with_gpu=False), [Diagnosis("broken", "GPU", str(error))]
-    return [*found, *examine_packages(here), *_tools(here), _following(), *_project(config)]
+    return [*found, *examine_packages(here), *_tools(here), _webgpu(), _following(), *_project(config)]
 
 
 def _gpu(here: Machine) -> Diagnosis:
@@ -92,6 +93,11 @@ def _nvcc(path: str, here: Machine) -> Iterator[Diagnosis]:
     for library in (each for each in libraries.LIBRARIES if each.title in COMMON_LIBRARIES):
         folder = libraries.header_folder(library, toolkit)
         yield Diagnosis("ok" if folder else "absent", library.title, folder or library.remedy(toolkit.major))
+
+
+def _webgpu() -> Diagnosis:
+    found, detail = adapter.probe()
+    return Diagnosis("ok" if found else "absent", "WebGPU", detail if found else f"For WGSL variants: {detail}")
 
 
 def _following() -> Diagnosis:

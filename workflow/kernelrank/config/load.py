@@ -168,11 +168,17 @@ def _check_problem(path: str, size: Values, dialect: Dialect) -> None:
 def _rank_by(
     entry: StudyEntry, variants: dict[str, Variant], final_sizes: list[str], metrics: set[str], place: Place
 ) -> str:
+    shared = [clock for clock in CLOCKS if all(clock in variant.clocks for variant in variants.values())]
     if entry.rank_by is None:
         ranked = [variant for variant in variants.values() if set(final_sizes) <= set(variant.sizes)]
-        return "end_to_end" if any(variant.on_cpu or variant.starts_programs for variant in ranked) else "cold"
+        return "end_to_end" if any(variant.on_cpu or variant.starts_programs for variant in ranked) else shared[0]
     place.require(entry.rank_by, [*CLOCKS, *sorted(metrics)], "clock or metric")
     for variant in variants.values():
+        if entry.rank_by in CLOCKS and entry.rank_by not in variant.clocks:
+            raise place.error(
+                f"variant {variant.name!r} has no {entry.rank_by} clock, and times from two devices' own clocks are "
+                f"never ranked against each other. Rank by {' or '.join(shared)}."
+            )
         if entry.rank_by not in CLOCKS and entry.rank_by not in variant.metrics and not variant.imported:
             raise place.error(f"variant {variant.name!r} has no metric {entry.rank_by!r}. Add it, or rank by a clock.")
     return entry.rank_by

@@ -10,7 +10,9 @@ from kernelrank.formats.measurements import Values
 from kernelrank.formats.searches import Search
 
 GPU_CLOCKS = ("cold", "hot")
-CLOCKS = (*GPU_CLOCKS, "end_to_end")
+# That of a WebGPU adapter.
+TIMESTAMPS = "timestamps"
+CLOCKS = (*GPU_CLOCKS, TIMESTAMPS, "end_to_end")
 # With gradients, each is also timed alone.
 PASSES = ("forward", "backward")
 # The one size of a study that lists none.

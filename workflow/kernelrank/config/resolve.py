@@ -34,7 +34,7 @@ def resolve_variant(
     entry = study.variants[name]
     kind = next((kind for kind in kinds if kind.recognises(entry)), None)
     if kind is None:
-        raise place.error("a variant needs `source:` (a .cu or .py file), `command:`, `trace:` or `solution:`")
+        raise place.error("a variant needs `source:` (a .cu, .wgsl or .py file), `command:`, `trace:` or `solution:`")
     for key in sorted(entry.model_fields_set - kind.Keys.model_fields.keys()):
         raise (place / key).error(f"a {kind.kind} variant has no {key!r}. Remove it.")
     if "flags" in kind.Keys.model_fields.keys() - entry.model_fields_set and (entry.source or entry.launches):

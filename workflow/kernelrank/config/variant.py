@@ -250,7 +250,13 @@ class Variant:
         return "cuda" if self.uses_buffers and not self.on_cpu else "cpu"
 
     @property
+    def clocks(self) -> tuple[str, ...]:
+        """Those that can rank it, the usual one first. Where it has no device, the host's stands in for all."""
+        return "cold", "hot", "end_to_end"
+
+    @property
     def needs_gpu(self) -> bool:
+        """Here and in `may_use_gpu`, that is a GPU with CUDA."""
         return self.device != "cpu"
 
     @property

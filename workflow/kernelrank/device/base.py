@@ -122,6 +122,7 @@ class Device(ABC):
     # Streams and clocks.
 
     can_fence = False
+    has_one_queue = False  # so that no work can escape its clock
 
     def synchronise(self) -> None:
         """Wait for all queued work, and let no other Python thread add any meanwhile."""
@@ -169,6 +170,14 @@ class Device(ABC):
 
     def start(self) -> None:
         return
+
+    def warm(self) -> None:
+        """Begin, in a variant's process, what would otherwise begin in its turn."""
+        return
+
+    def adapter(self) -> tuple[str, bool]:
+        """What it runs on, where the machine's description does not say, and whether that is software on the CPU."""
+        return "", False
 
     @contextlib.contextmanager
     def borrowed(self) -> Iterator[Card | None]:

@@ -6,9 +6,10 @@ from typing import Any
 from kernelrank.device.base import Device
 from kernelrank.device.cpu import Cpu
 from kernelrank.device.cuda import Cuda
+from kernelrank.device.webgpu import WebGpu
 
 HOST: Device = Cpu()
-BY_NAME = {device.name: device for device in (HOST, Cuda())}
+BY_NAME = {device.name: device for device in (HOST, Cuda(), WebGpu())}
 
 
 def named(name: str) -> Device:

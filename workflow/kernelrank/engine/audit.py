@@ -130,7 +130,7 @@ class _Hearing:
     def conclude(self) -> None:
         """If it remembers, its other clocks and its energy were measured on repeats too, and are dropped."""
         entrant = self.entrant
-        repeated_ms, waits = statistics.median(entrant.ranked_ms), entrant.habits.synchronises
+        repeated_ms, waits = statistics.median(entrant.ranked_ms), entrant.habits.has_hosts_noise
         # On a loaded host, the few repeats can be quicker by luck than both the new inputs and the rounds.
         is_slower = all(
             is_confirmed(self._new_ms, each, entrant.clock, waits) for each in (self._repeats_ms, [repeated_ms])

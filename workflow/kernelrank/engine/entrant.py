@@ -5,7 +5,6 @@ import random
 import statistics
 from dataclasses import dataclass
 
-from kernelrank.config.model import CLOCKS
 from kernelrank.config.variant import Variant
 from kernelrank.device import devices
 from kernelrank.engine.bench import Bench
@@ -57,7 +56,7 @@ class Entrant:
         self.run_s, self.habits = self.player.warm_up()
         bench.check_untouched(variant)
         self.clock = bench.study.rank_by if self.on_device else "end_to_end"  # the one that ranks
-        self._others = [clock for clock in CLOCKS if clock != self.clock] if all_clocks and self.on_device else []
+        self._others = [clock for clock in variant.clocks if clock != self.clock and all_clocks and self.on_device]
         if variant.dialect.gradients:
             self._others[:0] = self.player.passes()
         self._collect_ms: float | None = None
@@ -106,7 +105,7 @@ class Entrant:
         return None
 
     def _sample(self, checked: bool, length_s: float) -> None:
-        count = samples_in_turn(self.run_s, length_s, self.clock == "end_to_end" or self.habits.synchronises)
+        count = samples_in_turn(self.run_s, length_s, self.clock == "end_to_end" or self.habits.has_hosts_noise)
         runs = Runs.of(self.clock, self._others, count, self.on_device)
         if runs.warm_ups and random.getrandbits(1):  # or a cost at every nth call could always fall on the warm-up
             runs = Runs([self.clock, *runs.clocks], runs.warm_ups + 1)
@@ -126,7 +125,7 @@ class Entrant:
 
     def count_bursts(self) -> None:
         """If some calls cost far more than most, its time becomes the mean of calls that follow each other."""
-        on_host = self.clock == "end_to_end" or self.habits.synchronises
+        on_host = self.clock == "end_to_end" or self.habits.has_hosts_noise
         if self.failed or self.variant.starts_programs or not bursts.is_uneven(self.ranked_ms, on_host):
             return
         mean_s, typical_ms = statistics.fmean(self.ranked_ms) / 1e3, statistics.median(self.ranked_ms)

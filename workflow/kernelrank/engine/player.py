@@ -44,6 +44,13 @@ class Habits:
     synchronises: bool = False
     other_streams: bool = False
     copied: bool = False
+    adapter: str = ""
+    in_software: bool = False
+
+    @property
+    def has_hosts_noise(self) -> bool:
+        """On any clock."""
+        return self.synchronises or self.in_software
 
 
 @dataclass(frozen=True)
@@ -168,7 +175,8 @@ class Player:
         return self._habits()
 
     def _habits(self) -> Habits:
-        return Habits(self._stopwatch.synchronises, self._stopwatch.other_streams, self.runner.copies_result)
+        watch = self._stopwatch
+        return Habits(watch.synchronises, watch.other_streams, self.runner.copies_result, *self._device.adapter())
 
     def energy(self) -> tuple[float, float] | None:
         return energy.measure(self.runner, self._stopwatch.run_s, self._beat)

@@ -37,7 +37,8 @@ def of_problem(study: Study, has_gpu: bool) -> list[str]:
 
 def device_of(study: Study, has_gpu: bool) -> str:
     """Where its cases are drawn."""
-    return next((each.device for each in study.variants.values() if has_gpu and each.device != "cpu"), "cpu")
+    wanted = (each.device for each in study.variants.values() if has_gpu and each.needs_gpu)
+    return next((device for device in wanted if device != "cpu"), "cpu")
 
 
 def of_study(study: Study, names: Iterable[str], has_gpu: bool) -> list[list[str]]:
@@ -92,6 +93,9 @@ def warm(device: str, names: Iterable[str]) -> None:
     """Use these libraries once in a variant's process, so that they start side by side and not in its turn."""
     with contextlib.suppress(Exception):  # a variant that needs what is broken will say so
         import_late(names)
+        from kernelrank.device import devices
+
+        devices.named(device).warm()
         if "torch" in names and (torch := sys.modules.get("torch")):
             ones = torch.ones(2, device=device)
             if "triton" in names and (in_triton := sys.modules.get(IN_TRITON)):

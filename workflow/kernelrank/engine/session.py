@@ -145,7 +145,9 @@ class Session:
         """None if the size is lost to one of them."""
         with self._at(task, size, timed=True) as bench:
             ready = self._ready.setdefault(size, {})
-            for key in [key for key, entrant in ready.items() if key[0] not in names or entrant.failed]:
+            # One that could not be audited may still be set up for the audit's inputs.
+            spoilt = {key for key, entrant in ready.items() if entrant.failed or entrant.samples.unaudited}
+            for key in [key for key in ready if key[0] not in names or key in spoilt]:
                 del ready[key]
             bench.use(TIMING_SEED)
             return sizes.time_size(bench, names, pace, ready)

@@ -142,6 +142,8 @@ class Samples:
     conditions: Conditions | None = None
     age: int = 0  # how many sets of rounds have been held without it since
     drift: Real = 0.0  # the share by which the machine's speed may have moved meanwhile
+    adapter: str = ""  # WebGPU's, if it ran on one
+    in_software: bool = False  # that adapter is the CPU
 
     def on(self, clock: str) -> list[list[float]]:
         return self.rounds_ms.get(clock) or (self.rounds_ms.get("end_to_end", []) if self.host_only else [])

@@ -132,6 +132,7 @@ class VariantResult:
     counters_report: str | None = None  # the .ncu-rep
     search: Search | None = None
     applied: dict[str, Applied] = field(default_factory=dict)  # by the site's study
+    adapter: str = ""  # WebGPU's, if it was timed on one
 
 
 @dataclass(frozen=True)
@@ -234,6 +235,12 @@ class StudyResult:
             raise KernelrankError(unknown("variant", name, self.variants))
         return self.variants[name]
 
+    @property
+    def timed_on(self) -> str:
+        """The GPU and any adapter. Empty if there was only the CPU."""
+        adapters = dict.fromkeys(variant.adapter for variant in self.variants.values())
+        return " and ".join(filter(None, (self.machine.gpu, *adapters)))
+
     def in_rank_order(self) -> list[tuple[str, VariantResult]]:
         def place(item: tuple[str, VariantResult]) -> tuple[bool, bool, bool, float]:
             return item[1].status != "ok", item[1].rank is None, not item[1].sizes, item[1].final_ms or 0.0
@@ -295,7 +302,7 @@ def combine(summaries: list[Summary]) -> Summary:
     named = [item for summary in summaries for item in summary.studies.items()]
     uses, studies = Counter(name for name, _ in named), dict[str, StudyResult]()
     for index, (name, study) in enumerate(named, 1):
-        title = f"{name} on {study.machine.gpu or study.machine.cpu}" if uses[name] > 1 else name
+        title = f"{name} on {study.timed_on or study.machine.cpu}" if uses[name] > 1 else name
         studies[f"{title} ({index})" if title in studies else title] = study
     return Summary(FORMAT, studies, ", ".join(dict.fromkeys(summary.kernelrank for summary in summaries)))
 

@@ -13,6 +13,7 @@ from kernelrank.kinds.program import ProgramVariant
 from kernelrank.kinds.python import PythonVariant
 from kernelrank.kinds.solution import SolutionVariant
 from kernelrank.kinds.trace import TraceVariant
+from kernelrank.kinds.wgsl import WgpuVariant, WgslVariant
 from kernelrank.store.captures import as_reported
 from kernelrank.support import serial
 
@@ -21,6 +22,8 @@ KINDS: tuple[type[Variant], ...] = (
     TraceVariant,
     SolutionVariant,
     ProgramVariant,
+    WgslVariant,
+    WgpuVariant,
     PythonVariant,
     LauncherVariant,
     CudaVariant,

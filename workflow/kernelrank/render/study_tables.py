@@ -204,6 +204,7 @@ def measurements(variant: VariantResult) -> Table:
         "Samples",
         "Cold",
         "Hot",
+        "Timestamps",
         "End to end",
         "Throughput",
     ]

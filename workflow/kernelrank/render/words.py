@@ -9,6 +9,7 @@ from kernelrank.support import units
 CLOCK_NAMES = {
     "cold": "GPU time with L2 flushed",
     "hot": "GPU time with a warm cache",
+    "timestamps": "the adapter's time, by its timestamp queries",
     "end_to_end": "host time from the call until the work is done",
 }
 BANDWIDTHS = {"bytes": "copy", "l2": "L2"}
@@ -51,7 +52,7 @@ def origin(study: StudyResult) -> str:
         lacked_gpu = any(variant.status == "not_measured" for variant in study.variants.values())
         return "nothing was timed, " + ("on a machine with no GPU in use" if lacked_gpu else "since no variant passed")
     day = f", {study.date[:10]}" if study.date else ""
-    return f"{study.origin} on {study.machine.gpu or f'the CPU ({study.machine.cpu})'}{day}"
+    return f"{study.origin} on {study.timed_on or f'the CPU ({study.machine.cpu})'}{day}"
 
 
 def cautions(study: StudyResult) -> list[str]:

@@ -5,7 +5,7 @@ import dataclasses
 import statistics
 import time
 
-from kernelrank.config.model import Study
+from kernelrank.config.model import TIMESTAMPS, Study
 from kernelrank.formats.measurements import Machine
 from kernelrank.formats.summary import StudyResult, VariantResult
 from kernelrank.formats.trials import Trials, Tried
@@ -21,7 +21,9 @@ class Attempts:
     def __init__(self, study: Study, machine: Machine) -> None:
         self._study, self._path = study, layout.trials(study.name) / FILE
         # Times of another card, clock or size say nothing about these.
-        self._setting = digests.digest(machine.gpu, machine.cpu, study.rank_by, study.sizes)
+        on_adapter = [each for each in study.variants.values() if TIMESTAMPS in each.clocks]
+        self._adapter = str(on_adapter[0].toolchain()) if on_adapter else ""
+        self._setting = digests.digest(machine.gpu, machine.cpu, study.rank_by, study.sizes, self._adapter)
         self.last: dict[str, Tried] = {}
         with contextlib.suppress(KernelrankError):  # there is none yet
             saved = serial.load(self._path, Trials)
@@ -38,7 +40,7 @@ class Attempts:
         same = (job.study.rank_by, job.study.sizes) == (self._study.rank_by, self._study.sizes)
         if same and job.origin == "measured" and job.machine.gpu in (None, machine.gpu):
             for name, variant in serial.load(layout.output("judge", link), StudyResult).variants.items():
-                if name not in self.last or self.last[name].at < at:
+                if variant.adapter in self._adapter and (name not in self.last or self.last[name].at < at):
                     self._note(name, job.variants[name].folder, variant, at)
         for name in self._study.variants.keys() - self.last.keys():  # so that the report is not read again
             self.last[name] = Tried("", time.time(), "not_measured")

@@ -5,7 +5,7 @@ import re
 import warnings
 
 C_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".inl", ".inc", ".cpp", ".cc", ".c")
-WITH_C_COMMENTS = (*C_SUFFIXES, ".ptx")
+WITH_C_COMMENTS = (*C_SUFFIXES, ".ptx", ".wgsl")
 SOURCE_SUFFIXES = (*WITH_C_COMMENTS, ".py", ".mojo", ".sh", ".jl", ".pl")
 C_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 

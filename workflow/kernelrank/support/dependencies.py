@@ -64,7 +64,11 @@ def _python_references(text: str) -> tuple[str, ...]:
             parts = [".."] * (node.level - 1) + (node.module.split(".") if node.module else [])
             for alias in node.names:
                 names += _module_files([*parts, alias.name])
-        elif isinstance(node, ast.Constant) and isinstance(node.value, str) and node.value.endswith((*C_SUFFIXES, ".wgsl")):
+        elif (
+            isinstance(node, ast.Constant)
+            and isinstance(node.value, str)
+            and node.value.endswith((*C_SUFFIXES, ".wgsl"))
+        ):
             names.append(node.value[:1000].replace("\0", ""))
     return tuple(dict.fromkeys(names))
 

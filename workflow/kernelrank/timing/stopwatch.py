@@ -82,7 +82,7 @@ class DeviceStopwatch(Stopwatch):
         self.fence_if_needed()
 
     def fence_if_needed(self) -> bool:
-        watched = self.runner.variant.runs_host_code and not self.other_streams
+        watched = self.runner.variant.runs_host_code and not (self.other_streams or self._device.has_one_queue)
         if watched and all(self._escapes_the_events() for _ in range(CONFIRMATIONS)):
             self.fence()
         return watched and self.other_streams

@@ -37,8 +37,11 @@ class InPythonKeys(RunKeys):
     graph: bool = False
 
 
+Arrays = Literal["cupy", "torch", "jax", "numpy", "wgpu"]
+
+
 class PythonKeys(InPythonKeys):
-    arrays: Literal["cupy", "torch", "jax", "numpy"] | None = None
+    arrays: Arrays | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
