@@ -257,6 +257,42 @@ def test_a_training_step_checks_the_gradients_of_its_sites(project):
     assert studies["m"]["selected"] == "ours"
 
 
+BUILT_IN = """
+    import torch
+    import torch.nn.functional as F
+
+    class Net(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.mix, self.act, self.grow = torch.nn.Linear(8, 8), torch.nn.ReLU(inplace=True), torch.nn.Upsample(size=(5, 8))
+
+        def forward(self, x):
+            x = self.grow(self.act(self.mix(x)))
+            return F.scaled_dot_product_attention(x, x[:, :2], x[:, :2], enable_gqa=True)
+
+    def load():
+        return Net()
+
+    def inputs():
+        return {"x": torch.randn(1, 4, 3, 8)}
+"""
+
+
+def test_torchs_own_functions_and_modules_are_sites_unless_they_overwrite_what_is_trained(project):
+    same = "def run(original, **named):\n    return original(**named)\n"
+    project.write({"model.py": BUILT_IN, "same.py": same}).configure(
+        m=model_study({"one": {}}, ours=["attention", "grow"]) | {"gradients": ["parameters"]},
+        attention=site_study("torch.nn.functional.scaled_dot_product_attention", same="same.py"),
+        grow=site_study("Upsample", same="same.py"),
+        act=site_study("ReLU"),
+    ).run(env=ENV)
+    studies = project.summary()["studies"]
+
+    assert {status for name in ("m", "attention", "grow") for status in statuses(studies[name]).values()} == {"ok"}
+    assert [each["fallbacks"] for each in studies["m"]["variants"]["ours"]["applied"].values()] == [0, 0]
+    assert "Choose the module around it" in studies["act"]["variants"]["original"]["message"]
+
+
 @pytest.mark.parametrize(
     ("study", "complaint"),
     [

@@ -21,6 +21,8 @@ from kernelrank.support import files, serial
 from kernelrank.support.errors import KernelrankError, unknown
 
 FIRST_VARIANT = Path(__file__).with_name("site.py.jinja")
+# As in Llama_RMS_Norm and GPT2_MLP, but not in ReLU.
+WORD_BREAK = re.compile(r"(?<=[^_])(?=[A-Z][a-z])|(?:(?<=\w[a-z]{2})|(?<=\d))(?=[A-Z]{2})")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,10 +66,8 @@ def _add(config: str, model: Study, at: str) -> str:
     site = {"study": model.name, "at": at}
     for name in (name for name, entry in known.items() if entry.get("site") == site):
         return f"{config} has {name} for {at} already."
-    word = (
-        "_".join(re.findall(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+", at.rpartition("*")[2] or at)).lower() or "site"
-    )
-    word = word.removeprefix(f"{model.name.lower()}_")
+    last = re.findall(r"[^\W\d]\w*", at)[-1:]
+    word = WORD_BREAK.sub("_", "".join(last) or "site").lower().removeprefix(f"{model.name.lower()}_")
     name, folder = unused(f"{model.name}_{word}", list(known)), os.path.dirname(model.dialect.model)
     taken = [os.path.splitext(each)[0] for each in os.listdir(folder or ".")]
     source = os.path.join(folder, unused(f"{word}_first", taken) + ".py")

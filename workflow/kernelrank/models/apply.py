@@ -25,9 +25,15 @@ ORIGINAL = "original"
 HOOKS = ("setup", "reset", "run", "collect")
 
 
-def original_of(part: parts.Part) -> Callable[..., Any]:
+def original_of(part: parts.Part, form: Form) -> Callable[..., Any]:
     """What a site's variant gets as `original`: the site's own code, as a function of the same names."""
-    return lambda **named: part.with_own(named)(**named)
+    names = set(nesting.roots([*form.arrays, *form.scalars]))
+
+    def original(**given: Any) -> Any:
+        named = {name: each for name, each in given.items() if name in names}  # a size's numbers are no arguments
+        return part.with_own(named)(**named)
+
+    return original
 
 
 class Site:
@@ -71,7 +77,7 @@ class Site:
         module = hooks_of(code, form, self.chosen.built, usercode.load)
         hooks = {name: getattr(module, name) for name in HOOKS if callable(getattr(module, name, None))}
         hooks |= {
-            name: functools.partial(hook, original=original_of(part))
+            name: functools.partial(hook, original=original_of(part, form))
             for name, hook in hooks.items()
             if ORIGINAL in usercode.wanted_names(hook)
         }

@@ -86,6 +86,11 @@ class _Recorder:
             described = {name: _described(value) for name, value in named.items() if name != parts.MAKE}
             passed = [name for name in described if name in arguments or torch.is_tensor(named[name])]
             result, exchange = calls.observed(call, named)
+            for name in (name for name in exchange.changed if tensors[name].requires_grad and torch.is_grad_enabled()):
+                raise KernelrankError(
+                    f"{part.path} overwrites {name} in a training step, so its gradient cannot be checked by itself. "
+                    "Choose the module around it."
+                )
             size = _Size(exchange, part.path, self.size, self.size_name, described, passed, str(len(self.sizes)))
             self.sizes[key] = size
         else:

@@ -131,7 +131,10 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
     try:
         return inspect.signature(function.forward if isinstance(function, torch.nn.Module) else function)
     except ValueError:
-        return inspect.signature(torch.overrides.get_testing_overrides().get(function, lambda *args, **options: None))
+        known = inspect.signature(torch.overrides.get_testing_overrides().get(function, lambda *args: None))
+    # That list lacks the newer keywords.
+    rest = inspect.Parameter("options", inspect.Parameter.VAR_KEYWORD)
+    return known.replace(parameters=[*(each for each in known.parameters.values() if each.kind != rest.kind), rest])
 
 
 def find(model: Any, at: str) -> list[Part]:

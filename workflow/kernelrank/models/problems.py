@@ -17,8 +17,8 @@ from kernelrank.models import model, parts, samples
 from kernelrank.models.model import REBOUND, Named, tensors_in
 from kernelrank.support import nesting, serial
 
-# Among a site's size's values, its name.
-SIZE = "size"
+# Among the values of a site's size, its name. No argument has this one, and the report does not show it.
+SIZE = "_size"
 # Beyond the captured calls, new inputs are those with each value off by about this share.
 NOVELTY = 0.05
 

@@ -54,7 +54,7 @@ class SiteRunner(_WithObjects):
         return self._site.names
 
     def names(self, given: RunContext) -> Named:
-        return {apply.ORIGINAL: apply.original_of(self._site.part)} | super().names(given)
+        return {apply.ORIGINAL: apply.original_of(self._site.part, self._site.exchange.form)} | super().names(given)
 
     def runnable(self, names: Named) -> "functools.partial[Any]":
         run, inputs = super().runnable(names), self._inputs
