@@ -35,7 +35,7 @@ def test_every_key_is_documented():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_commands(page):
     text = page.read_text()
-    for target, _, heading in (link.partition("#") for link in re.findall(r"\]\((?!https://)([^)]+)\)", text)):
+    for target, _, heading in (link.partition("#") for link in re.findall(r"\]\((?!https://)([^)\s]+)\)", text)):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if heading:

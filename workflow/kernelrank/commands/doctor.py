@@ -27,6 +27,8 @@ USES = {
     "nsys": "Without it, variants are ranked but not explained.",
     "ncu": "It is needed for `counters: true`.",
     "nvcc": "It is needed for launchers, torch extensions, and .cu files with host code.",
+    "ptxas": "It is needed for PTX and Mojo variants.",
+    "mojo": "It is needed for Mojo variants.",
     "compute-sanitizer": "Without it, a variant with a memory fault can be selected.",
 }
 COMMON_LIBRARIES = ("CUB and Thrust", "cuBLAS", "cuRAND")

@@ -34,7 +34,8 @@ def resolve_variant(
     entry = study.variants[name]
     kind = next((kind for kind in kinds if kind.recognises(entry)), None)
     if kind is None:
-        raise place.error("a variant needs `source:` (a .cu, .wgsl or .py file), `command:`, `trace:` or `solution:`")
+        sources = "a .cu, .py, .ptx, .cubin, .mojo or .wgsl file"
+        raise place.error(f"a variant needs `source:` ({sources}), `command:`, `trace:`, `reference:` or `solution:`")
     for key in sorted(entry.model_fields_set - kind.Keys.model_fields.keys()):
         raise (place / key).error(f"a {kind.kind} variant has no {key!r}. Remove it.")
     if "flags" in kind.Keys.model_fields.keys() - entry.model_fields_set and (entry.source or entry.launches):

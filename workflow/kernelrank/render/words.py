@@ -20,7 +20,7 @@ ABOVE_ROOF = (
 
 
 def settings(values: Values) -> str:
-    return ", ".join(f"{name}={value}" for name, value in values.items())
+    return ", ".join(f"{name}={value}" for name, value in values.items() if not name.startswith("_"))
 
 
 def energy(joules: float) -> str:
