@@ -124,9 +124,10 @@ def _by_module(events: list[Any], on_gpu: bool) -> dict[str, Measured]:
         if event.sequence_nr >= 0 and not is_backward:
             forward[event.sequence_nr] = path
         is_operator = event.name.startswith("aten::") and not (event.cpu_parent and "aten::" in event.cpu_parent.name)
+        kernels = [each for each in event.kernels if not each.name.startswith(MARK)]  # a range has a twin on the GPU
         spent[path].update(
-            us=sum(each.duration for each in event.kernels) if on_gpu else event.self_cpu_time_total,
-            kernels=len(event.kernels) if on_gpu else is_operator,
+            us=sum(each.duration for each in kernels) if on_gpu else event.self_cpu_time_total,
+            kernels=len(kernels) if on_gpu else is_operator,
             flops=event.flops or 0,
         )
     return {path: Measured(each["us"] / 1e3, each["kernels"], each["flops"]) for path, each in spent.items()}
