@@ -77,7 +77,7 @@ def test_a_fault_comes_first_with_its_line_and_about_its_cost(studies, study, na
 
 
 def test_the_manuals_table_is_of_these_recordings(studies):
-    manual = (ROOT / "docs/counters.md").read_text()
+    manual = (ROOT / "docs/benchmarks.md").read_text()
     for study, name, *_ in PLANTED:
         stake_ns, gain_ns = stake_and_gain(studies[study], name)
         assert re.search(rf"\| {study} \| `{name}` \|.* {stake_ns / 1e3:,.0f} \| {gain_ns / 1e3:,.0f} \|", manual), name

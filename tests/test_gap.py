@@ -52,12 +52,13 @@ def test_one_kernel_that_was_quicker_in_its_trace_is_not_said_to_leave_the_gpu_i
 
 def test_a_sentence_names_a_kernel_only_as_far_as_it_can_be_read():
     fused = "triton_red_fused__softmax_exp_prepare_softmax_online_sub_0"
+    coded = "nvjet_sm90_tst_320x128_64x3_1x2_h_bz_coopB_TNT"
 
     def sentence(ours, theirs):
         pair = study(ours=variant(2, ours, 2), theirs=variant(4, theirs, 2, rank=2))
         return gap.between(pair, "ours", "theirs").sentence.partition(". ")[2]
 
-    assert sentence({"a": 1, "b": 1}, {fused: 3.5, "c": 0.5}) == "It spends 2.00 ms in kernels, against 4.00 ms."
+    assert sentence({"a": 1, "b": 1}, {coded: 3.5, "c": 0.5}) == "It spends 2.00 ms in kernels, against 4.00 ms."
     assert sentence({"a": 1, "b": 1}, {"scan": 3, "b": 1}).endswith("3.00 ms, which theirs spends mostly on scan.")
     assert "in the kernel fused softmax #0, against" in sentence({fused: 1, "b": 1}, {fused: 3, "b": 1})
 

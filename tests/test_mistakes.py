@@ -30,4 +30,4 @@ def test_the_manual_has_the_counts():
     names = [name.split("_")[0] for path in PROBLEMS for name in variants_of(path)]
     right, fragile, wrong = map(names.count, STATUSES)
     counts = f"Of {fragile + wrong} mistakes, {wrong} are `wrong` and {fragile} `fragile`; all {right} right twins pass"
-    assert counts in " ".join((ROOT / "docs/checks.md").read_text().split())
+    assert counts in " ".join((ROOT / "docs/benchmarks.md").read_text().split())

@@ -176,7 +176,7 @@ def test_a_slow_variant_stops_alone_and_every_last_turn_is_announced():
 def test_the_first_short_run_after_a_process_wakes_counts_on_no_clock(ranking_clock, count):
     others = [clock for clock in CLOCKS if clock != ranking_clock]
     runs = Runs.of(ranking_clock, others, count, on_gpu=True)
-    assert [len(runs.places(clock)) for clock in (ranking_clock, *others)] == [count, 2, 2]
+    assert [len(runs.places(clock)) for clock in (ranking_clock, *others)] == [count, *[2] * len(others)]
     assert min(place for clock in CLOCKS for place in runs.places(clock)) == 1
 
 
