@@ -11,6 +11,7 @@ from kernelrank.compilers.binaries import from_ptx
 from kernelrank.formats.builds import CompiledKernel, Parameter
 from kernelrank.formats.measurements import Values
 from kernelrank.support import dependencies, digests, dtypes, files, processes, tools
+from kernelrank.support.cpp_names import bracketed, split_list
 from kernelrank.support.errors import VariantError, suggestion
 
 DRIVER = Path(__file__).with_name("driver.mojo")
@@ -76,14 +77,8 @@ def _compiled(source: str, name: str, function: Function, point: Values, arch: s
 
 def _outermost(text: str) -> tuple[list[str], str]:
     """The items inside the bracket that the text opens with, and the rest of it."""
-    items, depth, start = list[str](), 0, 1
-    for at, letter in enumerate(text):
-        depth += (letter in "([") - (letter in ")]")
-        if depth == 0 or (depth == 1 and letter == ","):
-            items, start = [*items, text[start:at].strip()], at + 1
-        if depth == 0:
-            break
-    return list(filter(None, items)), text[start:]
+    start, end = next(bracketed(text, text[:1]), (0, 0))
+    return split_list(text[start + 1 : end]), text[end + 1 :]
 
 
 def _functions(text: str) -> dict[str, Function]:

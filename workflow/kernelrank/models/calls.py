@@ -9,7 +9,7 @@ import torch
 from kernelrank.dispatch import arrays
 from kernelrank.dispatch.choosing import scalar
 from kernelrank.dispatch.table import Form, Output
-from kernelrank.models.model import RESULT, Named, objects_in, stripped, tensors_in
+from kernelrank.models.model import RESULT, Named, objects_in, outlined, stripped, tensors_in
 from kernelrank.support import nesting
 
 
@@ -52,7 +52,7 @@ def observed(call: Callable[[], Any], named: Named) -> tuple[Any, Exchange]:
     ]
     name, leaves = RESULT if RESULT not in named else "result", dict[str, Any]()
     whole = stripped(result, objects_in(named), nesting.Slot)
-    returns = nesting.split(name, whole, lambda each: nesting.holds(each, torch.is_tensor), torch.is_tensor, leaves)
+    returns = outlined(name, whole, leaves)
     outputs = {key: Output(tuple(each.shape), arrays.dtype_of(each)) for key, each in leaves.items()}
     outputs |= {key: Output(layouts[key].shape, layouts[key].dtype, key) for key in changed}
     results = {name: _only(returns, leaves)} | {key: nesting.Slot(key) for key in changed}

@@ -25,6 +25,16 @@ def tensors_in(named: Named) -> Named:
     return {name: each for name, each in nesting.flattened(named, torch.is_tensor).items() if torch.is_tensor(each)}
 
 
+def outlined(name: str, value: Any, tensors: Named) -> Any:
+    """The outline of a value, whose tensors are added to `tensors`."""
+    return nesting.split(name, value, lambda each: nesting.holds(each, torch.is_tensor), torch.is_tensor, tensors)
+
+
+def is_broadcast(tensor: Any) -> bool:
+    """Such a tensor cannot be written to."""
+    return any(not step and length > 1 for step, length in zip(tensor.stride(), tensor.shape, strict=True))
+
+
 def objects_in(named: Named) -> Named:
     """The values that have a life of their own, such as a cache, and that a call may fill or hand back."""
     plain = (torch.Tensor, bool, int, float, str, type(None), torch.dtype, torch.device)
@@ -92,7 +102,7 @@ class Model:
         with torch.no_grad():
             for name, (holder, key, value) in self._state.items():
                 holder[key] = value
-                if name in self._starts and all(step or length < 2 for step, length in _steps(value)):
+                if name in self._starts and not is_broadcast(value):
                     value.copy_(self._starts[name])
 
     def use(self, patch: Any) -> None:
@@ -175,10 +185,6 @@ def _made_on(device: Any, load: Callable[[], Any]) -> Any:
     with torch.device("cpu"):
         torch.manual_seed(WEIGHTS_SEED)
         return load()
-
-
-def _steps(tensor: Any) -> Iterator[tuple[int, int]]:
-    return zip(tensor.stride(), tensor.shape, strict=True)
 
 
 def _is_same(first: Any, second: Any) -> bool:

@@ -99,8 +99,7 @@ class SiteProblem:
         )
         kept = {*site.captured.fixed, *site.captured.weights}
         for name, tensor in tensors.items() if self._seed >= site.size.samples else ():
-            is_plain = all(step or length < 2 for step, length in zip(tensor.stride(), tensor.shape, strict=True))
-            if tensor.is_floating_point() and is_plain and nesting.root(name) not in kept:
+            if tensor.is_floating_point() and not model.is_broadcast(tensor) and nesting.root(name) not in kept:
                 tensor.copy_(tensor.float() * (1 + NOVELTY * torch.randn(tensor.shape, device=tensor.device)))
         return {name: nesting.filled(outline, tensors, opened=True) for name, outline in outlines.items()}
 

@@ -10,7 +10,7 @@ import torch
 
 from kernelrank.dispatch.table import Layout
 from kernelrank.models.calls import Exchange
-from kernelrank.models.model import Named
+from kernelrank.models.model import Named, outlined
 from kernelrank.support import files, nesting
 
 
@@ -27,10 +27,7 @@ class Sample:
 def taken(named: Named) -> Sample:
     tensors: Named = {}
     whole = nesting.opened(named, torch.is_tensor)
-    outlines = {
-        name: nesting.split(name, value, lambda each: nesting.holds(each, torch.is_tensor), torch.is_tensor, tensors)
-        for name, value in whole.items()
-    }
+    outlines = {name: outlined(name, value, tensors) for name, value in whole.items()}
     return Sample(pickle.dumps(outlines), {name: _compact(each) for name, each in tensors.items()})
 
 

@@ -25,12 +25,7 @@ class Prepared:
         )
         self.model, self.device = model.loaded(subject.model, size, caller.torch_device), caller.torch_device
         tensors: Named = {}
-        outlines = {
-            name: nesting.split(
-                name, value, lambda each: nesting.holds(each, torch.is_tensor), torch.is_tensor, tensors
-            )
-            for name, value in caller.call("inputs", {}, {}).items()
-        }
+        outlines = {name: model.outlined(name, value, tensors) for name, value in caller.call("inputs", {}, {}).items()}
         moved = {name: each.to(self.device) for name, each in tensors.items()}
         self._inputs = {name: nesting.filled(outline, moved) for name, outline in outlines.items()}
 
