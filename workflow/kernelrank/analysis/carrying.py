@@ -10,7 +10,8 @@ import statistics
 from collections.abc import Collection
 from typing import TypeVar
 
-from kernelrank.config.model import Study
+from kernelrank.analysis import footing
+from kernelrank.config.model import COLD, STEADY, Study
 from kernelrank.formats.measurements import BROKEN_PROBLEM, Samples, SizeTiming, Timing
 
 T = TypeVar("T")
@@ -69,6 +70,7 @@ def _joined(old: SizeTiming, new: SizeTiming | None, clock: str) -> SizeTiming:
     if new is None:
         return old
     both = [(old.variants[name], now) for name, now in new.variants.items() if name in old.variants]
+    clock = COLD if clock == STEADY and not all(each.on(STEADY) for pair in both for each in pair) else clock
     moves = [
         abs(math.log(_median_ms(now, clock) / _median_ms(then, clock))) for then, now in both if then.point == now.point
     ]
@@ -99,6 +101,7 @@ def rivals(timing: Timing, study: Study, changed: Collection[str], ahead: bool =
 
     With `ahead`, the times are from before the change, and show which will probably be near.
     """
+    study = footing.shared(study, timing)
     finals = {
         name: final for name in study.variants if name != study.baseline and (final := _final(timing, study, name))
     }
@@ -114,5 +117,6 @@ def rivals(timing: Timing, study: Study, changed: Collection[str], ahead: bool =
 
 
 def fastest_first(timing: Timing, study: Study, names: Collection[str]) -> list[str]:
+    study = footing.shared(study, timing)
     finals = {name: final for name in names if (final := _final(timing, study, name))}
     return sorted(finals, key=finals.__getitem__)

@@ -4,6 +4,7 @@ import dataclasses
 import math
 from dataclasses import dataclass, field
 
+from kernelrank.config.model import GPU_CLOCKS
 from kernelrank.formats.measurements import BROKEN_PROBLEM
 from kernelrank.formats.summary import Interval, SizeResult, StudyResult, Summary, VariantResult
 from kernelrank.support import units
@@ -47,6 +48,7 @@ def compare(old: Summary, new: Summary, threshold: float = 0.05, speedups: bool 
     for study in {**old.studies, **new.studies}:
         before, after = old.studies.get(study), new.studies.get(study)
         if before and after:
+            before, after = _on_shared_clock(before, after)
             _require_comparable(study, before, after, speedups)
         olds, news = before.variants if before else {}, after.variants if after else {}
         for name in {**olds, **news}:
@@ -61,6 +63,42 @@ def compare(old: Summary, new: Summary, threshold: float = 0.05, speedups: bool 
     if all(change.kind in ("added", "removed", "not_compared") for change in changes):
         raise KernelrankError("The summaries have no measured variant in common, so there is nothing to compare.")
     return Comparison(changes)
+
+
+def _on_shared_clock(old: StudyResult, new: StudyResult) -> tuple[StudyResult, StudyResult]:
+    """Where they were ranked on two clocks of the GPU, and both have one of those for all their variants."""
+    pair = {old.rank_by, new.rank_by}
+    sizes = [at for each in (old, new) for own in each.variants.values() for at in own.sizes.values() if not own.on_cpu]
+    clocks = [each for each in GPU_CLOCKS if each in pair and all(each in at.clocks_ms for at in sizes)]
+    if len(pair) == 1 or not (clocks and pair <= set(GPU_CLOCKS)):
+        return old, new
+    return _on_clock(old, clocks[0]), _on_clock(new, clocks[0])
+
+
+def _on_clock(study: StudyResult, clock: str) -> StudyResult:
+    """Size by size, with no Final."""
+    if study.rank_by == clock:
+        return study
+
+    def moved(size: str, at: SizeResult) -> SizeResult:
+        base = study.variants[study.baseline].sizes.get(size)
+        time_ms, bounds = at.clocks_ms.get(clock, at.median_ms), at.clock_intervals_ms.get(clock)
+        base_ms = base.clocks_ms.get(clock, base.median_ms) if base and at.speedup else None
+        return dataclasses.replace(
+            at,
+            median_ms=time_ms,
+            interval_ms=bounds,
+            speedup=base_ms and base_ms / time_ms,
+            speedup_interval=(base_ms / bounds[1], base_ms / bounds[0]) if base_ms and bounds else None,
+        )
+
+    variants = {
+        name: dataclasses.replace(
+            each, final_ms=None, speedup=None, sizes={size: moved(size, at) for size, at in each.sizes.items()}
+        )
+        for name, each in study.variants.items()
+    }
+    return dataclasses.replace(study, rank_by=clock, variants=variants)
 
 
 def _require_comparable(name: str, old: StudyResult, new: StudyResult, speedups: bool) -> None:

@@ -1,6 +1,6 @@
 """Work that a variant does outside its time, and whether its study allows that."""
 
-from kernelrank.config.model import Study
+from kernelrank.config.model import COLD, Study
 from kernelrank.formats.measurements import Samples
 from kernelrank.formats.profile import Measurements
 from kernelrank.support import nesting
@@ -24,7 +24,8 @@ def prepares(study: Study, measured: Measurements, name: str) -> list[str]:
         return []
     finishes = any(
         (each.collect_ms or 0)
-        > COLLECT_SHARE * min(map(min, each.on("end_to_end") or each.on(study.rank_by))) + COLLECT_SLACK_MS
+        > COLLECT_SHARE * min(map(min, each.on("end_to_end") or each.on(COLD) or each.on(study.rank_by)))
+        + COLLECT_SLACK_MS
         for each in _samples(measured, name)
     )
     return list(dict.fromkeys(measured.checks[name].prepares + (_outputs(measured) if finishes else [])))

@@ -2,7 +2,7 @@
 
 import itertools
 
-from kernelrank.analysis import by_size, doubts, fitting, gap, ranking, targets
+from kernelrank.analysis import by_size, doubts, fitting, footing, gap, ranking, targets
 from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.variant_result import variant_result
 from kernelrank.config.model import Study
@@ -53,7 +53,7 @@ def judge(study: Study, measured: Measurements, origin: Origin, about: dict[str,
         final_sizes=standings.study.final_sizes,
         calls=study.calls,
         by_size=by_size.choices(standings),
-        rank_by=study.rank_by,
+        rank_by=standings.study.rank_by,
         tie=study.tie,
         tie_ms=standings.tie_ms,
         time_budget_s=study.time_budget_s,
@@ -69,7 +69,7 @@ def judge(study: Study, measured: Measurements, origin: Origin, about: dict[str,
     result.doubt = doubts.too_good(standings, selected, variants[selected]) if selected else ""
     alarm = [f"Do not trust the time of {selected}, the selected variant: {result.doubt}."] if result.doubt else []
     result.warnings = alarm + fitting.about_study(study, measured) + doubts.about_study(standings)
-    result.warnings += timing.warnings + _warnings(result)
+    result.warnings += footing.about_study(study, timing) + timing.warnings + _warnings(result)
     return result
 
 

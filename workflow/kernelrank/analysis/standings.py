@@ -3,20 +3,20 @@
 import functools
 import math
 
-from kernelrank.analysis import fairness, fitting, fragility, statistics
+from kernelrank.analysis import fairness, fitting, footing, fragility, statistics
 from kernelrank.analysis.statistics import Estimate
-from kernelrank.config.model import Study
+from kernelrank.config.model import STEADY, Study
 from kernelrank.formats.builds import Failure
 from kernelrank.formats.measurements import Samples, Shapes, Work
 from kernelrank.formats.profile import Measurements, Profile
 
 # Two processes on one GPU can read the same kernel differently by this much, in every round and at every size.
-PROCESS_OFFSET_MS = 0.0003
+PROCESS_OFFSET_MS, GRAPH_OFFSET_MS = 0.0003, 0.0001
 
 
 class Standings:
     def __init__(self, study: Study, measured: Measurements) -> None:
-        self.study, self.measured = fitting.fitted(study, measured), measured
+        self.study, self.measured = footing.shared(fitting.fitted(study, measured), measured.timing), measured
         self._times: dict[tuple[str, str, str], Estimate | None] = {}
         self._objections: dict[str, str] = {}
 
@@ -49,6 +49,8 @@ class Standings:
                 samples, self._times[key] = self.samples(name, size), None
                 if samples and (rounds := samples.on(key[2])):
                     measured = statistics.median(rounds, f"{size}{samples.age or ''}")
+                    share, offset_ms = samples.spread.get(key[2], (0.0, 0.0))
+                    measured = statistics.in_any_run(measured, math.hypot(share, offset_ms / measured.value), name)
                     self._times[key] = statistics.drifted(measured, samples.drift, samples.age)
         return self._times[key]
 
@@ -114,7 +116,8 @@ class Standings:
     @property
     def tie_ms(self) -> float | None:
         """The offset that two processes may have. One twin shows it only by chance, so it always counts."""
-        return PROCESS_OFFSET_MS if self.measured.timing.own_processes > 1 else None
+        offset_ms = GRAPH_OFFSET_MS if self.study.rank_by == STEADY else PROCESS_OFFSET_MS
+        return offset_ms if self.measured.timing.own_processes > 1 else None
 
     def margin(self, size: str | None) -> float:
         """The least difference that separates two ranks."""

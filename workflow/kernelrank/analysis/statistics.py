@@ -74,6 +74,11 @@ def drifted(estimate: Estimate, share: float, occasion: int) -> Estimate:
     return Estimate(estimate.value, estimate.draws * np.exp(moves), estimate.rounds)
 
 
+def in_any_run(estimate: Estimate, share: float, name: str) -> Estimate:
+    """With what differs from run to run, such as where memory lies. That moves all sizes of one variant together."""
+    return drifted(estimate, share, zlib.crc32(name.encode()))
+
+
 def _tick_noise(samples: Floats) -> Floats | float:
     """A clock that ticks repeats its readings, and a median that never moves would claim to be exact."""
     readings = np.unique(samples)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from kernelrank.analysis import fairness, fallback, fitting, roofline
+from kernelrank.analysis import fairness, fallback, fitting, phrases, roofline
 from kernelrank.analysis.kernels import findings
 from kernelrank.analysis.standings import Standings
-from kernelrank.config.model import CLOCKS, GPU_CLOCKS, TIMESTAMPS
+from kernelrank.config.model import CLOCKS, COLD, GPU_CLOCKS, TIMESTAMPS
 from kernelrank.config.variant import Variant
 from kernelrank.formats.builds import Failure
 from kernelrank.formats.measurements import Check, Observed, PointCheck
@@ -14,8 +14,6 @@ from kernelrank.formats.summary import Breakdown, Description, PointResult, Size
 from kernelrank.support import units
 
 HIDDEN_KERNELS = "kernels inside graph launches"
-# A host that needs this many times the GPU's time is the limit in real use.
-HOST_BOUND = 2.0
 # Beyond this, an end-to-end rank says as much about the host as about the variant.
 HOST_LIMITED = 1.5
 # Below this, the synchronisation that ends an end-to-end sample explains the difference.
@@ -115,6 +113,9 @@ def _size_result(
     result.tuned = check.points[samples.point].observed.get(size, Observed()).tuned
     result.params = variant.labelled_points[samples.point]
     result.clocks_ms = {clock: float(np.median(np.concatenate(rounds))) for clock, rounds in samples.rounds_ms.items()}
+    times = {clock: standings.time(variant.name, size, clock) for clock in samples.rounds_ms if clock in CLOCKS}
+    result.clock_intervals_ms = {clock: bounds for clock, each in times.items() if each and (bounds := each.interval())}
+    result.host_ms = float(np.median(samples.host_ms)) if samples.host_ms else None
     result.energy_j, result.power_w, result.conditions = samples.energy_j, samples.power_w, samples.conditions
     result.memory_bytes = check.points[samples.point].memory_bytes.get(size)
     if samples.conditions:
@@ -123,7 +124,7 @@ def _size_result(
     result.metrics = {name: _typical(runs) for name, runs in samples.metrics.items() if any(runs)}
     if not (variant.on_cpu or samples.adapter) and (floor := roofline.floor(work, standings.measured.timing.ceilings)):
         result.roofline, result.bound = floor[0] / time.value, floor[1]
-    gpu_ms = result.clocks_ms.get("hot" if standings.study.rank_by == "hot" else CLOCKS[0])
+    gpu_ms = result.clocks_ms.get(standings.study.rank_by if standings.study.rank_by in GPU_CLOCKS else COLD)
     if result.breakdown and gpu_ms:
         result.profiler_overhead = (result.breakdown.busy_ns + (result.breakdown.idle_ns or 0)) / 1e6 / gpu_ms - 1
     return result
@@ -178,6 +179,8 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
         notes.append("It waits for the GPU during a run, so its GPU time includes the host's launches and pauses.")
     if any(each.other_streams for each in samples):
         notes.append("It leaves work on other streams, and is timed until all of them are done.")
+    reasons = [each.uncaptured for each in samples if each.uncaptured]
+    notes += [f"It has no steady time, since it cannot be replayed in a graph: {reason}." for reason in reasons[:1]]
     if any(each.copied for each in samples):
         notes.append(
             "What it returns is not yet plain memory of its own, so its time includes a copy that makes it so."
@@ -209,14 +212,12 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
             f"{config} for {kernel}" for kernel, each in at.tuned.items() for config in dict.fromkeys(each.values())
         ]
         notes += [f"At {size}, Triton's autotuner chose {' and '.join(choices)}."] * bool(choices)
-    slow_host = [
-        size
-        for size, at in result.sizes.items()
-        if at.clocks_ms.get("end_to_end", 0) > max(HOST_BOUND * at.median_ms, at.median_ms + HOST_BOUND_FLOOR_MS)
-    ]
+    slow_host = {size: at for size, at in result.sizes.items() if (at.host_ms or 0) > at.median_ms}
     if slow_host and study.rank_by in GPU_CLOCKS:
+        at = next(reversed(slow_host.values()))
         notes.append(
-            f"At {', '.join(slow_host)}, the call takes the host longer than the GPU: see the end-to-end clock."
+            f"At {phrases.listed(list(slow_host))}, a call costs the host more than the GPU: "
+            f"{units.ms(at.host_ms or 0)} against {units.ms(at.median_ms)}. Outside a graph, the host sets the pace."
         )
     size, at = next(reversed(result.sizes.items()))
     gpu_ms = at.clocks_ms.get("cold")

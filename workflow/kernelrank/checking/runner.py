@@ -1,5 +1,7 @@
 """One point of one variant, ready to run on a workspace."""
 
+import copy
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -53,6 +55,8 @@ class Runner(ABC):
     passes: tuple[str, ...] = ()  # the parts of a run that can be timed alone
     takes_strided_gradients = False  # whether autograd hands it an output's gradient, which may have any strides
     needs_restore = True  # whether a second run is wrong without one
+    uncapturable = ""  # why no graph can hold a run, if that is known without trying
+    most_calls = sys.maxsize  # in one graph. It is 1 if its siblings would share state.
     readings: Readings | None = None  # of the last run, if it times itself
     command: Command | None = None  # what a run starts, which a profiler can start as well
 
@@ -67,8 +71,19 @@ class Runner(ABC):
     def run(self) -> None: ...
 
     def on_stream(self, stream: int) -> Callable[[], None]:
-        """`run`, on another stream than the default. Only a variant without host code can be moved."""
-        raise NotImplementedError
+        """`run`, on another stream than the default. Host code follows its library's current stream by itself."""
+        return self.run
+
+    def sibling(self, given: RunContext) -> "Runner":
+        """A runner of the same code on other buffers, with a state of its own."""
+        other = copy.copy(self)
+        other.workspace, other.returned = given.workspace, None
+        other.take_up(given)
+        return other
+
+    def take_up(self, given: RunContext) -> None:
+        """Make a copy of a runner its sibling."""
+        self.following(given)
 
     def before_pass(self, name: str) -> Callable[[], object]:
         """Do what comes before one of `passes`, and return that pass."""

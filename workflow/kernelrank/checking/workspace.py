@@ -1,5 +1,6 @@
 """The buffers that variants work in: between guard bands, and restored before every run."""
 
+import copy
 import functools
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -39,26 +40,32 @@ class Buffer:
         guard_bytes: int,
         strides: tuple[int, ...] | None = None,
         block: Block | None = None,
+        start: int = 0,
     ) -> None:
+        """Its first guard band begins `start` bytes into the block."""
         offset, self.nbytes = extent(shape, strides, dtype.itemsize)
         block = block or Block(self.nbytes + 2 * guard_bytes, device)
-        self._recipe = shape, dtype, device, guard_byte, guard_bytes, strides, block
+        self._recipe = shape, dtype, device, guard_byte, guard_bytes, strides, block, start
         self.device, end = device, guard_bytes + self.nbytes
-        self.raw = adopt(block.bytes[guard_bytes:end])
+        self.span = block.bytes[start : start + end + guard_bytes]  # with its guard bands
+        self.raw = adopt(self.span[guard_bytes:end])
         data, storage = self.raw.data, dtypes.storage(dtype)
         if strides is None:
             self.tensor = Tensor(data.view(storage).reshape(shape), dtype)
         else:
             self.tensor = Tensor(device.view(device.address(data) + offset, shape, strides, storage, data), dtype)
         self._guards = {
-            "before its start": adopt(block.bytes[:guard_bytes]),
-            "past its end": adopt(block.bytes[end : end + guard_bytes]),
+            "before its start": adopt(self.span[:guard_bytes]),
+            "past its end": adopt(self.span[end:]),
         }
         self._guard_byte = guard_byte
         self.mend_guards()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Buffer, self._recipe
+
+    def moved(self, block: Block, start: int) -> "Buffer":
+        return Buffer(*self._recipe[:-2], block, start)
 
     def mend_guards(self) -> None:
         for guard in self._guards.values():
@@ -114,7 +121,7 @@ class Workspace:
     case: Terms
 
     def __init__(self, device: Device, guard_bytes: int = GUARD_BYTES, shared: bool = False) -> None:
-        self.device, self.guard_bytes, self._shared = device, guard_bytes, shared
+        self.device, self.guard_bytes, self.is_shared = device, guard_bytes, shared
         self.buffers: dict[str, Buffer] = {}
         self.snapshots: dict[str, Buffer] = {}  # each output, as it stood when a clock stopped
         self._starts: dict[str, Buffer] = {}  # of the inputs that are worked on in place
@@ -156,6 +163,19 @@ class Workspace:
         self.restore()
         self.device.synchronise()
 
+    def moved(self, block: Block, starts: Mapping[Buffer, int]) -> "Workspace":
+        """One like it, whose inputs and outputs lie at these places of a block. The two share their snapshots."""
+        other, moved = copy.copy(self), {buffer: buffer.moved(block, start) for buffer, start in starts.items()}
+        other.buffers = {name: moved[buffer] for name, buffer in self.buffers.items()}
+        other._updated = {name: moved[buffer] for name, buffer in self._updated.items()}
+        return other
+
+    @property
+    def written_share(self) -> float:
+        """The outputs' share of all its bytes."""
+        written = sum(each.nbytes for each in self.snapshots.values())
+        return written / max(written + sum(self.buffers[name].nbytes for name in self.case.inputs), 1)
+
     def note_returned(self, names: Collection[str]) -> None:
         """These snapshots are of arrays that a variant has made itself, and so never held the poison."""
         self._origins.fill(0)
@@ -180,7 +200,7 @@ class Workspace:
         blocks, needed = self.blocks[use, name], extent(shape, strides, dtype.itemsize)[1] + 2 * self.guard_bytes
         block = next((block for block in blocks if block.nbytes >= needed), None)
         if block is None:
-            block = Block(int(needed * HEADROOM) if blocks else needed, self.device, self._shared)
+            block = Block(int(needed * HEADROOM) if blocks else needed, self.device, self.is_shared)
             blocks.append(block)
         return Buffer(shape, dtype, self.device, guard_byte, self.guard_bytes, strides, block)
 

@@ -171,7 +171,9 @@ def _rank_by(
     shared = [clock for clock in CLOCKS if all(clock in variant.clocks for variant in variants.values())]
     if entry.rank_by is None:
         ranked = [variant for variant in variants.values() if set(final_sizes) <= set(variant.sizes)]
-        return "end_to_end" if any(variant.on_cpu or variant.starts_programs for variant in ranked) else shared[0]
+        # Outside a graph, a model's step may well be as slow as its host.
+        on_host = any(each.on_cpu or each.starts_programs or (entry.model and not each.graph) for each in ranked)
+        return "end_to_end" if on_host else shared[0]
     place.require(entry.rank_by, [*CLOCKS, *sorted(metrics)], "clock or metric")
     for variant in variants.values():
         if entry.rank_by in CLOCKS and entry.rank_by not in variant.clocks:

@@ -9,7 +9,8 @@ from kernelrank.config.variant import Dialect, Variant
 from kernelrank.formats.measurements import Values
 from kernelrank.formats.searches import Search
 
-GPU_CLOCKS = ("cold", "hot")
+STEADY, COLD = "steady", "cold"
+GPU_CLOCKS = (STEADY, COLD, "hot")
 # That of a WebGPU adapter.
 TIMESTAMPS = "timestamps"
 CLOCKS = (*GPU_CLOCKS, TIMESTAMPS, "end_to_end")

@@ -156,7 +156,7 @@ class TargetEntry(BaseModel):
     variant: Text | None = None
     over: Text | None = None
     size: Text | None = None
-    clock: Literal["cold", "hot", "timestamps", "end_to_end", "forward", "backward"] | None = None
+    clock: Literal["steady", "cold", "hot", "timestamps", "end_to_end", "forward", "backward"] | None = None
 
 
 def _named_sizes(value: Any) -> Any:

@@ -252,7 +252,7 @@ class Variant:
     @property
     def clocks(self) -> tuple[str, ...]:
         """Those that can rank it, the usual one first. Where it has no device, the host's stands in for all."""
-        return "cold", "hot", "end_to_end"
+        return "steady", "cold", "hot", "end_to_end"
 
     @property
     def needs_gpu(self) -> bool:

@@ -31,6 +31,12 @@ class Footprint:
     resources: list[Resources] = field(default_factory=list)
 
 
+class Graph(NamedTuple):
+    replay: Callable[[], object]
+    nodes: int
+    memory: object  # what its calls allocated, which must live as long as it does
+
+
 class Device(ABC):
     name: str  # as torch spells it
     has_clock = False  # of its own, beside the host's
@@ -134,6 +140,22 @@ class Device(ABC):
 
     def flush_cache(self) -> None:
         return
+
+    def fill_cache(self, written: float) -> None:
+        """With other data, as a long row of calls leaves it: this share of it is yet to be written back."""
+        return
+
+    def aside(self) -> contextlib.AbstractContextManager[int]:
+        """In the block, the array libraries queue their work on the stream that is captured, which it gives."""
+        raise NotImplementedError
+
+    def captured(self, work: Callable[[], object]) -> Graph:
+        """What `work` queues, without running it. Raises UncapturableError."""
+        raise NotImplementedError
+
+    def replay_cost_ms(self) -> float:
+        """What `time_ms` reads for a graph beyond its calls."""
+        raise NotImplementedError
 
     def time_ms(
         self,

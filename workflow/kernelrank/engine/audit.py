@@ -137,6 +137,7 @@ class _Hearing:
         )
         if not (entrant.void or is_slower):
             return
+        entrant.leave_graph("it remembers inputs that it has seen")
         entrant.start_over()
         entrant.samples.repeated_ms = repeated_ms
         for ms in self._new_ms:

@@ -25,7 +25,7 @@ from kernelrank.engine import worker
 from kernelrank.engine.faults import is_machines
 from kernelrank.engine.player import Player
 from kernelrank.engine.pool import ProcessPool
-from kernelrank.engine.task import Failed, Placement, Refused, Step, Task, Unfit
+from kernelrank.engine.task import Failed, Placement, Refused, Step, Task, Uncaptured, Unfit
 from kernelrank.engine.worker import OWN_STEP_LIMIT_S, RedoError
 from kernelrank.formats.builds import Failure
 from kernelrank.kinds import problems
@@ -65,6 +65,8 @@ class Bench:
         self.case: Case | None = None
         self.drawn: dict[int, Case] = {}  # by seed
         self.unseen: dict[frozenset[str], Case | None] = {}  # drawn ahead, by the inputs that they keep
+        self.other: dict[frozenset[str], Case | None] = {}  # for checking graphs, by the inputs that they keep
+        self.for_copies: tuple[Block | None, int] | None = None
         self.twists: list[Twist] | None = None
         self.harder: dict[str, HarderCase | None] = {}  # by the words of its twist
         self._workspaces: dict[str, Workspace] = {}  # by device
@@ -77,12 +79,13 @@ class Bench:
 
     @property
     def blocks(self) -> list[Block]:
-        return [block for space in self._workspaces.values() for each in space.blocks.values() for block in each]
+        own = [block for space in self._workspaces.values() for each in space.blocks.values() for block in each]
+        return own + list(filter(None, (self.for_copies or ())[:1]))
 
     def clear(self) -> None:
         """Let go of its memory, even if something still refers to this object."""
         self.case, self.drawn, self.unseen, self._workspaces = None, {}, {}, {}
-        self.twists, self.harder = None, {}
+        self.twists, self.harder, self.other, self.for_copies = None, {}, {}, None
 
     def store(self, variant: Variant) -> PointStore:
         """What is known of its points. Times that are added to it last only if the task keeps them."""
@@ -101,7 +104,7 @@ class Bench:
         worker.tell(None if step == self._told else step)
         self._told = step
 
-    def lose(self, loss: Failed | Unfit | Refused) -> None:
+    def lose(self, loss: Failed | Unfit | Refused | Uncaptured) -> None:
         self.task.note(loss)
         worker.tell(loss)
 
@@ -233,6 +236,31 @@ class Bench:
                 self.load(variant, self.case)
         else:
             self._has_run.add(variant.name)
+        self.tell(Step("between variants"))
+
+    @contextlib.contextmanager
+    def attempt_in_graph(self, variant: Variant) -> Iterator[None]:
+        """Whatever goes wrong costs the variant only its graph, and its process, which the graph may have spoilt."""
+        risk = Uncaptured(variant.name, "its replay hangs or crashes")
+        self._step = Step() if self.hosted(variant) else Step(limit_s=variant.timeout_s, risk=risk)
+        self.announce("in a graph")
+        try:
+            yield
+        except KernelrankError:
+            raise
+        except (Exception, SystemExit) as error:
+            status, message = usercode.explain(error)
+            reason = "its replay gives other results than its calls" if status == "wrong" else message.splitlines()[0]
+            if worker.is_serving():
+                print(f"{variant.name} is not timed in a graph: {message}")
+            self.lose(Uncaptured(variant.name, reason.rstrip(".")))
+            if not self.device.is_healthy() or (status in ("crashed", "timed_out") and self.device.shares_faults):
+                raise ContextLostError(f"{variant.name}: in a graph: {message}") from None
+            self.tell(Step("mending the buffers"))
+            if self.pool:
+                self.pool.end([variant.name])
+            if self.case:
+                self.load(variant, self.case)
         self.tell(Step("between variants"))
 
     def _ends_the_others(self, variant: Variant) -> bool:

@@ -5,18 +5,26 @@ import random
 import statistics
 from dataclasses import dataclass
 
+from kernelrank.config.model import COLD, STEADY
 from kernelrank.config.variant import Variant
 from kernelrank.device import devices
+from kernelrank.engine import replays
 from kernelrank.engine.bench import Bench
 from kernelrank.engine.player import Habits
-from kernelrank.formats.measurements import Samples
+from kernelrank.engine.task import Step
+from kernelrank.engine.worker import RedoError
+from kernelrank.formats.measurements import Samples, Screened
 from kernelrank.store.points import Facts
 from kernelrank.timing import bursts
+from kernelrank.timing.steady import MAX_CALLS
 
 # Short turns make many rounds, which is what cancels drift; five samples give a turn a median that ignores an outlier.
 TURN_S, MAX_SAMPLES_PER_TURN = 0.01, 5
 # The clocks that are only shown need less precision than the one that ranks.
-MAX_SAMPLES_OF_OTHER_CLOCKS = 2
+MAX_SAMPLES_OF_OTHER_CLOCKS, TURNS_OF_OTHER_CLOCKS, MAX_CALLS_IF_SHOWN = 2, 5, 8
+MAX_REPLAYS_PER_TURN = 3
+# What no round shows: a time's standard deviation from one run to the next, as a share and in ms.
+SPREAD = {STEADY: (0.002, 0.00001), COLD: (0.002, 0.00005)}
 # One run, chosen at random, is checked in each of these turns and in the last. A variant cannot tell which.
 CHECKED_TURNS = (2, 3, 5)
 # The calls in one stretch, of a variant whose times are uneven.
@@ -55,8 +63,14 @@ class Entrant:
         self.player = bench.open(variant, label, twin)
         self.run_s, self.habits = self.player.warm_up()
         bench.check_untouched(variant)
-        self.clock = bench.study.rank_by if self.on_device else "end_to_end"  # the one that ranks
-        self._others = [clock for clock in variant.clocks if clock != self.clock and all_clocks and self.on_device]
+        # The clock of the runs that are checked, audited and searched for bursts. A graph only adds to those.
+        self._ranking = COLD if bench.study.rank_by == STEADY else bench.study.rank_by
+        self.clock = self._ranking if self.on_device else "end_to_end"
+        self._others = [each for each in variant.clocks if each not in (self.clock, STEADY)] * (
+            all_clocks and self.on_device
+        )
+        self.graph: replays.Proven | None = None
+        self._uncaptured = ""
         if variant.dialect.gradients:
             self._others[:0] = self.player.passes()
         self._collect_ms: float | None = None
@@ -68,18 +82,49 @@ class Entrant:
         cls, bench: Bench, variant: Variant, label: str, all_clocks: bool, twin: bool = False
     ) -> "Entrant | None":
         """Set the variant up and warm it. None if that fails."""
+        entrant, had_failed = None, variant.name in bench.task.uncaptured
         with bench.attempt(variant, label, "while being timed"):
-            return cls(bench, variant, label, all_clocks, twin)
-        return None
+            entrant = cls(bench, variant, label, all_clocks, twin)
+        is_wanted = STEADY in variant.clocks and (all_clocks or bench.study.rank_by == STEADY)
+        if entrant and entrant.on_device and is_wanted:
+            entrant._capture()
+            if variant.name in bench.task.uncaptured and not had_failed and bench.hosted(variant):
+                return cls.enter(bench, variant, label, all_clocks, twin)
+        return None if entrant is None or entrant.failed else entrant
+
+    def _capture(self) -> None:
+        bench, variant, reason = self.bench, self.variant, ""
+        with bench.attempt(variant, self.label, "while being timed"):
+            self.habits = self.player.sample([COLD], 0).habits  # what it returns may need a copy
+            reason = bench.task.uncaptured.get(variant.name) or self.habits.obstacle or self.player.uncapturable()
+        if not (reason or self.failed):
+            bench.tell(Step("drawing inputs for the graphs"))
+            if new := replays.other_case(bench, bench.task.prepares.get(variant.name, ())):
+                most_calls = MAX_CALLS if bench.study.rank_by == STEADY else MAX_CALLS_IF_SHOWN
+                with bench.attempt_in_graph(variant):
+                    self.graph = replays.prove(bench, variant, self.player, new, most_calls)
+            reason = bench.task.uncaptured.get(variant.name, "") if new else replays.RESHAPED
+        self._uncaptured = reason
+        self.start_over()
+
+    def leave_graph(self, reason: str) -> None:
+        if self.graph:
+            self.graph, self._uncaptured = None, reason
+            self.samples.rounds_ms.pop(STEADY, None)
+            self.samples.uncaptured, self.samples.calls = reason, 0
 
     def start_over(self) -> None:
         self.samples = Samples(point=self.label, host_only=not self.on_device, **vars(self.habits))
+        self.samples.uncaptured, self.samples.calls = self._uncaptured, self.graph.calls if self.graph else 0
+        self.samples.spread = dict(SPREAD) if STEADY in self.variant.clocks and self.on_device else {}
         self.samples.collect_ms = self._collect_ms
         self.void = False  # its habits have changed since the first of these samples
         self._turns = 0
 
     def note(self, habits: Habits) -> None:
-        self.void |= habits != self.habits
+        if habits != self.habits:
+            self.void = True
+            self.leave_graph(habits.obstacle or "what it returns changes from call to call")
         self.habits = habits
 
     @property
@@ -88,12 +133,21 @@ class Entrant:
 
     @property
     def ranked_ms(self) -> list[float]:
-        return [sample for turn in self.samples.on(self.bench.study.rank_by) for sample in turn]
+        """Of its single runs."""
+        return [sample for turn in self.samples.on(self._ranking) for sample in turn]
 
-    def turn(self, last: bool, length_s: float = TURN_S) -> float | None:
+    def screened(self, dropped: bool) -> Screened:
+        in_stream_ms = statistics.median(self.ranked_ms)
+        in_graph = [ms for turn in self.samples.rounds_ms.get(STEADY, ()) for ms in turn]
+        if in_graph:
+            return Screened(statistics.median(in_graph), len(in_graph), dropped, in_stream_ms)
+        return Screened(in_stream_ms, len(self.ranked_ms), dropped)
+
+    def turn(self, last: bool, length_s: float = TURN_S, by_graph: bool = True) -> float | None:
+        """Its median in this turn. Without `by_graph`, that is of its single runs even if it has a graph."""
         if self.failed:
             return None
-        self._turns += 1
+        self._turns, median_ms = self._turns + 1, None
         bench, checked = self.bench, (last or self._turns in CHECKED_TURNS) and not self.proven
         with bench.attempt(self.variant, self.label, "while being timed"):
             self._sample(checked, length_s)
@@ -101,17 +155,40 @@ class Entrant:
                 bench.verify(self.variant, bench.case)
             else:  # the buffers are shared, so damage must be pinned on its cause at once
                 bench.check_untouched(self.variant)
-            return statistics.median(self.samples.on(bench.study.rank_by)[-1])
+            median_ms = statistics.median(self.samples.on(self._ranking)[-1])
+        if median_ms and self.graph and self._is_due(STEADY):
+            replayed_ms = self._replay(self.graph, checked, length_s)
+            return replayed_ms if replayed_ms and by_graph and bench.study.rank_by == STEADY else median_ms
+        return median_ms
+
+    def _is_due(self, clock: str) -> bool:
+        study = self.bench.study
+        return self._turns <= TURNS_OF_OTHER_CLOCKS or clock in (study.rank_by, *(t.clock for t in study.targets))
+
+    def _replay(self, graph: replays.Proven, checked: bool, length_s: float) -> float | None:
+        bench, count = self.bench, samples_in_turn(graph.calls * graph.call_ms / 1e3, length_s / 4, False)
+        with bench.attempt_in_graph(self.variant):
+            kept = random.randrange(graph.calls) if checked else None
+            self.keep(STEADY, self.player.replay(graph.name, min(count, MAX_REPLAYS_PER_TURN), kept))
+            if checked and bench.case:
+                bench.verify(self.variant, bench.case)
+            else:
+                bench.check_untouched(self.variant)
+            return statistics.median(self.samples.on(STEADY)[-1])
+        if bench.hosted(self.variant):
+            raise RedoError
+        self.leave_graph(bench.task.uncaptured[self.variant.name])
         return None
 
     def _sample(self, checked: bool, length_s: float) -> None:
         count = samples_in_turn(self.run_s, length_s, self.clock == "end_to_end" or self.habits.has_hosts_noise)
-        runs = Runs.of(self.clock, self._others, count, self.on_device)
+        others = list(filter(self._is_due, self._others))
+        runs = Runs.of(self.clock, others, count, self.on_device)
         if runs.warm_ups and random.getrandbits(1):  # or a cost at every nth call could always fall on the warm-up
             runs = Runs([self.clock, *runs.clocks], runs.warm_ups + 1)
         kept = random.choice(runs.places(self.clock)) if checked else None  # the run that is checked is one that ranks
         sampled = self.player.sample(runs.clocks, kept)
-        for clock in (*self._others, self.clock):
+        for clock in (*others, self.clock):
             self.keep(clock, [sampled.times_ms[place] for place in runs.places(clock)])
         if readings := sampled.readings:
             self.samples.conditions = readings.conditions
@@ -120,6 +197,7 @@ class Entrant:
             for name, series in readings.series.items():
                 self.samples.metrics.setdefault(name, []).append(series)
         self.note(sampled.habits)
+        self.samples.host_ms += filter(None, [sampled.host_ms and float(f"{sampled.host_ms:.3g}")])
         if sampled.collect_ms is not None:
             self.samples.collect_ms = self._collect_ms = min(sampled.collect_ms, self._collect_ms or math.inf)
 
@@ -141,6 +219,7 @@ class Entrant:
             self.bench.check_untouched(self.variant)
             found = bursts.means(times_ms, preempted, on_host) if times_ms else []
             if found and bursts.exceeds(min(found), typical_ms, on_host):
+                self.leave_graph("some of its calls take far longer than others")
                 self.start_over()
                 self.samples.typical_ms = typical_ms
                 for ms in found:

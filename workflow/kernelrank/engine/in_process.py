@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from kernelrank.analysis.judge import judge
-from kernelrank.config.model import DEFAULT_SIZE, Study
+from kernelrank.config.model import DEFAULT_SIZE, STEADY, Study
 from kernelrank.config.resolve import resolve_call
 from kernelrank.config.schema import StudyEntry
 from kernelrank.device import machine
@@ -51,7 +51,7 @@ def bench(
             variants=variants,
             baseline=next(iter(variants)),
             final_sizes=[DEFAULT_SIZE],
-            rank_by="cold" if device.has_clock else "end_to_end",
+            rank_by=STEADY if device.has_clock else "end_to_end",
             tie=defaults["tie"],
             time_budget_s=defaults["time_budget"],
             recording="",

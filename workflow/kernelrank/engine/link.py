@@ -12,7 +12,7 @@ from kernelrank.engine import session
 from kernelrank.engine.bench import ContextLostError
 from kernelrank.engine.faults import Blame, may_be_crowding
 from kernelrank.engine.session import Session
-from kernelrank.engine.task import Failed, Refused, Step, Task, Unfit
+from kernelrank.engine.task import Failed, Refused, Step, Task, Uncaptured, Unfit
 from kernelrank.engine.worker import OWN_STEP_LIMIT_S, EndedError, ForkedWorker, RedoError, Worker
 from kernelrank.formats.builds import Failure
 from kernelrank.formats.measurements import BROKEN_PROBLEM
@@ -73,7 +73,7 @@ class Attendant:
         elif isinstance(news, list):
             self.accesses += news
         else:
-            self.losses += [] if isinstance(news, Refused) else [news]
+            self.losses += [] if isinstance(news, Refused | Uncaptured) else [news]
             self._task.note(news)
 
     def blame(self, ended: EndedError) -> bool:

@@ -22,6 +22,7 @@ from kernelrank.device.base import Footprint
 from kernelrank.formats.builds import Resources
 from kernelrank.formats.measurements import Observed
 from kernelrank.timing import energy
+from kernelrank.timing.steady import Replay, Room
 from kernelrank.timing.stopwatch import DeviceStopwatch, stopwatch_for
 
 # While a snapshot is taken, another Python thread gets the interpreter only if it is given up, or after this long.
@@ -48,6 +49,13 @@ class Habits:
     in_software: bool = False
 
     @property
+    def obstacle(self) -> str:
+        """To a graph."""
+        if self.synchronises:
+            return "it waits for the GPU"
+        return "it leaves work on other streams" if self.other_streams else ""
+
+    @property
     def has_hosts_noise(self) -> bool:
         """On any clock."""
         return self.synchronises or self.in_software
@@ -61,6 +69,7 @@ class Sampled:
     newly_loaded: bool = False
     readings: Readings | None = None  # of the last run
     preempted: list[bool] = field(default_factory=list)  # for each run, whether the host took its core away
+    host_ms: float | None = None  # the least that the host needed for a call
 
 
 @contextlib.contextmanager
@@ -87,6 +96,7 @@ class Player:
         with self._watching() as self._set_up:
             self.runner: Runner = variant.open(given)
         self._stopwatch = stopwatch_for(self.runner)
+        self._replays: dict[str, Replay] = {}
 
     def _watching(self) -> contextlib.AbstractContextManager[Footprint]:
         return self._device.watching() if self._watched else contextlib.nullcontext(Footprint())
@@ -142,22 +152,24 @@ class Player:
 
     def sample(self, clocks: list[str], kept: int | None = None, restored: bool = False) -> Sampled:
         """One run on each of these clocks. That of index `kept` leaves its outputs in the workspace's snapshots."""
-        times_ms, preempted, collect_ms = [], [], None
+        times_ms, preempted, collect_ms, hosts_ms = [], [], None, list[float]()
         for index, clock in enumerate(clocks):
             self._beat()
             if index or not restored:
                 self.runner.restore()
-            switches = resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw
+            switches, self._stopwatch.host_ms = resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw, None
             if index == kept and self.runner.workspace:
                 elapsed_ms, collect_ms = self._kept_sample(clock)
             else:
                 elapsed_ms = self._stopwatch.sample_ms(clock)
             times_ms.append(elapsed_ms)
+            hosts_ms += filter(None, [self._stopwatch.host_ms])
             preempted.append(resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw > switches)
         if self._watched and time.monotonic() > self._tidied_at + TIDY_INTERVAL_S:
             self._tidied_at = time.monotonic()
             self._device.make_room()
-        return Sampled(times_ms, self._habits(), collect_ms, self.runner.newly_loaded, self.runner.readings, preempted)
+        runner, host_ms = self.runner, min(hosts_ms, default=None)
+        return Sampled(times_ms, self._habits(), collect_ms, runner.newly_loaded, runner.readings, preempted, host_ms)
 
     def _kept_sample(self, clock: str) -> tuple[float, float | None]:
         stopwatch, snapshot = self._stopwatch, Snapshot(self.runner)
@@ -168,6 +180,42 @@ class Player:
         if snapshot.late and isinstance(stopwatch, DeviceStopwatch):
             stopwatch.fence()
         return elapsed_ms, snapshot.collect_ms
+
+    def uncapturable(self) -> str:
+        return self.runner.uncapturable
+
+    def capture(self, name: str, room: Room) -> tuple[int, int]:
+        """Make a graph that is known by this name. Returns how many calls and nodes it has."""
+        given = dataclasses.replace(self._given, workspace=self.runner.workspace)
+        replay = self._replays[name] = Replay(self.runner, given, room, self._beat)
+        self._device.make_room()
+        return len(replay), replay.nodes
+
+    def keep_graphs(self, *names: str) -> None:
+        self._replays = {name: self._replays[name] for name in names}
+
+    def replay(self, name: str, count: int, kept: int | None = None) -> list[float]:
+        """Times on the `steady` clock. The call of index `kept` leaves its last outputs in the snapshots."""
+        replay, times_ms = self._replays[name], []
+        for _ in range(count):
+            self._beat()
+            replay.restore()
+            times_ms.append(replay.sample_ms())
+        if kept is not None:
+            replay.keep(kept)
+        return times_ms
+
+    def restore_calls(self, name: str) -> None:
+        self._replays[name].restore()
+        self.runner.wait()
+
+    def replay_as_loaded(self, name: str, first: int) -> None:
+        """With the inputs that the workspace has got since `restore_calls`, for the calls from `first` on too."""
+        self._replays[name].spread_inputs(first)
+        self._replays[name].sample_ms()
+
+    def keep_call(self, name: str, call: int) -> None:
+        self._replays[name].keep(call)
 
     def review_habits(self) -> Habits:
         """A variant may take to another stream only after many runs."""

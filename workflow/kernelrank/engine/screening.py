@@ -3,8 +3,8 @@
 import dataclasses
 import math
 import random
-import statistics
 
+from kernelrank.analysis import footing
 from kernelrank.checking.problem import TIMING_SEED
 from kernelrank.config.variant import Variant
 from kernelrank.engine.bench import Bench
@@ -49,15 +49,16 @@ def _timed(bench: Bench, variant: Variant, label: str, best_ms: float, most_turn
         return None
     for _ in range(most_turns - 1 if median_ms <= CLEAR_LOSER * best_ms else 0):
         entrant.turn(last=False)
-    return None if entrant.failed else Screened(statistics.median(entrant.ranked_ms), len(entrant.ranked_ms), True)
+    return None if entrant.failed else entrant.screened(dropped=True)
 
 
 def screen(bench: Bench, variant: Variant) -> dict[str, Screened]:
     """One turn for every point, and then rounds among those that might be the best, unless they have had them."""
     store = bench.store(variant)
     screened = _first_turns(bench, variant, store)
-    order = sorted(screened, key=lambda label: screened[label].median_ms)[:MAX_FINALISTS]
-    close = [label for label in order if screened[label].median_ms <= CLEAR_LOSER * screened[order[0]].median_ms]
+    first = footing.of_points(screened)
+    order = sorted(first, key=lambda label: first[label].median_ms)[:MAX_FINALISTS]
+    close = [label for label in order if first[label].median_ms <= CLEAR_LOSER * first[order[0]].median_ms]
     if len(close) > 1 and any(screened[label].dropped for label in close):
         finalists = [entrant for label in close if (entrant := Entrant.enter(bench, variant, label, all_clocks=False))]
         rule = StoppingRule(
@@ -65,13 +66,11 @@ def screen(bench: Bench, variant: Variant) -> dict[str, Screened]:
         )
         take_turns([entrant.turn for entrant in finalists], rule, random.Random())
         for entrant in (each for each in finalists if not each.failed):
-            timed = screened[entrant.label] = Screened(
-                statistics.median(entrant.ranked_ms), len(entrant.ranked_ms), False
-            )
+            timed = screened[entrant.label] = entrant.screened(dropped=False)
             store.add(Facts(variant.labelled_points[entrant.label], screened={bench.size_name: timed}))
     alive = bench.points(variant)
     return {
         label: dataclasses.replace(each, dropped=label not in close)
-        for label, each in screened.items()
+        for label, each in footing.of_points(screened).items()
         if label in alive
     }

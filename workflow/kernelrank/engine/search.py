@@ -5,6 +5,7 @@ import dataclasses
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+from kernelrank.analysis import footing
 from kernelrank.analysis.search.course import Course
 from kernelrank.config.model import Study
 from kernelrank.config.variant import Variant
@@ -58,7 +59,17 @@ def _tried(store: PointStore) -> list[TriedPoint]:
         found = next((each.failure for each in (facts.build, facts.check) if each and each.failure), None)
         return found and Failure(found.status, found.message[:MAX_MESSAGE_CHARACTERS])
 
-    return [TriedPoint(each.params, dict(each.screened), failure(each)) for each in store.points.values()]
+    sizes = dict.fromkeys(size for each in store.points.values() for size in each.screened)
+    times = {
+        size: footing.of_points(
+            {key: each.screened[size] for key, each in store.points.items() if size in each.screened}
+        )
+        for size in sizes
+    }
+    return [
+        TriedPoint(each.params, {size: times[size][key] for size in each.screened}, failure(each))
+        for key, each in store.points.items()
+    ]
 
 
 def _measure(engine: Engine, helpers: list[Engine], study: Study, name: str, entries: dict[str, Storage]) -> list[str]:

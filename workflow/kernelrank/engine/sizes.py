@@ -60,6 +60,7 @@ def time_size(bench: Bench, names: list[str], pace: Pace = THOROUGH, ready: Read
         largest = bench.size_name == bench.study.largest_size(bench.study.variants[entrant.variant.name])
         if pace.with_extras and largest and entrant.on_device and not entrant.failed:
             entrant.measure_energy()
+    bench.other = bench.other if bench.task.keeps_cases else {}
     audit(bench, entrants)
     for entrant in ready.values():
         entrant.proven = entrant.samples.repeated_ms is None and not entrant.samples.unaudited
@@ -76,7 +77,9 @@ def _hold_rounds(bench: Bench, entrants: list[Entrant], rule: StoppingRule, turn
     while True:
         for entrant in entrants:
             entrant.start_over()
-        take_turns([functools.partial(each.turn, length_s=turn_s) for each in entrants], rule, random.Random())
+        by_graph = all(each.graph for each in entrants if each.on_device)
+        turns = [functools.partial(each.turn, length_s=turn_s, by_graph=by_graph) for each in entrants]
+        take_turns(turns, rule, random.Random())
         for entrant in entrants:
             if not (entrant.failed or entrant.proven):
                 with bench.attempt(entrant.variant, entrant.label, "while being timed"):

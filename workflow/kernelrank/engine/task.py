@@ -19,6 +19,14 @@ class Refused:
 
 
 @dataclass(frozen=True)
+class Uncaptured:
+    """A variant that has failed in a graph, and goes on without one."""
+
+    variant: str
+    reason: str
+
+
+@dataclass(frozen=True)
 class Step:
     """What is being done, and so who is to blame if the process hangs or dies."""
 
@@ -28,7 +36,7 @@ class Step:
     limit_s: float = OWN_STEP_LIMIT_S
     drawing: str | None = None  # the size, while the problem's own code runs
     is_harder: bool = False  # `doing` names a harder case, which a point can fail and live
-    risk: Refused | None = None  # while the reference runs on a harder case
+    risk: Refused | Uncaptured | None = None  # what the end of the process would mean
 
 
 @dataclass(frozen=True)
@@ -69,6 +77,7 @@ class Task:
     unfit: dict[str, dict[str, str]] = field(default_factory=dict)  # variant -> size -> how it ran out of memory
     breakages: dict[tuple[str, str, str], str] = field(default_factory=dict)  # by variant, point and harder case
     refused: set[Refused] = field(default_factory=set)
+    uncaptured: dict[str, str] = field(default_factory=dict)  # variant -> why
     prepares: dict[str, list[str]] = field(default_factory=dict)  # by variant, as its check found
     unfollowed: set[str] = field(default_factory=set)  # the variants whose reads would slow their timing
     keeps_cases: bool = False  # more variants will follow, so cases stay while there is memory
@@ -83,7 +92,7 @@ class Task:
     @property
     def losses(self) -> int:
         lost = sum(map(len, self.failures.values())) + sum(map(len, self.unfit.values()))
-        return lost + len(self.breakages) + len(self.refused)
+        return lost + len(self.breakages) + len(self.refused) + len(self.uncaptured)
 
     def alive(self, variant: str) -> list[str]:
         failed = self.failures.get(variant, {})
@@ -96,10 +105,13 @@ class Task:
     def fail(self, variant: str, point: str, failure: Failure) -> None:
         self.failures.setdefault(variant, {}).setdefault(point, failure)
 
-    def note(self, loss: Failed | Unfit | Refused) -> None:
+    def note(self, loss: Failed | Unfit | Refused | Uncaptured) -> None:
         """A variant that has no timed size left fails."""
         if isinstance(loss, Refused):
             self.refused.add(loss)
+            return
+        if isinstance(loss, Uncaptured):
+            self.uncaptured[loss.variant] = loss.reason
             return
         if isinstance(loss, Failed):
             if loss.harder:

@@ -12,6 +12,7 @@ from typing import Any
 from kernelrank.checking.problem import TIMING_SEED
 from kernelrank.checking.runner import Command, Runner
 from kernelrank.checking.workspace import GUARD_BYTES
+from kernelrank.config.model import STEADY
 from kernelrank.device import claims, devices
 from kernelrank.engine import preloading
 from kernelrank.engine.bench import Bench, own_memory
@@ -89,7 +90,9 @@ def _iterate(
         for _ in range(max(1, min(most, int(TRACED_S / (time.perf_counter() - start))))):
             bench.beat()
             runner.restore()
-            if bench.study.rank_by != "hot":
+            if bench.study.rank_by == STEADY and runner.workspace:
+                runner.device.fill_cache(runner.workspace.written_share)
+            elif bench.study.rank_by != "hot":
                 runner.device.flush_cache()
             runner.wait()
             with iteration:

@@ -144,6 +144,10 @@ class Samples:
     drift: Real = 0.0  # the share by which the machine's speed may have moved meanwhile
     adapter: str = ""  # WebGPU's, if it ran on one
     in_software: bool = False  # that adapter is the CPU
+    calls: int = 0  # in the graph of its `steady` samples
+    uncaptured: str = ""  # why it has none
+    host_ms: list[Real] = field(default_factory=list)  # what a call took the host, in each round
+    spread: dict[str, tuple[Real, Real]] = field(default_factory=dict)  # clock -> from run to run, as a share and in ms
 
     def on(self, clock: str) -> list[list[float]]:
         return self.rounds_ms.get(clock) or (self.rounds_ms.get("end_to_end", []) if self.host_only else [])
@@ -156,6 +160,7 @@ class Screened:
     median_ms: Real
     samples: int
     dropped: bool
+    in_stream_ms: float | None = None  # its `cold` time, if the median is of a graph
 
 
 @dataclass

@@ -48,6 +48,8 @@ class SizeResult:
     point: str = ""
     params: Values = field(default_factory=dict)
     clocks_ms: dict[str, Real] = field(default_factory=dict)
+    clock_intervals_ms: dict[str, Interval] = field(default_factory=dict)
+    host_ms: float | None = None  # what a call costs the host, which the GPU's clocks leave out
     quantiles_ms: list[Real] = field(default_factory=list)  # at 5, 25, 50, 75 and 95%
     rates: dict[str, Real] = field(default_factory=dict)  # "bytes", "flops" and "items", per second
     roofline: float | None = None

@@ -15,6 +15,7 @@ class Tried:
     # A failed attempt keeps these two from the last one that worked, so that the next can be compared with it.
     sizes_ms: dict[str, Real] = field(default_factory=dict)
     points: list[str] = field(default_factory=list)  # those that won
+    clock: str = ""  # that of its times
 
 
 @dataclass

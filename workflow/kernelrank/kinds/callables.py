@@ -47,6 +47,10 @@ class CallableRunner(InProcessRunner):
             )
         return self
 
+    def take_up(self, given: RunContext) -> None:
+        self._scalars = None
+        self.following(given)
+
     def asked_for(self) -> set[str]:
         return set(self.workspace.case.inputs)
 

@@ -151,7 +151,8 @@ class Model:
             result = only_tensors(stripped(step(**inputs), objects))
         now = self.state() if state else {}
         outputs = {RESULT: result, REBOUND: rebound(objects, before), STATE: {name: now[name] for name in state}}
-        outputs |= {GRADIENTS: self._gradients(result, leaves)} if trained else {}
+        if trained:  # autograd's graph would tie the parameters to this run's stream
+            outputs |= {GRADIENTS: self._gradients(result, leaves), RESULT: _detached(result)}
         return {name: each for name, each in outputs.items() if torch.is_tensor(each) or each}
 
     def _gradients(self, result: Any, leaves: Named) -> Named:
@@ -167,6 +168,12 @@ class Model:
         upstream = [self._upstream[f"{name} {end.shape}"] for name, end in ends.items()]
         found = torch.autograd.grad(list(ends.values()), list(leaves.values()), upstream, allow_unused=True)
         return {name: each for name, each in zip(leaves, found, strict=True) if each is not None}
+
+
+def _detached(result: Any) -> Any:
+    if result is None or torch.is_tensor(result):
+        return result if result is None else result.detach()
+    return nesting.mapped_items(result, _detached)
 
 
 def _from_disk_first(load: Callable[[], Any]) -> Any:

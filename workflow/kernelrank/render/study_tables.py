@@ -6,7 +6,7 @@ from kernelrank.analysis.kernels import differences
 from kernelrank.analysis.roofline import CEILING_NOISE, RATE_UNITS
 from kernelrank.config.bounds import parse_bound
 from kernelrank.config.expressions import ExpressionError
-from kernelrank.config.model import CLOCKS, PASSES
+from kernelrank.config.model import CLOCKS, GPU_CLOCKS, PASSES
 from kernelrank.formats.summary import Cause, Gap, SizeResult, StudyResult, TargetResult, VariantResult
 from kernelrank.render import words
 from kernelrank.render.palette import colours
@@ -49,6 +49,11 @@ def _roofline(at: SizeResult | None) -> Cell:
     return figure(at.roofline, units.percent, detail=f"{at.bound}-bound" if at.roofline <= CEILING_NOISE else excess)
 
 
+def _host(at: SizeResult | None) -> Cell:
+    is_larger = at and (at.host_ms or 0) > at.median_ms
+    return figure(at and at.host_ms, units.ms, detail="more than the GPU" if is_larger else "")
+
+
 def _program_cells(at: SizeResult | None, rank_by: str) -> list[Cell]:
     printed, state = at.metrics.get(rank_by) if at else None, at.conditions if at else None
     use, power = (state.utilisation, state.power_w) if state else (None, None)
@@ -77,8 +82,10 @@ def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
         rank = Cell("not ranked", None, "number") if name in unranked else rank
         rank = rank if variant.status == "ok" else status_cell(variant.status)
         cells = [names[name], *([*medians, *final, interval, rank] if brief else [rank, *final, interval, *medians])]
+        at = variant.sizes.get(last)
+        host = _host(at) if study.rank_by in GPU_CLOCKS else figure(None, units.ms)
+        cells += [host]
         if not brief:
-            at = variant.sizes.get(last)
             items = figure(
                 at and at.rates.get("items") if at and len(at.rates) > 1 else None, lambda r: units.amount(r, "items/s")
             )
@@ -87,9 +94,9 @@ def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
         rows.append(Row(cells, style="selected" if name == study.selected else ""))
     outcome = ["Final", "Speedup", "95% interval"]
     if brief:
-        return without_empty_columns(Table(["Variant", *sizes, *outcome, "Rank"], rows), keep=len(sizes) + 3)
+        return without_empty_columns(Table(["Variant", *sizes, *outcome, "Rank", "Host"], rows), keep=len(sizes) + 3)
     # A narrow screen shows only the first columns.
-    extra = ["Throughput", "Items", "Roofline", "Memory", study.rank_by, "GPU use", "Power"]
+    extra = ["Host", "Throughput", "Items", "Roofline", "Memory", study.rank_by, "GPU use", "Power"]
     table = Table(["Variant", "Rank", *outcome, *sizes, *extra], rows, note=words.ranking_note(study))
     return without_empty_columns(table, keep=4)
 
@@ -202,6 +209,8 @@ def measurements(variant: VariantResult) -> Table:
         "95% interval",
         "Speedup",
         "Samples",
+        "Host",
+        "Steady",
         "Cold",
         "Hot",
         "Timestamps",
@@ -216,6 +225,7 @@ def measurements(variant: VariantResult) -> Table:
         cells = [Cell(name), Cell(at.point), figure(at.median_ms, units.ms), bounds, figure(at.speedup, units.ratio)]
         cells += [
             figure(at.samples, whole_number),
+            figure(at.host_ms, units.ms),
             *(figure(at.clocks_ms.get(clock), units.ms) for clock in (*CLOCKS, *PASSES)),
         ]
         cells += [

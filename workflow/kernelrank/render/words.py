@@ -7,6 +7,7 @@ from kernelrank.formats.summary import StudyResult, VariantResult
 from kernelrank.support import units
 
 CLOCK_NAMES = {
+    "steady": "GPU time for one call among many in a graph, on data that L2 does not hold",
     "cold": "GPU time with L2 flushed",
     "hot": "GPU time with a warm cache",
     "timestamps": "the adapter's time, by its timestamp queries",
@@ -107,6 +108,8 @@ def ranking_note(study: StudyResult) -> str:
         told += ["Under each size, bold marks the fastest and those that tie with it.", f"Final is {final}."]
         if any(at.rates or at.memory_bytes for at in at_size):
             told.append(f"The columns after the sizes are for size {size}.")
+    if study.rank_by in GPU_CLOCKS and any(at.host_ms for at in at_size):
+        told.append("Host is what launching one call costs the CPU, which that time leaves out.")
     told.append(f"Speedups are over {study.baseline}.")
     if study.noise_floor is not None:
         told.append(f"Timed twice, one variant differed from itself by {study.noise_floor:.2%}: the noise floor.")

@@ -5,7 +5,7 @@ import dataclasses
 import statistics
 import time
 
-from kernelrank.config.model import TIMESTAMPS, Study
+from kernelrank.config.model import COLD, TIMESTAMPS, Study
 from kernelrank.formats.measurements import Machine
 from kernelrank.formats.summary import StudyResult, VariantResult
 from kernelrank.formats.trials import Trials, Tried
@@ -39,31 +39,36 @@ class Attempts:
         job = read_job(link, StudyJob)
         same = (job.study.rank_by, job.study.sizes) == (self._study.rank_by, self._study.sizes)
         if same and job.origin == "measured" and job.machine.gpu in (None, machine.gpu):
-            for name, variant in serial.load(layout.output("judge", link), StudyResult).variants.items():
+            result = serial.load(layout.output("judge", link), StudyResult)
+            for name, variant in result.variants.items():
                 if variant.adapter in self._adapter and (name not in self.last or self.last[name].at < at):
-                    self._note(name, job.variants[name].folder, variant, at)
+                    self._note(name, job.variants[name].folder, variant, at, result.rank_by)
         for name in self._study.variants.keys() - self.last.keys():  # so that the report is not read again
             self.last[name] = Tried("", time.time(), "not_measured")
 
-    def _note(self, name: str, folder: str, variant: VariantResult, at: float) -> None:
+    def _note(self, name: str, folder: str, variant: VariantResult, at: float, clock: str) -> None:
         tried = Tried(folder, at, variant.status)
         if variant.sizes:
             sizes_ms = {size: each.median_ms for size, each in variant.sizes.items()}
             whole = variant.final_ms and set(self._study.final_sizes) <= sizes_ms.keys()
             final_ms = self._study.final({size: sizes_ms[size] for size in self._study.final_sizes}) if whole else None
             earlier = self.last.get(name, tried)
-            if earlier.folder == folder and not whole:  # only some sizes were timed again
+            if (earlier.folder, earlier.clock) == (folder, clock) and not whole:  # only some sizes were timed again
                 final_ms, sizes_ms = earlier.final_ms, earlier.sizes_ms | sizes_ms
             points = list(dict.fromkeys(each.point for each in variant.sizes.values())) if whole else []
-            tried = Tried(folder, at, variant.status, final_ms, sizes_ms, points)
+            tried = Tried(folder, at, variant.status, final_ms, sizes_ms, points, clock)
         elif name in self.last:
-            tried = dataclasses.replace(tried, sizes_ms=self.last[name].sizes_ms)
+            tried = dataclasses.replace(tried, sizes_ms=self.last[name].sizes_ms, clock=self.last[name].clock)
         self.last[name] = tried
 
     def change(self, name: str, variant: VariantResult) -> float | None:
         """Its time now over its time then, at the sizes that both attempts have."""
-        then = self.last[name].sizes_ms if name in self.last else {}
-        ratios = [each.median_ms / then[size] for size, each in variant.sizes.items() if size in then]
+        then, clock = (self.last[name].sizes_ms, self.last[name].clock) if name in self.last else ({}, "")
+        now = {
+            size: at.clocks_ms.get(clock, 0 if COLD in at.clocks_ms else at.median_ms)
+            for size, at in variant.sizes.items()
+        }
+        ratios = [each / then[size] for size, each in now.items() if each and size in then]
         return statistics.geometric_mean(ratios) if ratios else None
 
     def best(self, folders: dict[str, str]) -> str | None:
@@ -77,5 +82,5 @@ class Attempts:
 
     def remember(self, result: StudyResult, folders: dict[str, str]) -> None:
         for name, variant in result.variants.items():
-            self._note(name, folders[name], variant, time.time())
+            self._note(name, folders[name], variant, time.time(), result.rank_by)
         serial.save(self._path, Trials(self._setting, self.last))

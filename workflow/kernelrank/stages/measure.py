@@ -7,7 +7,7 @@ import threading
 from pathlib import Path
 
 from kernelrank.analysis import carrying
-from kernelrank.config.model import Study
+from kernelrank.config.model import GPU_CLOCKS, Study
 from kernelrank.engine import preloading
 from kernelrank.engine.building import Builder
 from kernelrank.engine.host import Host, Storage
@@ -116,7 +116,7 @@ def _earlier(job: StudyJob, folder: Path) -> tuple[Timing | None, list[str]]:
 
 def _settings(job: StudyJob) -> tuple[object, ...]:
     """What two timings must share to be joined. The host's threads do not show on a GPU's clock."""
-    return job.study.baseline, job.study.time_budget_s, job.study.rank_by in ("cold", "hot") or job.threads
+    return job.study.baseline, job.study.time_budget_s, job.study.rank_by in GPU_CLOCKS or job.threads
 
 
 def _show_early(job: StudyJob, measured: Measurements) -> None:

@@ -17,7 +17,16 @@ IMPORT = re.compile(r"^ *from kernelrank\.?([\w.]*) import (\([^)]*\)|.*)", re.M
 # also outdated by those before it, through the keys of its inputs.
 STAGES = {
     "measure": (
-        ("engine", "kinds", "suites", "models", "compilers", "analysis/carrying.py", "profilers/nsys/command.py"),
+        (
+            "engine",
+            "kinds",
+            "suites",
+            "models",
+            "compilers",
+            "analysis/carrying.py",
+            "analysis/footing.py",
+            "profilers/nsys/command.py",
+        ),
         ("analysis", "formats/summary.py", "profilers/nsys", "profilers/reading.py"),
     ),
     "choose": (("stages/choose.py",), ("kinds",)),

@@ -76,3 +76,7 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
     options = list(known)
     hint = suggestion(name, options) or (f"Choose from: {', '.join(options)}." if options else "")
     return f"unknown {what} {name!r}. {hint}".strip()
+
+
+class UncapturableError(VariantError):
+    """A graph cannot stand for a variant's calls. Its text goes on from "because"."""

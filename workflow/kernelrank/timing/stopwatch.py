@@ -1,10 +1,11 @@
-"""Single timed runs of one runner, on each of the three clocks."""
+"""Single timed runs of one runner."""
 
 import time
 from collections.abc import Callable
 
 from kernelrank.checking.runner import Runner
 from kernelrank.checking.snapshot import Snapshot
+from kernelrank.config.model import COLD
 
 # A run this long is warmed up once, and not again to study its habits.
 SLOW_RUN_S = 0.1
@@ -23,6 +24,7 @@ class Stopwatch:
     """Times what only the host's clock can: CPU variants and programs."""
 
     synchronises = other_streams = False
+    host_ms: float | None = None  # what queuing the last run took, if the device did not hold that up
 
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
@@ -123,14 +125,17 @@ class DeviceStopwatch(Stopwatch):
         self._device.synchronise()
         if clock == "end_to_end":
             return self._end_to_end_ms(snapshot)
-        if snapshot is None:
-            return self._device.time_ms(timed, self._blocker_s, self.other_streams, stream=stream)[0]
 
         def run() -> None:
+            start = time.perf_counter()
             timed()
-            snapshot.locate()
+            if clock == COLD and self._blocker_s:
+                self.host_ms = (time.perf_counter() - start) * 1e3
+            if snapshot:
+                snapshot.locate()
 
-        return self._device.time_ms(run, self._blocker_s, self.other_streams, snapshot.take, stream)[0]
+        at_stop = snapshot.take if snapshot else None
+        return self._device.time_ms(run, self._blocker_s, self.other_streams, at_stop, stream)[0]
 
     def _end_to_end_ms(self, snapshot: Snapshot | None) -> float:
         start = time.perf_counter()

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from kernelrank.device import claims
-from kernelrank.device.base import Array, Census, Device, Footprint, Shape
+from kernelrank.device.base import Array, Census, Device, Footprint, Graph, Shape
 from kernelrank.device.cards import Card, cards
-from kernelrank.device.cuda import ceilings, comparing, driver, footprint
+from kernelrank.device.cuda import ceilings, comparing, driver, footprint, graphs
 from kernelrank.device.cuda.context import context
 from kernelrank.formats.profile import MARK
 from kernelrank.support import dtypes, units
@@ -114,6 +114,18 @@ class Cuda(Device):
 
     def flush_cache(self) -> None:
         context().flush_l2()
+
+    def fill_cache(self, written: float) -> None:
+        context().fill_l2(written)
+
+    def aside(self) -> contextlib.AbstractContextManager[int]:
+        return graphs.aside()
+
+    def captured(self, work: Callable[[], object]) -> Graph:
+        return graphs.captured(work)
+
+    def replay_cost_ms(self) -> float:
+        return graphs.replay_cost_ms()
 
     def time_ms(
         self,

@@ -17,6 +17,8 @@ RELEASED, TIMED_OUT, DIFFERS = range(3)
 HOST_ALLOC_MAPPED = 2
 # By default the driver spreads streams over eight hardware channels.
 STREAMS = 8
+# L2 does not always evict its oldest line, so reads must pass through it more than once to clear it.
+FILLINGS, FILL_BLOCK, FILL_BYTES = 2, 256, 16
 # After a fault, MPS refuses new processes until the last of the old ones has gone.
 MPS_RECOVERY_S, RETRY_S = 30.0, 0.2
 
@@ -32,7 +34,8 @@ class Context:
         self.number: int = cupy.cuda.Device().id
         self.multiprocessors = self.attribute("MULTIPROCESSOR_COUNT")
         self.l2_bytes = self.attribute("L2_CACHE_SIZE")
-        self._l2_filler = cupy.cuda.Memory(self.l2_bytes)
+        self._l2_filler = cupy.cuda.Memory(FILLINGS * self.l2_bytes)
+        self.runtime.memsetAsync(self._l2_filler.ptr, 0, FILLINGS * self.l2_bytes, 0)
         self._flags_address = self.runtime.hostAlloc(64, HOST_ALLOC_MAPPED)
         self._flags = (ctypes.c_int * 3).from_address(self._flags_address)
         self._start, self._stop = cupy.cuda.Event(), cupy.cuda.Event()
@@ -78,6 +81,11 @@ class Context:
     def flush_l2(self) -> None:
         self._api.cuCtxResetPersistingL2Cache()  # persisting lines survive a memset
         self.runtime.memsetAsync(self._l2_filler.ptr, 0, self.l2_bytes, 0)
+
+    def fill_l2(self, written: float) -> None:
+        self._api.cuCtxResetPersistingL2Cache()
+        blocks = FILLINGS * self.l2_bytes // (FILL_BLOCK * FILL_BYTES)
+        self.kernels.kernel("kernelrank_fill")(self._l2_filler.ptr, written, grid=blocks, block=FILL_BLOCK, stream=0)
 
     def differs(self, pairs: Iterable[tuple[Any, Any]]) -> bool:
         """It waits only once, which on a shared card is most of its time."""

@@ -30,6 +30,13 @@ extern "C" __global__ void kernelrank_differs(const void* left, const void* righ
   if (__syncthreads_or(difference) && threadIdx.x == 0) reinterpret_cast<volatile int*>(flags_address)[2] = 1;
 }
 
+// Passes a buffer of zeros through L2. The share `written` of the blocks, spread evenly, write, and the others read.
+extern "C" __global__ void kernelrank_fill(unsigned long long zeros_address, float written) {
+  uint4* own = reinterpret_cast<uint4*>(zeros_address) + blockIdx.x * size_t(blockDim.x) + threadIdx.x;
+  const bool writes = int((blockIdx.x + 1) * written) > int(blockIdx.x * written);
+  if (writes || __ldcg(own).x != 0) *own = make_uint4(0, 0, 0, 0);
+}
+
 // Separates one sweep point from the next in Nsight Compute's list of launches.
 extern "C" __global__ void kernelrank_mark() {}
 

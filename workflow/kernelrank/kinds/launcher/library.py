@@ -7,10 +7,17 @@ import tempfile
 from collections.abc import Callable
 from typing import Any
 
-from kernelrank.compilers.arguments import Addresses, converter
+from kernelrank.compilers.arguments import Addresses, DeviceArray, converter
 from kernelrank.formats.builds import HostFunction, Parameter
-from kernelrank.kinds.native.binding import HANDLES
+from kernelrank.kinds.native.binding import HANDLES, STREAM
 from kernelrank.support.errors import VariantError
+
+STREAM_SETTERS = {
+    "cublasContext*": "cublasSetStream_v2",
+    "cudnnContext*": "cudnnSetStream",
+    "cusolverDnContext*": "cusolverDnSetStream",
+    "cusparseContext*": "cusparseSetStream",
+}
 
 
 class Library:
@@ -38,13 +45,25 @@ class Library:
         failure = self._function(symbol)(*arguments)
         return failure.decode(errors="replace") if failure else None
 
-    def bind(self, function: HostFunction, values: list[Any], name: str) -> Callable[[], None]:
-        pairs = zip(function.parameters, values, strict=True)
+    def bind(self, function: HostFunction, values: list[Any], name: str, stream: int) -> Callable[[], None]:
+        given = zip(function.parameters, values, strict=True)
+        pairs = [(p, DeviceArray(stream, "uint8", 0) if p.type == STREAM else v) for p, v in given]
         addresses = Addresses([self._own(v) if isinstance(v, Parameter) else converter(p, name)(v) for p, v in pairs])
         entry = self._function(function.symbol)
 
+        types = {each.type for each in function.parameters} & STREAM_SETTERS.keys() if stream else set()
+        setters = [(getattr(self._loaded, STREAM_SETTERS[each], None), self._handles[each]) for each in types]
+
+        def move_handles(to: int) -> None:
+            for setter, handle in setters:
+                if setter and handle:
+                    setter(handle, ctypes.c_void_p(to))
+
         def call() -> None:
-            if failure := entry(addresses.array):
+            move_handles(stream)
+            failure = entry(addresses.array)
+            move_handles(0)
+            if failure:
                 raise VariantError("crashed", f"{name} ended with {failure.decode(errors='replace')}")
 
         return call

@@ -8,7 +8,7 @@ from kernelrank.compilers.arguments import DeviceArray
 from kernelrank.formats.builds import CompiledLauncher, HostFunction, PointBuild
 from kernelrank.kinds.launcher import LauncherVariant
 from kernelrank.kinds.launcher.library import Library
-from kernelrank.kinds.native.binding import HANDLES, STREAM, Args, Names, parameter_names
+from kernelrank.kinds.native.binding import HANDLES, STREAM, Args, Names, is_supplied, parameter_names
 from kernelrank.kinds.native.exported import Bound, Loaded
 from kernelrank.kinds.native.keys import names_in
 from kernelrank.kinds.native.runner import NativeRunner
@@ -22,6 +22,11 @@ _libraries: dict[str, Library] = {}
 class LauncherRunner(NativeRunner):
     variant: LauncherVariant
     _library: Library
+    _is_sibling = False
+
+    def take_up(self, given: RunContext) -> None:
+        self._is_sibling = True
+        super().take_up(given)
 
     def bind(self, given: RunContext) -> None:
         variant, launcher = self.variant, given.build.launcher
@@ -31,16 +36,21 @@ class LauncherRunner(NativeRunner):
         prepares = bool(self._untimed & {*self.arrays, *self.workspace.case.scalars})
         settled = {n: v for n, v in given.values.items() if n not in variant.points[0] or n in self._untimed}
         key = repr((launcher.library, settled, self._as_it_sees_them()))
-        known = getattr(self, "_library", None) if prepares else _libraries.get(key)
+        known = getattr(self, "_library", None) if prepares or self._is_sibling else _libraries.get(key)
+        self.most_calls = 1 if prepares else self.most_calls
+        if not any(map(is_supplied, launcher.function.parameters)):
+            self.uncapturable = f"{variant.function}() takes no cudaStream_t, and so launches on the default stream"
         self._library, self.newly_loaded = known or Library(launcher.library), not known
         self.fill_constants([(each, self._library.address_of(each.symbol)) for each in launcher.constants])
         if not known:
             self._initialise(launcher)
             _libraries[key] = self._library
         self._library.last_error()
-        name = f"{variant.function}()"
-        values = self.names.arguments(launcher.function.parameters, variant.args, name)
-        self._call = self._library.bind(launcher.function, values, name)
+        self._function = launcher.function
+        self._call = self.on_stream(0)
+
+    def on_stream(self, stream: int) -> Callable[[], None]:
+        return _bound(self._library, self._function, self.names, self.variant.args, self.variant.function, stream)
 
     def _as_it_sees_them(self) -> dict[str, DeviceArray]:
         """The arrays, without the length of an output that only the launcher's own work reveals."""
@@ -50,9 +60,8 @@ class LauncherRunner(NativeRunner):
 
     def _initialise(self, launcher: CompiledLauncher) -> None:
         if launcher.init:
-            name = f"{self.variant.init}()"
             self.restore()
-            self._library.bind(launcher.init, self.names.arguments(launcher.init.parameters, None, name), name)()
+            _bound(self._library, launcher.init, self.names, None, self.variant.init, 0)()
             self.wait()
 
     def asked_for_untimed(self) -> set[str]:
@@ -76,6 +85,12 @@ class LauncherRunner(NativeRunner):
                 buffer.set(results[name])
 
 
+def _bound(
+    library: Library, host: HostFunction, names: Names, args: Args, name: str | None, stream: int
+) -> Callable[[], None]:
+    return library.bind(host, names.arguments(host.parameters, args, f"{name}()"), f"{name}()", stream)
+
+
 def loaded(variant: LauncherVariant, built: PointBuild) -> Loaded:
     """For an export. Each set of addresses gets a library of its own, as each set of buffers did in the checks."""
     launcher = built.launcher
@@ -84,16 +99,10 @@ def loaded(variant: LauncherVariant, built: PointBuild) -> Loaded:
 
     def bind(names: Names, stream: int) -> Bound:
         library = Library(launcher.library)
-
-        def bound(host: HostFunction, args: Args, name: str) -> Callable[[], None]:
-            pairs = zip(host.parameters, names.arguments(host.parameters, args, name), strict=True)
-            values = [DeviceArray(stream, "uint8", 0) if each.type == STREAM else value for each, value in pairs]
-            return library.bind(host, values, name)
-
         return Bound(
-            bound(function, variant.args, f"{variant.function}()"),
+            _bound(library, function, names, variant.args, variant.function, stream),
             [(each, library.address_of(each.symbol)) for each in launcher.constants],
-            [bound(init, None, f"{variant.init}()")] if init else [],
+            [_bound(library, init, names, None, variant.init, stream)] if init else [],
         )
 
     types = {each.type for each in function.parameters}

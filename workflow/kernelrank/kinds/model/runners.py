@@ -77,6 +77,8 @@ class SiteRunner(_WithObjects):
 
 
 class ModelRunner(_WithObjects):
+    most_calls = 1
+
     def load(self) -> Any:
         variant, size = self.variant, self._given.values
         self._model = model.loaded(variant.dialect.model, size, self.device.name)

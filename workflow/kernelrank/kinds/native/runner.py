@@ -20,12 +20,18 @@ class NativeRunner(InProcessRunner):
 
     def __init__(self, variant: NativeVariant, given: RunContext) -> None:
         super().__init__(variant, given)
-        guard = OUTPUT_GUARD_BYTE, self.workspace.guard_bytes
-        self._scratch = {
-            name: Buffer(scratch.shape_at(given.values), dtypes.resolve(scratch.dtype), self.device, *guard)
-            for name, scratch in variant.scratch.items()
-        }
+        self._scratch = {name: self._new_scratch(name, given) for name in variant.scratch}
         self.needs_restore |= bool(variant.constants) or any(each.start == "zero" for each in variant.scratch.values())
+        self._take(given)
+
+    def _new_scratch(self, name: str, given: RunContext) -> Buffer:
+        scratch, guard = self.variant.scratch[name], (OUTPUT_GUARD_BYTE, self.workspace.guard_bytes)
+        return Buffer(scratch.shape_at(given.values), dtypes.resolve(scratch.dtype), self.device, *guard)
+
+    def take_up(self, given: RunContext) -> None:
+        """Calls that follow each other reuse their scratch, unless it must start as zeros."""
+        zeroed = [name for name, each in self.variant.scratch.items() if each.start == "zero"]
+        self._scratch = self._scratch | {name: self._new_scratch(name, given) for name in zeroed}
         self._take(given)
 
     def following(self, given: RunContext) -> Runner:

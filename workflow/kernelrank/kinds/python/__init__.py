@@ -60,8 +60,10 @@ class PythonVariant(Variant):
     @classmethod
     def own_fields(cls, entry: PythonKeys, study: StudyEntry, place: Place) -> dict[str, Any]:
         arrays = entry.arrays or ("torch" if study.arrays or study.format else "cupy")
-        if arrays != "torch" and (entry.graph or study.model):
-            raise place.error(f"{'`graph: true`' if entry.graph else 'a model'} needs `arrays: torch`")
+        if arrays != "torch" and study.model:
+            raise place.error("a model needs `arrays: torch`")
+        if arrays not in ("torch", "cupy") and entry.graph:
+            raise place.error("`graph: true` needs `arrays: torch` or `cupy`")
         return {"arrays": arrays} | cls.common_fields(entry)
 
     @staticmethod

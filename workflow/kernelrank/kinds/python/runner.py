@@ -16,8 +16,14 @@ from kernelrank.formats.measurements import Observed
 from kernelrank.kinds.python import PythonVariant, arrays, torch_settings
 from kernelrank.kinds.python.gradients import Gradients
 from kernelrank.support import usercode
-from kernelrank.support.errors import VariantError
+from kernelrank.support.errors import UncapturableError, VariantError
 
+# Libraries compile, tune and allocate in their first runs, and a capture allows none of that.
+WARM_UPS = 3
+NO_GRAPH = (
+    "It cannot be captured in a CUDA graph, because {}. Look for `.item()` or a copy to or from the host, or remove "
+    "`graph: true`."
+)
 RESTORING = ("restore_value", "reset_to_zero", "restore_idx", "reset_idx", "user_defined_pre_hook")
 UNRESTORED = (
     "The likely cause is that {} is autotuned, and so runs many times on an output that it updates in place. "
@@ -43,12 +49,22 @@ class PythonRunner(InProcessRunner):
         self._wanted = variant.dialect.gradients if self._library.differentiates and not asks else ()
         self._gradients: Gradients | None = None
         self._replay: Callable[[], Any] | None = None
+        self._in_own_graph, self._captured_for = variant.graph and self._library.gpu, ""
+        self._set_up(given)
+
+    def _set_up(self, given: RunContext) -> None:
         self.workspace.restore()
         self.wait()
         if setup := self._hook("setup", self.names(given)):
             self._state["state"] = setup()
+            self.most_calls = 1 if self._state["state"] is None else self.most_calls  # it has put it in a global
             self.wait()
         self.following(given)
+
+    def take_up(self, given: RunContext) -> None:
+        """One graph cannot hold another, so a sibling makes plain calls."""
+        self._arrays, self._state, self._in_own_graph, self._replay = {}, {}, False, None
+        self._set_up(given)
 
     def load(self) -> Any:
         """What has its functions."""
@@ -61,17 +77,29 @@ class PythonRunner(InProcessRunner):
         assert given.workspace is not None
         self.workspace = given.workspace
         self.bind(given)
-        self._replay = None
-        if self.variant.graph and self._library.gpu:
-            from kernelrank.kinds.python import graphs
-
-            def work() -> Any:
-                self._in_graph = self.observed_work()
-                return self.returned
-
-            self._replay = graphs.captured(work, self.restore)
-            self.restore()
+        case = self.workspace.case
+        held = repr(
+            (case.scalars, case.nests, [self._key(n, each.tensor) for n, each in self.workspace.buffers.items()])
+        )
+        if self._in_own_graph and held != self._captured_for:  # so that new values meet the same graph
+            self._capture()
+            self._captured_for = held
         return self
+
+    def _capture(self) -> None:
+        self._replay = None
+        for _ in range(WARM_UPS):
+            self.restore()
+            with self.device.aside():
+                self._in_graph = self.observed_work()
+        self.restore()
+        try:
+            graph = self.device.captured(self.run)
+        except UncapturableError as error:
+            raise VariantError("crashed", NO_GRAPH.format(error)) from None
+        result = self.returned
+        self._replay = lambda: (graph.replay(), result)[1]
+        self.restore()
 
     def runnable(self, names: dict[str, Any]) -> "functools.partial[Any]":
         return self._bind("run", names)
@@ -91,9 +119,13 @@ class PythonRunner(InProcessRunner):
         buffers = {name: self._array(name, buffer.tensor) for name, buffer in self.workspace.buffers.items()}
         return given.values | buffers | self.workspace.case.named(buffers)
 
+    @staticmethod
+    def _key(name: str, tensor: Tensor) -> tuple[Any, ...]:
+        return name, tensor.address, tensor.data.shape, tensor.data.strides, tensor.dtype
+
     def _array(self, name: str, tensor: Tensor) -> Any:
         """The same memory is the same object, as it is for a caller that reuses its buffers."""
-        key = name, tensor.address, tensor.data.shape, tensor.data.strides, tensor.dtype
+        key = self._key(name, tensor)
         if key not in self._arrays or not self._library.shares_memory:
             self._arrays[key] = self._library.array(tensor, name in self._wanted)
         return self._arrays[key]

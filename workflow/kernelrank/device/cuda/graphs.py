@@ -1,0 +1,98 @@
+"""Capturing what CuPy, torch and launchers queue, and replaying it as a CUDA graph."""
+
+import contextlib
+import functools
+import gc
+import statistics
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from kernelrank.device.base import Graph
+from kernelrank.device.cuda import driver
+from kernelrank.device.cuda.context import context
+from kernelrank.formats.profile import MARK
+from kernelrank.support.errors import UncapturableError
+
+# What a replay costs in itself is told from graphs of one empty kernel and of this many.
+EMPTY_CALLS, EMPTY_SAMPLES, EMPTY_BLOCKER_S = 5, 9, 0.05
+SPOILT = "it waits for the GPU or uses the default stream"
+
+
+@functools.cache
+def _stream() -> Any:
+    """It is a blocking one, so work on the default stream spoils a capture, and cannot run beside it unseen."""
+    return context().cupy.cuda.Stream()
+
+
+def _torch() -> Any:
+    torch = sys.modules.get("torch")
+    return torch if torch and torch.cuda.is_initialized() else None
+
+
+@contextlib.contextmanager
+def aside() -> Iterator[int]:
+    stream, torch = _stream(), _torch()
+    with stream, torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)) if torch else contextlib.nullcontext():
+        yield int(stream.ptr)
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """Freeing another graph or its memory is not allowed during a capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def captured(work: Callable[[], object]) -> Graph:
+    cupy, torch = context().cupy, _torch()
+    pool = cupy.cuda.MemoryPool()  # what the calls free is theirs again at each replay, so nobody else may have it
+    context().synchronise()
+    with _without_collections(), aside(), cupy.cuda.using_allocator(pool.malloc):
+        graph = torch.cuda.CUDAGraph() if torch else None
+        if graph:  # torch's allocator and its random numbers must know of the capture
+            graph.capture_begin(capture_error_mode="relaxed")
+        else:
+            _stream().begin_capture()
+        try:
+            work()
+        finally:
+            nodes = _nodes_so_far()
+            if nodes is None:  # an empty capture takes its place, since torch cleans up only after a good one
+                driver.api().cuStreamEndCapture(_stream().ptr)
+                _stream().begin_capture()
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # of an empty graph
+                made = graph.capture_end() if graph else _stream().end_capture()
+            if nodes is None:
+                raise UncapturableError("crashed", SPOILT) from None
+    return Graph(graph.replay if graph else made.launch, nodes, pool)
+
+
+def _nodes_so_far() -> int | None:
+    """None if the capture is spoilt."""
+    api = driver.api()
+    status, state, _, graph, *_ = api.cuStreamGetCaptureInfo(_stream().ptr)
+    if status or state != api.CUstreamCaptureStatus.CU_STREAM_CAPTURE_STATUS_ACTIVE:
+        return None
+    return int(api.cuGraphGetNodes(graph)[2])
+
+
+@functools.cache
+def replay_cost_ms() -> float:
+    def time_ms(calls: int) -> float:
+        launch = context().kernels.kernel(MARK).bind(grid=1, block=1, stream=_stream().ptr)
+        graph, times_ms = captured(lambda: [launch() for _ in range(calls)]), []
+        for _ in range(EMPTY_SAMPLES):
+            context().fill_l2(0.0)
+            times_ms.append(context().time_ms(graph.replay, EMPTY_BLOCKER_S)[0])
+        return statistics.median(times_ms)
+
+    one, many = time_ms(1), time_ms(EMPTY_CALLS)
+    return max(one - (many - one) / (EMPTY_CALLS - 1), 0.0)
