@@ -64,7 +64,7 @@ def _fits(new: Case, usual: Case) -> bool:
 
 
 def other_case(bench: Bench, prepared: Collection[str]) -> Case | None:
-    """Other values in the same shapes. A graph holds its scalars, so a problem that draws those gets only new floats."""
+    """Other values in the same shapes. A graph holds its scalars, so where those are drawn only floats change."""
     usual, key = bench.case, frozenset(prepared)
     assert usual is not None
     if key not in bench.other:
