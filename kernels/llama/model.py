@@ -28,7 +28,7 @@ class RotateAndAppend(nn.Module):
         first, second = heads[:, :-kv_heads].chunk(2, -1)
         rotated = torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
         keys[:, :, position], values[:, :, position] = rotated[:, -kv_heads:], heads[:, -kv_heads:]
-        return rotated[:, :-kv_heads]
+        return rotated[:, :-kv_heads].contiguous()
 
 
 class Attend(nn.Module):

@@ -3,19 +3,19 @@
 from kernelrank.config.model import Study
 from kernelrank.config.variant import Variant
 from kernelrank.formats.measurements import Check
-from kernelrank.formats.sites import IDLE, Applied, Chosen, Step
+from kernelrank.formats.sites import IDLE, ON_DEVICE, ON_HOST, Applied, Chosen, Step
 from kernelrank.formats.summary import StudyResult
 
 # A GPU that never waits for the host still idles between its kernels.
 GPU_BOUND = 0.85
 
 
-def predicted_saving_ms(step: Step | None, in_graph: bool, on_device_ms: float, end_to_end_ms: float) -> float:
+def predicted_saving_ms(step: Step | None, in_graph: bool, on_device_ms: float, on_host_ms: float) -> float:
     """Outside a graph, a step takes as long as the slower of the host and the GPU."""
     busy_ms = sum(row.time_ms for row in step.sites if row.at != IDLE) if step else 0.0
     if step is None or step.clock != "gpu" or in_graph or busy_ms >= GPU_BOUND * step.step_ms:
         return on_device_ms
-    return step.step_ms - max(step.step_ms - (end_to_end_ms - on_device_ms), busy_ms - on_device_ms)
+    return step.step_ms - max(step.step_ms - on_host_ms, busy_ms - on_device_ms)
 
 
 def add(result: StudyResult, study: Study, variant: Variant, chosen: list[Chosen], check: Check) -> None:
@@ -27,8 +27,11 @@ def add(result: StudyResult, study: Study, variant: Variant, chosen: list[Chosen
             for size, each in observed.items()
             if size in study.sizes and site.study in each.applied
         ]
+        dispatch_ms = {size: each.dispatch_ms.get(site.study, 0.0) for size, each in observed.items()}
         savings = {
-            size: predicted_saving_ms(result.steps.get(size), variant.graph, each["ranked"], each["end_to_end"])
+            size: predicted_saving_ms(
+                result.steps.get(size), variant.graph, each[ON_DEVICE], each[ON_HOST] - dispatch_ms.get(size, 0.0)
+            )
             for size, each in site.savings_ms.items()
         }
         calls, fallbacks = sum(each[0] for each in counts), sum(each[1] for each in counts)

@@ -102,6 +102,7 @@ def _study(
         is_pending=bool(model and not model.captured),
         broken=model.broken if model else "",
         notes=model.captured.notes if model and model.captured else [],
+        weight_bytes=model.captured.weight_bytes if model and model.captured else 0,
     )
 
 

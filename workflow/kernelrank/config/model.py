@@ -86,6 +86,7 @@ class Study:
     is_pending: bool = False  # its subject has not been captured yet
     broken: str = ""  # why it cannot be measured
     notes: list[str] = field(default_factory=list)
+    weight_bytes: int = 0  # of the model that each of its processes loads
 
     def final(self, figures: Mapping[str, Any]) -> Any:
         """Of a time at each size: the mean time of a call, or else the geometric mean. Arrays go by element."""

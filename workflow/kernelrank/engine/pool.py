@@ -106,7 +106,9 @@ class _RemotePlayer:
 
 
 class ProcessPool:
-    def __init__(self) -> None:
+    def __init__(self, own_bytes: int = 0) -> None:
+        """Each process loads `own_bytes` for itself. Where too few such fit, the variants share one copy, in none."""
+        self._own_bytes = own_bytes
         self._processes: dict[tuple[str, bool], VariantProcess] = {}  # by variant, and whether it is the twin's
         self._spares: list[VariantProcess] = []
         self._ended: list[tuple[str, VariantProcess]] = []  # whose last accesses nobody has asked for
@@ -125,7 +127,9 @@ class ProcessPool:
     def room(self, name: str) -> int:
         if name not in self._room:
             device = devices.named(name)
-            affordable = device.free_and_total_bytes()[0] * PROCESS_SHARE / max(device.process_bytes, 1)
+            affordable = (
+                device.free_and_total_bytes()[0] * PROCESS_SHARE / max(device.process_bytes + self._own_bytes, 1)
+            )
             fits = device.allows_processes and affordable + 1 >= MIN_PROCESSES
             self._room[name] = int(min(affordable + 1, MAX_PROCESSES)) if fits else 0
         return 0 if self.is_closed else self._room[name]

@@ -32,7 +32,7 @@ _sessions: list["Session"] = []
 
 def carry_out(method: Callable[..., Any], task: Task, *arguments: Any) -> Any:
     """In the session's own process."""
-    _sessions[:] = _sessions or [Session(ProcessPool() if task.placements else None)]
+    _sessions[:] = _sessions or [Session(ProcessPool(task.study.weight_bytes) if task.placements else None)]
     try:
         return method(_sessions[0], task, *arguments)
     finally:

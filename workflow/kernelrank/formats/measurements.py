@@ -72,6 +72,7 @@ class Observed:
 
     tuned: dict[str, dict[str, str]] = field(default_factory=dict)  # kernel -> Triton's key -> the config that it chose
     applied: dict[str, tuple[int, int]] = field(default_factory=dict)  # a site's study -> its calls and fallbacks
+    dispatch_ms: dict[str, Real] = field(default_factory=dict)  # and what reaching its winners cost the host
 
 
 @dataclass

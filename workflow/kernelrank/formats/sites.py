@@ -7,6 +7,7 @@ from kernelrank.formats.measurements import Values
 from kernelrank.support.serial import Real
 
 CAPTURED, CHOSEN = "captured.json", "chosen.json"
+ON_DEVICE, ON_HOST = "device", "host"
 # The rows of a step that are no site.
 OUTSIDE, IDLE = "(outside any module)", "(idle)"
 
@@ -55,6 +56,7 @@ class Captured:
     weights: list[str] = field(default_factory=list)
     gradients: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    weight_bytes: int = 0  # of the whole model
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Chosen:
     capture: str  # the folder
     winners: Winners
     built: str = ""  # the folder of what was compiled
-    savings_ms: dict[str, dict[str, Real]] = field(default_factory=dict)  # the model's size -> clock -> in one step
+    savings_ms: dict[str, dict[str, Real]] = field(default_factory=dict)  # the model's size -> where -> in one step
     error: str = ""
 
 

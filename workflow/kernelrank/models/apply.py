@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import itertools
+import time
+from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -23,6 +25,7 @@ from kernelrank.support.errors import KernelrankError
 
 ORIGINAL = "original"
 HOOKS = ("setup", "reset", "run", "collect")
+KEPT_DETOURS = 64
 
 
 def original_of(part: parts.Part, form: Form) -> Callable[..., Any]:
@@ -45,6 +48,8 @@ class Site:
         self.chosen, self.parts = chosen, parts.find(model, chosen.at)
         captured = serial.load(Path(chosen.capture, sites.CAPTURED), sites.Captured)
         self._returns: dict[str, Any] = {}
+        self.detours_s: deque[float] = deque(maxlen=KEPT_DETOURS)  # of the last calls, without the winner's own time
+        self._own_s = 0.0
         forms = {}
         for name, choice in chosen.winners.choices.items():
             exchange = samples.load_exchange(chosen.capture, captured.sizes[name].stem)
@@ -81,7 +86,19 @@ class Site:
             for name, hook in hooks.items()
             if ORIGINAL in usercode.wanted_names(hook)
         }
+        if code.details is None:  # the `run` of compiled code is part of the detour
+            hooks["run"] = self._timed(hooks["run"])
         return SimpleNamespace(**hooks), usercode.own_modules()
+
+    def _timed(self, run: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(run)
+        def timed(**named: Any) -> Any:
+            start = time.perf_counter()
+            result = run(**named)
+            self._own_s = time.perf_counter() - start
+            return result
+
+        return timed
 
     def _stretch(self, part: parts.Part, form: Form, named: Named) -> Form | None:
         """The original runs once on copies, to show which outputs such a call has."""
@@ -102,6 +119,7 @@ class Site:
         def call(*args: Any, **options: Any) -> Any:
             if inside[0]:  # a variant may call the function that it replaces
                 return part.original(*args, **options)
+            start, self._own_s = time.perf_counter(), 0.0
             named = part.own() | part.arguments(args, options)
             inside[0] = True
             try:
@@ -112,7 +130,9 @@ class Site:
                 outputs = self._outputs(decision.call, decision.form, named)
             finally:
                 inside[0] = False
-            return nesting.filled(self._returns[str(decision.form.size[SIZE])], named | outputs)
+            result = nesting.filled(self._returns[str(decision.form.size[SIZE])], named | outputs)
+            self.detours_s.append(time.perf_counter() - start - self._own_s)
+            return result
 
         return torch.compiler.disable(call)  # type: ignore[no-any-return]
 

@@ -151,6 +151,7 @@ def capture(subject: Subject, folder: Path) -> Captured:
         for recorder.size_name, recorder.size in subject.sizes.items():
             step = steps.Prepared(subject, recorder.size, recorder.step)
             found, run = parts.find(step.model.module, subject.site), step.ready()
+            recorder.captured.weight_bytes = max(recorder.captured.weight_bytes, step.model.weight_bytes)
             for part in found:
                 part.replace(recorder.replacement(part))
             try:

@@ -94,6 +94,10 @@ class Model:
         """Its buffers, and the tensors that are plain attributes."""
         return {name: held[key] for name, (held, key, was) in self._state.items() if torch.is_tensor(was)}
 
+    @property
+    def weight_bytes(self) -> int:
+        return sum(each.nbytes for each in (*self.module.parameters(), *self.module.buffers()))
+
     def changed_state(self) -> list[str]:
         now = self.state()
         return [n for n, was in self._starts.items() if was.shape != now[n].shape or not _is_same(was, now[n])]

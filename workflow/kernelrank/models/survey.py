@@ -27,7 +27,11 @@ COPIED_BYTES, MATRIX = {"cpu": 1 << 27, "cuda": 1 << 29}, {"cpu": 512, "cuda": 4
 
 
 def survey(subject: Subject) -> Captured:
-    return Captured(steps={name: _step(steps.Prepared(subject, size, 0)) for name, size in subject.sizes.items()})
+    captured = Captured()
+    for name, size in subject.sizes.items():
+        step = steps.Prepared(subject, size, 0)
+        captured.steps[name], captured.weight_bytes = _step(step), max(captured.weight_bytes, step.model.weight_bytes)
+    return captured
 
 
 def _repeated(once: Callable[[], Any]) -> list[Any]:

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from kernelrank.config.model import Study
+from kernelrank.config.model import STEADY, Study
 from kernelrank.dispatch.table import Winners
 from kernelrank.exporting import winners
 from kernelrank.formats import sites
-from kernelrank.formats.summary import StudyResult
+from kernelrank.formats.summary import SizeResult, StudyResult
 from kernelrank.stages.jobs import StudyJob, read_job
 from kernelrank.stages.judge import judged, measurements
 from kernelrank.store import layout
@@ -32,8 +32,14 @@ def chosen(study: Study, result: StudyResult, folder: Path) -> sites.Chosen:
     for size, name in names.items() if plain else ():
         old, new = result.variants[plain[0]].sizes.get(size), result.variants[name].sizes[size]
         for model_size, calls in captured.sizes[size].calls.items():
-            saved = savings.setdefault(model_size, {"ranked": 0.0, "end_to_end": 0.0})
+            saved = savings.setdefault(model_size, {sites.ON_DEVICE: 0.0, sites.ON_HOST: 0.0})
             if old:
-                saved["ranked"] += calls * (old.median_ms - new.median_ms)
-                saved["end_to_end"] += calls * (old.clocks_ms.get("end_to_end", 0) - new.clocks_ms.get("end_to_end", 0))
+                for kind, before, after in zip(saved, _costs_ms(old, new), _costs_ms(new, old), strict=True):
+                    saved[kind] += calls * (before - after)
     return sites.Chosen(*place, winners.winners(study, result, names, folder), str(folder), savings)
+
+
+def _costs_ms(at: SizeResult, rival: SizeResult) -> tuple[float, float]:
+    """Of a call, on the device and on the host. One that waits for the GPU keeps the host for all its time."""
+    on_device = at.clocks_ms[STEADY] if STEADY in at.clocks_ms.keys() & rival.clocks_ms.keys() else at.median_ms
+    return on_device, at.host_ms or at.clocks_ms.get("end_to_end", at.median_ms)

@@ -1,6 +1,7 @@
 """Python variants whose inputs may hold objects, such as a cache, which a run changes."""
 
 import functools
+import statistics
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
@@ -120,7 +121,12 @@ class ModelRunner(_WithObjects):
             site.chosen.study: (site.counts[0] - calls, site.counts[1] - fallbacks)
             for site, (calls, fallbacks) in zip(places, before, strict=True)
         }
-        return Observed(tuned, counts)
+        dispatch_ms = {
+            site.chosen.study: 1e3 * statistics.median(site.detours_s) * counts[site.chosen.study][0]
+            for site in places
+            if site.detours_s
+        }
+        return Observed(tuned, counts, dispatch_ms)
 
     def suspicions(self) -> list[str]:
         """The site that moves the outputs most, when it is the only one applied."""

@@ -1,0 +1,22 @@
+"""The add and the norm in one kernel, which keeps the row in registers."""
+
+import torch
+import triton
+import triton.language as tl
+
+
+@triton.jit
+def add_norm(x, residual, weight, out, total, columns, eps, BLOCK: tl.constexpr):
+    lanes = tl.arange(0, BLOCK)
+    at, inside = tl.program_id(0) * columns + lanes, lanes < columns
+    weights = tl.load(weight + lanes, inside, 0.0)
+    row = tl.load(x + at, inside, 0.0) + tl.load(residual + at, inside, 0.0)
+    tl.store(total + at, row, inside)
+    row = row.to(tl.float32)
+    tl.store(out + at, row * tl.rsqrt(tl.sum(row * row) / columns + eps) * weights, inside)
+
+
+def run(x, residual, weight, eps):
+    (rows, columns), out, total = x.shape, torch.empty_like(x), torch.empty_like(x)
+    add_norm[(rows,)](x, residual, weight, out, total, columns, eps, triton.next_power_of_2(columns), num_warps=8)
+    return out, total
