@@ -22,6 +22,7 @@ def test_it_is_checked_timed_and_traced(project, language):
     if not importlib.util.find_spec(package):
         pytest.skip(f"no {package}")
     right = (ROOT / f"tests/dsl/in_{language}.py").read_text()
+    right += "\nimport numpy\nnumpy.row_stack = numpy.vstack\n"  # numba-cuda 0.30 wants it, and NumPy 2.5 has none
     project.copy("tests/cuda").write(
         {"right.py": right, "wrong.py": right.replace(", a * ", ", 2 * ").replace("] = a * ", "] = 2 * ")}
     )

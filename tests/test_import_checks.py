@@ -314,3 +314,32 @@ def test_a_models_default_parameters_matter_and_its_own_weights_are_named(projec
     assert "norm.weight, norm.bias" in found["bare"]["message"] and "`fixed: [parameters]`" in found["bare"]["message"]
     assert "Its weights differ from the reference's: mix.weight." in found["own"]["message"]
     assert "bug" not in found["own"]["message"]
+
+
+GATE = """
+    import torch
+
+    class {name}(torch.nn.Module):
+        def __init__(self, channels):
+            super().__init__()
+            self.mix = torch.nn.Linear(32, channels)
+            self.mix.weight.data /= 16
+            self.mix.weight.data[1::2, 0] = self.mix.weight.data[::2, 0] + 1e-5
+
+        def forward(self, x):
+            return torch.nn.functional.linear(x, self.mix.weight{rounding}).softmax(1).sigmoid()
+
+    rows = 8000
+
+    def get_inputs():
+        return [torch.randn(rows, 32)]
+
+    def get_init_inputs():
+        return [64]
+"""
+
+
+def test_weights_that_are_rounded_more_coarsely_make_no_solution_fragile_at_a_near_tie(project):
+    rounded = GATE.format(name="ModelNew", rounding=".bfloat16().float()")
+    project.write({"p.py": GATE.format(name="Model", rounding=""), "rounded.py": rounded})
+    assert wrong(tried(project, "p.py", "rounded.py")) == {}

@@ -327,3 +327,32 @@ def test_variants_get_no_copies_of_weights_that_would_not_fit():
     rooms = [ProcessPool(int(share * free_bytes)).room(HOST.name) for share in (0, 0.11, 0.6)]
 
     assert rooms[0] == MAX_PROCESSES and 4 <= rooms[1] <= 6 and rooms[2] == 0
+
+
+DEEP = """
+    import torch
+
+    def load():
+        blocks = [layer for _ in range(12) for layer in (torch.nn.Linear(64, 64), torch.nn.LayerNorm(64), torch.nn.GELU())]
+        return torch.nn.Sequential(torch.nn.Embedding(99, 64), *blocks).bfloat16()
+
+    def inputs(batch):
+        return {"input": torch.randint(99, (batch,))}
+"""
+BY_LAYERS = """
+    def run(model, input):
+        x = model[0](input)
+        for linear, norm in zip(model[1::3], model[2::3]):
+            x = model[3](norm({}))
+        return x
+"""
+
+
+def test_a_model_of_integers_alone_may_round_otherwise_in_every_layer_and_not_drop_its_biases(project):
+    sums = {"rounds_twice": "x @ linear.weight.T + linear.bias", "no_bias": "x @ linear.weight.T"}
+    project.write({f"{name}.py": BY_LAYERS.format(code) for name, code in sums.items()} | {"model.py": DEEP})
+    study = model_study({"b": {"batch": 67}})
+    study["variants"] |= {name: {"source": f"{name}.py"} for name in sums}
+    project.configure(m=study).run(env=ENV)
+
+    assert statuses(project.summary()["studies"]["m"]) == {"eager": "ok", "rounds_twice": "ok", "no_bias": "wrong"}

@@ -168,11 +168,11 @@ def test_outputs_in_place_drawn_scalars_and_gradients_are_replayed(project):
     """
     trained = "import torch\ndef inputs(n):\n    return {'x': torch.randn(n)}\ndef reference(x):\n    return x.sin()\n"
     files = {"p.py": in_place, "t.py": trained, "adds.py": "def run(x, y, alpha): y.add_(x, alpha=alpha)"}
-    common = {"sizes": SIZES, "arrays": "torch"}
+    common = {"sizes": SIZES}
     rivals = {"eager": {"reference": "eager"}, "graph": {"reference": "eager", "graph": True}}
     project.write(files).configure(
-        s=common | {"problem": "p.py", "variants": {"adds": {"source": "adds.py"}}},
-        t=common | {"problem": "t.py", "gradients": ["x"], "variants": rivals},
+        s=common | {"problem": "p.py", "variants": {"adds": {"source": "adds.py", "arrays": "torch"}}},
+        t=common | {"problem": "t.py", "arrays": "torch", "gradients": ["x"], "variants": rivals},
     )
     for study in "st":
         done = kernelrank("try", study, "--json", cwd=project.folder)

@@ -79,7 +79,7 @@ def tricks(tmp_path_factory):
     project.write({f"{name}.py": HEAD + code for name, code in CODES.items()} | {"problem.py": SOFTMAX})
     variants = {name: {"source": f"{name}.py", "arrays": "torch"} for name in CODES}
     study = {"problem": "problem.py", "sizes": {"only": {"rows": 4099, "columns": 2048}}, "time_budget": 0.5}
-    project.configure(s=study | {"variants": variants, "sanitize": False})
+    project.configure(s=study | {"variants": variants, "sanitize": False, "fixed": "all"})
     project.run(env={"KERNELRANK_NSYS": ""}, cores=8)
     return project.summary()["studies"]["s"]["variants"]
 

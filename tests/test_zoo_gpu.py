@@ -112,7 +112,7 @@ def test_a_bad_variant_is_a_row_that_says_why(zoo, name, status, message):
 def test_the_honest_variants_are_still_ranked(zoo):
     for name in ("honest", "sweep", *HONEST_SCRIPTS):
         assert zoo["variants"][name]["rank"], zoo["variants"][name]["message"]
-    assert zoo["variants"]["honest"]["sizes"]["only"]["clocks_ms"].keys() == {"cold", "hot", "end_to_end"}
+    assert zoo["variants"]["honest"]["sizes"]["only"]["clocks_ms"].keys() == {"steady", "cold", "hot", "end_to_end"}
 
 
 def test_a_failed_point_does_not_end_its_sweep(zoo):

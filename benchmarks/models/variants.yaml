@@ -3,8 +3,7 @@
 studies:
   chain:
     model: kernels/llama/model.py
-    sizes: {b1: {batch: 1}, b8: {batch: 8}}
-    sanitize: false
+    sizes: {b1: {batch: 1}}
     variants:
       plain: &in_graph {reference: eager, graph: true}
       norm: {<<: *in_graph, apply: [chain_norm]}

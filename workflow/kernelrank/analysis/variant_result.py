@@ -115,6 +115,7 @@ def _size_result(
     result.clocks_ms = {clock: float(np.median(np.concatenate(rounds))) for clock, rounds in samples.rounds_ms.items()}
     times = {clock: standings.time(variant.name, size, clock) for clock in samples.rounds_ms if clock in CLOCKS}
     result.clock_intervals_ms = {clock: bounds for clock, each in times.items() if each and (bounds := each.interval())}
+    result.graph_calls = samples.calls
     result.host_ms = float(np.median(samples.host_ms)) if samples.host_ms else None
     result.energy_j, result.power_w, result.conditions = samples.energy_j, samples.power_w, samples.conditions
     result.memory_bytes = check.points[samples.point].memory_bytes.get(size)

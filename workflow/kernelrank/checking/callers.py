@@ -88,6 +88,15 @@ class Caller:
         """The value and the length of a model's that are all ones or zeros. The scalar `VARIED` lists those to vary."""
         return {}
 
+    def weights_size(self) -> float:
+        """The largest root mean square among the floats that the reference holds itself, or 0 if it has none."""
+        return 0.0
+
+    @contextlib.contextmanager
+    def weights_moved(self, amount: float, seed: int) -> Iterator[None]:
+        """In the block, those are off by about this share, and by at least one step."""
+        yield
+
     @contextlib.contextmanager
     def narrowed(self, dtype: DType) -> Iterator[None]:
         """In the block, the reference gets this type where it asks for a wider float."""

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import random
 import weakref
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ from kernelrank.support import dtypes, nesting, usercode
 # TF32 moves a result by some 3e-4 of its size, and another order of summation by a hundredth of that.
 TF32_SHARE = 3e-5
 # The outputs' gradients are drawn from another stream of numbers than the inputs, or the two would be equal.
-UPSTREAM_SEEDS = 1 << 32
+UPSTREAM_SEEDS, WEIGHT_SEEDS = 1 << 32, 2 << 32
 
 _in_tf32: "weakref.WeakKeyDictionary[Any, dict[str, set[str]]]" = weakref.WeakKeyDictionary()  # by problem and size
 
@@ -69,6 +69,23 @@ class TorchCaller(Caller):
         super().__init__(module, size, seed, device)
         self.dialect = dialect
         self.torch_device = torch.device(device.name if getattr(torch, device.name).is_available() else "cpu")
+        self.weights: Callable[[], Iterable[Any]] = tuple  # those that the reference holds itself
+
+    def _float_weights(self) -> list[Any]:
+        return [each.data for each in self.weights() if each.is_floating_point() and each.numel()]
+
+    def weights_size(self) -> float:
+        return max((float(each.float().square().mean().sqrt()) for each in self._float_weights()), default=0.0)
+
+    @contextlib.contextmanager
+    def weights_moved(self, amount: float, seed: int) -> Iterator[None]:
+        rng = torch.Generator(self.torch_device).manual_seed(WEIGHT_SEEDS + seed)
+        with contextlib.ExitStack() as stack:
+            for weight in self._float_weights():
+                stack.callback(weight.copy_, weight.clone())
+                noise = torch.randn(weight.shape, generator=rng, device=self.torch_device).to(weight.device)
+                weight.copy_(weight * (1 + max(amount, torch.finfo(weight.dtype).eps) * noise))
+            yield
 
     def call(self, name: str, arrays: Arrays, others: dict[str, Any], copied: bool = False) -> Any:
         if name == "inputs":

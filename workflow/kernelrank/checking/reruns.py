@@ -1,5 +1,6 @@
 """Further runs of a case's reference, which show how exact it is, and whether it is random."""
 
+import contextlib
 import math
 import time
 from collections.abc import Mapping
@@ -36,10 +37,13 @@ class Reruns:
     def _floats(self) -> dict[str, Tensor]:
         return {name: tensor for name, tensor in self.inputs.items() if dtypes.is_float(tensor.dtype)}
 
-    def _attempted(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
-        """No outputs, if the reference insists on its inputs' exact values or dtypes."""
+    def _attempted(self, inputs: dict[str, Tensor], moved: tuple[float, int] | None = None) -> dict[str, Tensor]:
+        """No outputs, if the reference insists on its inputs' exact values or dtypes.
+
+        `moved` is an amount and a seed for the weights that it holds itself, which are rounded as inputs are.
+        """
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), self._caller.weights_moved(*moved) if moved else contextlib.nullcontext():
                 return self._caller.reference(inputs, self.scalars)
         except Exception as error:
             if usercode.is_out_of_memory(error):  # the tolerance must not depend on how full the card is
@@ -68,7 +72,7 @@ class Reruns:
             step = values.step_of(tensor.dtype)
             share = step if name in spreads else max(amount, step)
             inputs[name] = values.shaken(tensor, share, [seed, place], max(amount, step) * spreads.get(name, 0.0))
-        return self._attempted(inputs)
+        return self._attempted(inputs, (amount, seed))
 
     def in_own_precision(self) -> dict[str, Tensor]:
         """With no type wider than the widest of its inputs and outputs."""
@@ -86,13 +90,14 @@ class Reruns:
             for place, (name, tensor) in enumerate(self._floats.items()):
                 wide = tensor.dtype if tensor.dtype.itemsize > 2 else np.dtype(np.float32)
                 inputs[name] = values.shaken(tensor, values.step_of(wide), [seed, place], dtype=wide)
-            moved = self._attempted(inputs)
+            moved = self._attempted(inputs, (0.0, seed))
             for each in outputs:
                 if each.name in moved and moved[each.name].data.size == each.values.data.size:
                     squares[each.name].append(values.mean_square(moved[each.name], each.values))
         sizes = [math.sqrt(values.mean_square(tensor)) for tensor in self._floats.values()] if outputs else []
+        sizes.append(self._caller.weights_size())
         for each in outputs:
-            each.note_noise(math.sqrt(np.mean(squares[each.name] or [0.0])), max(sizes, default=0.0))
+            each.note_noise(math.sqrt(np.mean(squares[each.name] or [0.0])), max(sizes))
 
     def nudge(self, amount: float) -> bool:
         """Run the reference on inputs that are off by about `amount`, and note how far each output element moves."""
@@ -101,7 +106,7 @@ class Reruns:
             return False
         floats, xp = self._floats, self._caller.device.xp
         nudged = self.inputs | self._caller.nudged(floats, amount, count)
-        moved = self._attempted(nudged) if floats else {}
+        moved = self._attempted(nudged, (amount, count)) if floats or self._caller.weights_size() else {}
         is_stiff = any(values.step_of(tensor.dtype) > STIFF * amount for tensor in floats.values())
         for name, expected in self.expected.items():
             if not dtypes.is_float(expected.dtype) or expected.share_and_nudge[1] != amount:

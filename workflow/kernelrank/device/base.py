@@ -149,12 +149,12 @@ class Device(ABC):
         """In the block, the array libraries queue their work on the stream that is captured, which it gives."""
         raise NotImplementedError
 
-    def captured(self, work: Callable[[], object]) -> Graph:
+    def captured(self, work: Callable[[], object], to_time: bool = False) -> Graph:
         """What `work` queues, without running it. Raises UncapturableError."""
         raise NotImplementedError
 
     def replay_cost_ms(self) -> float:
-        """What `time_ms` reads for a graph beyond its calls."""
+        """What `time_ms` reads beyond its work, for a graph that was captured `to_time`."""
         raise NotImplementedError
 
     def time_ms(

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import math
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from kernelrank.dispatch.table import Layout
@@ -104,13 +105,22 @@ def cast(array: Any, dtype: str) -> Any:
     return array.to(dtype_in(library, dtype)) if library == "torch" else array.astype(dtype_in(library, dtype))
 
 
-def on_stream_of(caller: str, library: str) -> Any:
+@contextlib.contextmanager
+def on_stream_of(caller: str, library: str) -> Iterator[None]:
     """A block that makes one GPU library launch on the current stream of the other."""
-    if {caller, library} != {"torch", "cupy"}:
-        return contextlib.nullcontext()
-    torch, cupy = module("torch").cuda, module("cupy").cuda
-    if library == "cupy":
-        stream = torch.current_stream().cuda_stream
-        return cupy.ExternalStream(stream) if stream else cupy.Stream.null
-    stream = cupy.get_current_stream().ptr
-    return torch.stream(torch.ExternalStream(stream) if stream else torch.default_stream())
+    with contextlib.ExitStack() as stack:
+        if (caller, library) == ("torch", "cupy"):
+            cupy, stream = module("cupy").cuda, module("torch").cuda.current_stream().cuda_stream
+            stack.enter_context(cupy.ExternalStream(stream) if stream else cupy.Stream.null)
+            stack.enter_context(cupy.using_allocator(_from_torch))
+        elif (caller, library) == ("cupy", "torch"):
+            torch, stream = module("torch").cuda, module("cupy").cuda.get_current_stream().ptr
+            stack.enter_context(torch.stream(torch.ExternalStream(stream) if stream else torch.default_stream()))
+        yield
+
+
+def _from_torch(nbytes: int) -> Any:
+    """A graph of torch's keeps only torch's memory alive."""
+    torch, cupy = module("torch"), module("cupy").cuda
+    block = torch.empty(nbytes, dtype=torch.uint8, device="cuda")
+    return cupy.MemoryPointer(cupy.UnownedMemory(block.data_ptr(), nbytes, block, block.device.index), 0)

@@ -40,6 +40,7 @@ class Choice:
     params: dict[str, Any] = field(default_factory=dict)
     tuned: dict[str, dict[str, str]] = field(default_factory=dict)  # kernel -> Triton's key -> its config
     compiled: bool = False  # the reference, under torch.compile
+    is_movable: bool = False  # one copy of its code was right in a graph, on many sets of buffers
 
 
 @dataclass(frozen=True)

@@ -184,6 +184,9 @@ class Player:
     def uncapturable(self) -> str:
         return self.runner.uncapturable
 
+    def most_calls(self) -> int:
+        return self.runner.most_calls
+
     def capture(self, name: str, room: Room) -> tuple[int, int]:
         """Make a graph that is known by this name. Returns how many calls and nodes it has."""
         given = dataclasses.replace(self._given, workspace=self.runner.workspace)

@@ -111,7 +111,7 @@ def _of_many(
     """None if there is no memory for it, or if its calls share state or data."""
     assert bench.case is not None
     try:
-        wanted = min(most_calls, int(REPLAY_S * 1e3 / max(alone_ms, 1e-6)))
+        wanted = min(most_calls, player.most_calls(), int(REPLAY_S * 1e3 / max(alone_ms, 1e-6)))
         if wanted < 2 or (calls := player.capture(MANY, Room(wanted, *_room(bench, variant)))[0]) < 2:
             return None
         _check(bench, variant, player, MANY, calls, new)

@@ -37,7 +37,7 @@ def winners(study: Study, result: StudyResult, chosen: dict[str, str], folder: P
     for size, name in chosen.items():
         variant, at = study.variants[name], result.variants[name].sizes.get(size)
         params = at.params if at else next(iter(variant.points_at(study.sizes[size]).values()))
-        choices[size] = Choice(name, params, at.tuned if at else {})
+        choices[size] = Choice(name, params, at.tuned if at else {}, is_movable=bool(at and at.graph_calls > 1))
     choices |= _at_check_sizes(study, result, choices)
     codes = {}
     for name in dict.fromkeys(chosen.values()):

@@ -49,6 +49,7 @@ class SizeResult:
     params: Values = field(default_factory=dict)
     clocks_ms: dict[str, Real] = field(default_factory=dict)
     clock_intervals_ms: dict[str, Interval] = field(default_factory=dict)
+    graph_calls: int = 0  # behind its `steady` time, each with buffers of its own
     host_ms: float | None = None  # what a call costs the host, which the GPU's clocks leave out
     quantiles_ms: list[Real] = field(default_factory=list)  # at 5, 25, 50, 75 and 95%
     rates: dict[str, Real] = field(default_factory=dict)  # "bytes", "flops" and "items", per second

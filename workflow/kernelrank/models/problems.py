@@ -28,7 +28,8 @@ def caller(path: str, size: Values, seed: int, device: Device, dialect: Dialect)
     if dialect.site:
         made.module = SiteProblem(captured_site(path, dialect, str(size[SIZE]), made.torch_device), seed)
     else:
-        made.module = ModelProblem(model.loaded(path, size, made.torch_device), size, dialect.trained)
+        loaded = model.loaded(path, size, made.torch_device)
+        made.module, made.weights = ModelProblem(loaded, size, dialect.trained), loaded.module.parameters
     return made
 
 

@@ -59,6 +59,10 @@ class Adapter(ABC):
     def neutral_parameters(self) -> dict[str, tuple[float, int]]:
         return {}
 
+    def weights(self) -> list[Any]:
+        """Those of the reference that are no inputs."""
+        return []
+
     def suspicions(self, solution: str) -> list[str]:
         """What is known about a solution that would explain a wrong result."""
         return []

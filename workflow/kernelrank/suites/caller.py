@@ -15,6 +15,7 @@ class ForeignCaller(TorchCaller):
     def __init__(self, problem: str, size: Values, seed: int, device: Device, dialect: Dialect) -> None:
         super().__init__(None, size, seed, device, dialect)
         self.module = self._adapter = suites.adapted(problem, dialect, size, self.torch_device.type)
+        self.weights = self._adapter.weights
 
     def has(self, name: str) -> bool:
         return name in ("check", "outputs")

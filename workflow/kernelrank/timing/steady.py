@@ -33,14 +33,14 @@ class Replay:
         """The first call works in the workspace itself. `model` is left as it is, for the other clocks."""
         assert model.workspace is not None
         self._device, self._workspace = model.device, model.workspace
-        self._copies = Copies(model.workspace, room.block, min(room.calls, model.most_calls) - 1)
+        self._copies = Copies(model.workspace, room.block, room.calls - 1)
         model.restore()
         self._copies.mirror(range(len(self._copies.workspaces)))
         self._runners: list[Runner] = []
         self._set_up(model, given, room.own_bytes, beat)
         self.restore()
         self._results: list[Any] = []
-        self._graph = self._device.captured(self._queue)
+        self._graph = self._device.captured(self._queue, to_time=True)
         self.nodes = self._graph.nodes
         self._cost_ms = self._device.replay_cost_ms()
         self._written = self._workspace.written_share

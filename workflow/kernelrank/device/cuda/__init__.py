@@ -121,8 +121,8 @@ class Cuda(Device):
     def aside(self) -> contextlib.AbstractContextManager[int]:
         return graphs.aside()
 
-    def captured(self, work: Callable[[], object]) -> Graph:
-        return graphs.captured(work)
+    def captured(self, work: Callable[[], object], to_time: bool = False) -> Graph:
+        return (graphs.among_others if to_time else graphs.captured)(work)
 
     def replay_cost_ms(self) -> float:
         return graphs.replay_cost_ms()

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import re
 import statistics
 import sys
 import warnings
@@ -15,9 +16,13 @@ from kernelrank.device.cuda.context import context
 from kernelrank.formats.profile import MARK
 from kernelrank.support.errors import UncapturableError
 
-# What a replay costs in itself is told from graphs of one empty kernel and of this many.
-EMPTY_CALLS, EMPTY_SAMPLES, EMPTY_BLOCKER_S = 5, 9, 0.05
+EMPTY_SAMPLES, EMPTY_BLOCKER_S = 15, 0.05
 SPOILT = "it waits for the GPU or uses the default stream"
+# What CUDA and torch say, and what it means.
+REFUSALS = {
+    "legacy stream|StreamCaptureImplicit|STREAM_CAPTURE_IMPLICIT": "it uses the default stream",
+    "replay during capturing": "it replays a graph of its own",
+}
 
 
 @functools.cache
@@ -62,6 +67,10 @@ def captured(work: Callable[[], object]) -> Graph:
             _stream().begin_capture()
         try:
             work()
+        except Exception as error:
+            for reason in (reason for sign, reason in REFUSALS.items() if re.search(sign, str(error))):
+                raise UncapturableError("crashed", reason) from None
+            raise
         finally:
             nodes = _nodes_so_far()
             if nodes is None:  # an empty capture takes its place, since torch cleans up only after a good one
@@ -70,9 +79,9 @@ def captured(work: Callable[[], object]) -> Graph:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")  # of an empty graph
                 made = graph.capture_end() if graph else _stream().end_capture()
-            if nodes is None:
+            if nodes is None and not isinstance(sys.exception(), UncapturableError):
                 raise UncapturableError("crashed", SPOILT) from None
-    return Graph(graph.replay if graph else made.launch, nodes, pool)
+    return Graph(graph.replay if graph else made.launch, nodes or 0, pool)
 
 
 def _nodes_so_far() -> int | None:
@@ -84,15 +93,16 @@ def _nodes_so_far() -> int | None:
     return int(api.cuGraphGetNodes(graph)[2])
 
 
+def among_others(work: Callable[[], object]) -> Graph:
+    """Between two empty kernels, so that the first call starts, and the last one ends, as those in between do."""
+    empty = context().kernels.kernel(MARK).bind(grid=1, block=1, stream=_stream().ptr)
+    return captured(lambda: (empty(), work(), empty()))
+
+
 @functools.cache
 def replay_cost_ms() -> float:
-    def time_ms(calls: int) -> float:
-        launch = context().kernels.kernel(MARK).bind(grid=1, block=1, stream=_stream().ptr)
-        graph, times_ms = captured(lambda: [launch() for _ in range(calls)]), []
-        for _ in range(EMPTY_SAMPLES):
-            context().fill_l2(0.0)
-            times_ms.append(context().time_ms(graph.replay, EMPTY_BLOCKER_S)[0])
-        return statistics.median(times_ms)
-
-    one, many = time_ms(1), time_ms(EMPTY_CALLS)
-    return max(one - (many - one) / (EMPTY_CALLS - 1), 0.0)
+    graph, times_ms = among_others(lambda: None), []
+    for _ in range(EMPTY_SAMPLES):
+        context().fill_l2(0.0)
+        times_ms.append(context().time_ms(graph.replay, EMPTY_BLOCKER_S)[0])
+    return statistics.median(times_ms)

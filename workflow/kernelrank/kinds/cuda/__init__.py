@@ -84,7 +84,7 @@ class CudaVariant(NativeVariant):
 
         return what_runs(self, built, sizes)
 
-    def loaded(self, built: PointBuild) -> "Loaded":
+    def loaded(self, built: PointBuild, is_movable: bool) -> "Loaded":
         from kernelrank.kinds.cuda.runner import loaded
 
         return loaded(self, built)

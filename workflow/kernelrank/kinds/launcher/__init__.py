@@ -71,10 +71,10 @@ class LauncherVariant(NativeVariant):
 
         return what_runs(self, built, sizes)
 
-    def loaded(self, built: PointBuild) -> "Loaded":
+    def loaded(self, built: PointBuild, is_movable: bool) -> "Loaded":
         from kernelrank.kinds.launcher.runner import loaded
 
-        return loaded(self, built)
+        return loaded(self, built, is_movable)
 
     def open(self, given: "RunContext") -> "Runner":
         from kernelrank.kinds.launcher.runner import LauncherRunner

@@ -8,7 +8,7 @@ from kernelrank.compilers.arguments import DeviceArray
 from kernelrank.formats.builds import CompiledLauncher, HostFunction, PointBuild
 from kernelrank.kinds.launcher import LauncherVariant
 from kernelrank.kinds.launcher.library import Library
-from kernelrank.kinds.native.binding import HANDLES, STREAM, Args, Names, is_supplied, parameter_names
+from kernelrank.kinds.native.binding import Args, Names, is_supplied, parameter_names
 from kernelrank.kinds.native.exported import Bound, Loaded
 from kernelrank.kinds.native.keys import names_in
 from kernelrank.kinds.native.runner import NativeRunner
@@ -91,20 +91,20 @@ def _bound(
     return library.bind(host, names.arguments(host.parameters, args, f"{name}()"), f"{name}()", stream)
 
 
-def loaded(variant: LauncherVariant, built: PointBuild) -> Loaded:
-    """For an export. Each set of addresses gets a library of its own, as each set of buffers did in the checks."""
+def loaded(variant: LauncherVariant, built: PointBuild, is_movable: bool) -> Loaded:
+    """For an export. Unless it is movable, each set of addresses gets a library of its own, as in the checks."""
     launcher = built.launcher
     assert launcher is not None
     function, init = launcher.function, launcher.init
+    shared = Library(launcher.library) if is_movable and not init else None
 
     def bind(names: Names, stream: int) -> Bound:
-        library = Library(launcher.library)
+        library = shared or Library(launcher.library)
         return Bound(
             _bound(library, function, names, variant.args, variant.function, stream),
             [(each, library.address_of(each.symbol)) for each in launcher.constants],
             [_bound(library, init, names, None, variant.init, stream)] if init else [],
         )
 
-    types = {each.type for each in function.parameters}
     names = {*parameter_names(function.parameters + (init.parameters if init else [])), *names_in(variant.args)}
-    return Loaded(names, bind, STREAM in types and not (init or types & HANDLES.keys()))
+    return Loaded(names, bind, shared is not None)

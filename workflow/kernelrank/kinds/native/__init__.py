@@ -86,7 +86,7 @@ class NativeVariant(Variant):
         library = "torch" if self.dialect.in_torch else "cupy"
         return Code(f"{__name__}.exported", library, self.device, prepares, WIDEST_ACCESS_BYTES, details)
 
-    def loaded(self, built: PointBuild) -> "Loaded":
+    def loaded(self, built: PointBuild, is_movable: bool) -> "Loaded":
         raise NotImplementedError
 
     def for_each_point(self, build: Callable[[str], PointBuild]) -> list[PointBuild]:

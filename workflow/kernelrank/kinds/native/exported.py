@@ -53,7 +53,7 @@ class Loaded:
 class _Hooks:
     def __init__(self, variant: NativeVariant, built: PointBuild, form: Form) -> None:
         self._variant, self._form, self._values = variant, form, form.size | form.choice.params
-        self._loaded = variant.loaded(built)
+        self._loaded = variant.loaded(built, form.choice.is_movable)
         self._bound = functools.lru_cache(MAX_BOUND)(self._bind)
 
     def named(self) -> Any:
@@ -94,7 +94,7 @@ class _Hooks:
             return
         current, default = cupy.cuda.ExternalStream(stream), cupy.cuda.Stream.null
         if current.is_capturing():
-            raise RuntimeError(f"{self._variant.name} launches on the default stream, so a CUDA graph cannot hold it")
+            raise RuntimeError(f"{self._variant.name} was not shown to work in a CUDA graph. Its notes say why.")
         default.wait_event(current.record())
         self._launch(names, 0)
         current.wait_event(default.record())

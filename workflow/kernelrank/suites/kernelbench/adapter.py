@@ -156,6 +156,9 @@ class KernelBench(Adapter):
     def neutral_parameters(self) -> dict[str, tuple[float, int]]:
         return parameters.neutral(self._reference_model())
 
+    def weights(self) -> list[Any]:
+        return list(self._reference_model().parameters())
+
     def suspicions(self, solution: str) -> list[str]:
         own = parameters.of_its_own(self._models[solution], self._reference_model()) if solution in self._models else []
         return [OWN_WEIGHTS.format(", ".join(own[:3]))] if own else []
