@@ -1,7 +1,7 @@
 """Exported packages beside the variants that they call, after a report on a GPU.
 
 Each package lies outside the project, and is checked and timed as one more variant of its study.
-python benchmarks/exported.py
+python benchmarks/exported.py [STUDY...]
 """
 
 import json
@@ -45,8 +45,8 @@ def rows(study: str) -> list[str]:
         source, config = Path(outside, "calls_it.py"), Path(outside, "variants.yaml")
         kernelrank("export", study, "-o", Path(outside, "package"))
         source.write_text(f"import package\n{CALLS[study]}")
-        own = {"source": str(source), "arrays": "cupy" if study == "map_get" else "torch", "fixed": "all"}
-        entry |= {"variants": entry["variants"] | {"exported": own}, "check_sizes": [], "targets": []}
+        own = {"source": str(source), "arrays": "cupy" if study == "map_get" else "torch"}
+        entry |= {"variants": entry["variants"] | {"exported": own}, "check_sizes": [], "targets": [], "fixed": "all"}
         config.write_text(json.dumps({"studies": {f"{study}_exported": entry}}))
         tried = kernelrank("try", f"{study}_exported", "exported", *{*winners.values()}, "--json", "--config", config)
     variants = json.loads(tried)["variants"]
@@ -66,7 +66,7 @@ def main() -> None:
     print("| Study | Size | `by_size` | Its time, µs | The package, µs | Difference | Status |")
     print("| --- | --- | --- | ---: | ---: | ---: | --- |")
     with ThreadPoolExecutor() as pool:
-        for found in pool.map(rows, CALLS):
+        for found in pool.map(rows, sys.argv[1:] or CALLS):
             print(*found, sep="\n", flush=True)
 
 

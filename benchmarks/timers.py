@@ -18,7 +18,7 @@ from typing import Any
 from kernelrank.analysis import ranking
 from kernelrank.analysis.standings import Standings
 from kernelrank.checking.problem import TIMING_SEED
-from kernelrank.config.model import Study
+from kernelrank.config.model import COLD, STEADY, Study
 from kernelrank.config.variant import Site, Variant
 from kernelrank.device import claims, machine
 from kernelrank.engine.bench import Bench
@@ -40,7 +40,7 @@ def embedding() -> Study:
     study = load_studies(only=["embedding"])["embedding"]
     variants = {name: study.variants[name] for name in KERNELS}
     variants["vec4"] = dataclasses.replace(variants["vec4"], points=[{"BLOCK": 256}])
-    return dataclasses.replace(study, variants=variants, baseline=KERNELS[0])
+    return dataclasses.replace(study, variants=variants, baseline=KERNELS[0], rank_by=COLD)
 
 
 @contextlib.contextmanager
@@ -61,8 +61,8 @@ def bench_at(task: Task, size: str) -> Bench:
 
 
 def timed(bench: Bench) -> Standings:
-    """What the engine does at one size, but for the energy, which the other timers do not measure."""
-    pace = dataclasses.replace(THOROUGH, with_extras=False)
+    """What the engine does at one size, without the energy and the other clocks, as the other timers do."""
+    pace = dataclasses.replace(THOROUGH, with_extras=False, all_clocks=False)
     timing = Timing(sizes={bench.size_name: time_size(bench, list(bench.study.variants), pace)})
     return Standings(bench.study, Measurements(timing, {name: Check({}) for name in bench.study.variants}))
 
@@ -136,7 +136,7 @@ def trials(study: Study, size: str, percent: int) -> tuple[int, float]:
     """How often the two get different ranks, the right way round if there is one, and their median ratio."""
     variants = {"first": padded(study, "first", 0), "second": padded(study, "second", percent)}
     separated, ratios = 0, []
-    with task_for(dataclasses.replace(study, variants=variants, baseline="first")) as task:
+    with task_for(dataclasses.replace(study, variants=variants, baseline="first", rank_by=STEADY)) as task:
         bench = bench_at(task, size)
         for _ in range(TRIALS):
             standings = timed(bench)

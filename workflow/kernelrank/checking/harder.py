@@ -4,8 +4,9 @@ The tolerance is wide, since the mistakes that it looks for are gross. The input
 reference itself does not hold steady are excused.
 """
 
+import contextlib
 import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,8 @@ MOST_GROWTH = 1e10
 OUTNUMBER = 4
 # A variant may round as coarsely as bfloat16, and shaking misses this share of the elements which that unsettles.
 COARSEST, TAIL = 2**-7, 0.05
+# With more, such as the layers of a cache, running the reference again for each would take minutes.
+FEW_OUTPUTS = 4
 
 Arrays = Mapping[str, Tensor]
 
@@ -38,6 +41,7 @@ Arrays = Mapping[str, Tensor]
 class HarderCase:
     def __init__(self, twist: Twist, usual: Case, case: Case) -> None:
         self.twist, self.usual, self.case = twist, usual, case
+        self._kept: dict[float, list[Arrays]] = {}  # shaken outputs, while one objection is looked for
         self._coarsest = max(
             (values.step_of(each.dtype) for each in case.inputs.values() if dtypes.is_float(each.dtype)), default=0.0
         )
@@ -62,7 +66,8 @@ class HarderCase:
 
     def objection(self, got: Arrays, error: float = 0.0, stated: Mapping[str, Tolerance | None] = {}) -> str | None:
         """`error` is the variant's largest on the problem's own inputs."""
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), contextlib.ExitStack() as stack:
+            stack.callback(self._kept.clear)
             for name, expected in self.case.expected.items():
                 tensor = got[name].to(self.case.device)
                 if found := self._against(tensor, expected, error, stated.get(name)):
@@ -98,7 +103,7 @@ class HarderCase:
         if self.usual.expected[expected.name].is_noise:
             return None
         nudge = expected.share_and_nudge[1]
-        movement = self._movement(expected, part, self._shaken(nudge, self.twist.spreads))
+        movement = self._movement(expected, part, self._nudged(nudge))
         wrong, least = distance > limit + MARGIN * movement, float(OUTNUMBER * count(movement > limit))
         if count(wrong) > least and (own := self._own_rounding(expected.name, nudge, error)) > nudge:
             movement = np.maximum(movement, self._movement(expected, part, self._shaken(own, {})))
@@ -130,7 +135,12 @@ class HarderCase:
         for seed in range(SHAKES):
             yield self.case.reruns.shaken(amount, seed, spreads)
 
-    def _movement(self, expected: Expected, part: slice, shaken: Iterator[Arrays]) -> Any:
+    def _nudged(self, nudge: float) -> Iterable[Arrays]:
+        if len(self.case.expected) > FEW_OUTPUTS and nudge not in self._kept:
+            self._kept[nudge] = list(self._shaken(nudge, self.twist.spreads))
+        return self._kept.get(nudge) or self._shaken(nudge, self.twist.spreads)
+
+    def _movement(self, expected: Expected, part: slice, shaken: Iterable[Arrays]) -> Any:
         want = values.on_host(expected.values, part)
         movement = np.zeros(want.shape)
         for outputs in shaken:

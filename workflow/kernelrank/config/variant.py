@@ -126,7 +126,9 @@ class Variant:
     graph: bool = False  # it is replayed as a CUDA graph
 
     def is_fixed(self, name: str) -> bool:
-        return name in (*self.fixed, *self.dialect.fixed) or self.fixed == [ALL]
+        """A model's own step gets only real inputs: the winners in it have met harder ones at their sites."""
+        is_models_own = bool(self.dialect.model) and not (self.dialect.site or self.source)
+        return is_models_own or name in (*self.fixed, *self.dialect.fixed) or self.fixed == [ALL]
 
     @functools.cached_property
     def labelled_points(self) -> dict[str, Values]:
