@@ -11,7 +11,6 @@ from kernelrank.device import devices
 from kernelrank.engine import replays
 from kernelrank.engine.bench import Bench
 from kernelrank.engine.player import Habits
-from kernelrank.engine.task import Step
 from kernelrank.engine.worker import RedoError
 from kernelrank.formats.measurements import Samples, Screened
 from kernelrank.store.points import Facts
@@ -79,33 +78,39 @@ class Entrant:
 
     @classmethod
     def enter(
-        cls, bench: Bench, variant: Variant, label: str, all_clocks: bool, twin: bool = False
+        cls, bench: Bench, variant: Variant, label: str, all_clocks: bool, twin: bool = False, ranked: bool = True
     ) -> "Entrant | None":
-        """Set the variant up and warm it. None if that fails."""
+        """Set the variant up and warm it. None if that fails. Unless it is `ranked`, its time only chooses a point."""
         entrant, had_failed = None, variant.name in bench.task.uncaptured
         with bench.attempt(variant, label, "while being timed"):
             entrant = cls(bench, variant, label, all_clocks, twin)
         is_wanted = STEADY in variant.clocks and (all_clocks or bench.study.rank_by == STEADY)
         if entrant and entrant.on_device and is_wanted:
-            entrant._capture()
+            entrant._uncaptured = entrant._capture(ranked)
             if variant.name in bench.task.uncaptured and not had_failed and bench.hosted(variant):
-                return cls.enter(bench, variant, label, all_clocks, twin)
+                return cls.enter(bench, variant, label, all_clocks, twin, ranked)
+            entrant.start_over()
         return None if entrant is None or entrant.failed else entrant
 
-    def _capture(self) -> None:
-        bench, variant, reason = self.bench, self.variant, ""
+    def _capture(self, ranked: bool) -> str:
+        """Returns why it has no graph."""
+        bench, variant, new = self.bench, self.variant, None
         with bench.attempt(variant, self.label, "while being timed"):
-            self.habits = self.player.sample([COLD], 0).habits  # what it returns may need a copy
+            sampled = self.player.sample([COLD], 0)  # this shows whether what it returns needs a copy
+            self.habits = sampled.habits
             reason = bench.task.uncaptured.get(variant.name) or self.habits.obstacle or self.player.uncapturable()
-        if not (reason or self.failed):
-            bench.tell(Step("drawing inputs for the graphs"))
-            if new := replays.other_case(bench, bench.task.prepares.get(variant.name, ())):
-                most_calls = MAX_CALLS if bench.study.rank_by == STEADY else MAX_CALLS_IF_SHOWN
-                with bench.attempt_in_graph(variant):
-                    self.graph = replays.prove(bench, variant, self.player, new, most_calls)
-            reason = bench.task.uncaptured.get(variant.name, "") if new else replays.RESHAPED
-        self._uncaptured = reason
-        self.start_over()
+        if self.failed or reason:
+            return "" if self.failed else reason
+        if ranked and not (new := replays.other_case(bench, bench.task.prepares.get(variant.name, ()))):
+            return replays.RESHAPED
+        with bench.attempt_in_graph(variant):
+            most_calls = MAX_CALLS if bench.study.rank_by == STEADY else MAX_CALLS_IF_SHOWN
+            self.graph = (
+                replays.prove(bench, variant, self.player, new, most_calls)
+                if new
+                else replays.sketch(bench, variant, self.player, sampled.times_ms[0])
+            )
+        return bench.task.uncaptured.get(variant.name, "")
 
     def leave_graph(self, reason: str) -> None:
         if self.graph:
@@ -182,6 +187,8 @@ class Entrant:
 
     def _sample(self, checked: bool, length_s: float) -> None:
         count = samples_in_turn(self.run_s, length_s, self.clock == "end_to_end" or self.habits.has_hosts_noise)
+        if self.graph and self.bench.study.rank_by == STEADY and not self.variant.runs_host_code:
+            count = min(count, MAX_SAMPLES_OF_OTHER_CLOCKS)  # host code gets more, in which bursts can show
         others = list(filter(self._is_due, self._others))
         runs = Runs.of(self.clock, others, count, self.on_device)
         if runs.warm_ups and random.getrandbits(1):  # or a cost at every nth call could always fall on the warm-up

@@ -96,7 +96,10 @@ def prove(bench: Bench, variant: Variant, player: Player, new: Case, most_calls:
         raise UncapturableError(
             "crashed", f"its graph takes {units.ms(alone.call_ms)}, which is too little for all its work"
         )
-    found = _of_many(bench, variant, player, new, most_calls, alone.call_ms) or alone
+    found = alone
+    if calls := _many(bench, variant, player, new, most_calls, alone.call_ms):
+        among = Proven(MANY, calls, statistics.median(player.replay(MANY, PROBES)))
+        found = alone if _gains(among.call_ms, alone.call_ms, AMONG_OTHERS) else among
     player.keep_graphs(found.name)
     player.replay(found.name, 1, found.calls - 1)
     bench.verify(variant, usual)
@@ -105,23 +108,32 @@ def prove(bench: Bench, variant: Variant, player: Player, new: Case, most_calls:
     return found
 
 
-def _of_many(
-    bench: Bench, variant: Variant, player: Player, new: Case, most_calls: int, alone_ms: float
-) -> Proven | None:
-    """None if there is no memory for it, or if its calls share state or data."""
+def sketch(bench: Bench, variant: Variant, player: Player, call_ms: float) -> Proven:
+    """A graph that is checked on the usual inputs only. It chooses a sweep's point, which `prove` then gets."""
+    calls = _many(bench, variant, player, None, MAX_CALLS, call_ms)
+    if not calls:
+        player.capture(ONE, Room())
+    return Proven(MANY if calls else ONE, calls or 1, call_ms)
+
+
+def _many(bench: Bench, variant: Variant, player: Player, new: Case | None, most_calls: int, alone_ms: float) -> int:
+    """Capture a graph of several calls. There are none if memory is short, or if they share state."""
     assert bench.case is not None
     try:
         wanted = min(most_calls, player.most_calls(), int(REPLAY_S * 1e3 / max(alone_ms, 1e-6)))
         if wanted < 2 or (calls := player.capture(MANY, Room(wanted, *_room(bench, variant)))[0]) < 2:
-            return None
-        _check(bench, variant, player, MANY, calls, new)
+            return 0
+        if new:
+            _check(bench, variant, player, MANY, calls, new)
+        else:
+            player.replay(MANY, 1, calls - 1)
+            bench.verify(variant, bench.case)
     except Exception as error:
         if not (usercode.is_out_of_memory(error) or usercode.explain(error)[0] == "wrong"):
             raise
         bench.load(variant, bench.case)
-        return None
-    call_ms = statistics.median(player.replay(MANY, PROBES))
-    return None if _gains(call_ms, alone_ms, AMONG_OTHERS) else Proven(MANY, calls, call_ms)
+        return 0
+    return calls
 
 
 def _gains(time_ms: float, usual_ms: float, allowed: tuple[float, float]) -> bool:

@@ -44,7 +44,7 @@ def _first_turns(bench: Bench, variant: Variant, store: PointStore, most_turns: 
 
 
 def _timed(bench: Bench, variant: Variant, label: str, best_ms: float, most_turns: int) -> Screened | None:
-    entrant = Entrant.enter(bench, variant, label, all_clocks=False)
+    entrant = Entrant.enter(bench, variant, label, all_clocks=False, ranked=False)
     if not (entrant and (median_ms := entrant.turn(last=True))):
         return None
     for _ in range(most_turns - 1 if median_ms <= CLEAR_LOSER * best_ms else 0):
@@ -60,7 +60,11 @@ def screen(bench: Bench, variant: Variant) -> dict[str, Screened]:
     order = sorted(first, key=lambda label: first[label].median_ms)[:MAX_FINALISTS]
     close = [label for label in order if first[label].median_ms <= CLEAR_LOSER * first[order[0]].median_ms]
     if len(close) > 1 and any(screened[label].dropped for label in close):
-        finalists = [entrant for label in close if (entrant := Entrant.enter(bench, variant, label, all_clocks=False))]
+        finalists = [
+            entrant
+            for label in close
+            if (entrant := Entrant.enter(bench, variant, label, all_clocks=False, ranked=False))
+        ]
         rule = StoppingRule(
             bench.study.time_budget_s / 2, min_rounds=SCREENING_ROUNDS[0], max_rounds=SCREENING_ROUNDS[1]
         )

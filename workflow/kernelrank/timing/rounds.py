@@ -17,6 +17,8 @@ Turn = Callable[[bool], float | None]
 MAD_TO_HALF_WIDTH = 3.64
 # A variant gets a third turn beyond its budget unless one takes longer than this.
 SLOW_TURN_S = 5.0
+# Two runs of a study differ by this much anyway.
+FINEST_MS = 0.00001
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class StoppingRule:
             return False
         centre = statistics.median(medians)
         spread = statistics.median(abs(value - centre) for value in medians)
-        return MAD_TO_HALF_WIDTH * spread / math.sqrt(len(medians)) <= self.precision * centre
+        return MAD_TO_HALF_WIDTH * spread / math.sqrt(len(medians)) <= max(self.precision * centre, FINEST_MS)
 
     def is_last_affordable(self, turns: int, spent_s: float) -> bool:
         """Whether the next turn is the last one within the budget. Two turns give an interval, but a very wide one."""

@@ -70,8 +70,9 @@ class Replay:
             self._results.append(runner.returned)
 
     def restore(self) -> None:
+        self._runners[0].restore()
         self._copies.mirror(range(len(self) - 1))
-        for runner in self._runners:
+        for runner in (each for each in self._runners[1:] if each.needs_restore):
             runner.restore()
 
     def spread_inputs(self, first: int) -> None:
