@@ -4,6 +4,7 @@ python benchmarks/dispatch.py. It needs torch, and no GPU: the variant does noth
 """
 
 import functools
+import itertools
 import sys
 import timeit
 from collections.abc import Callable
@@ -45,10 +46,13 @@ def main() -> None:
         made = package(f"with_{tensors}", calls)
         inputs: dict[str, Any] = calls[1]
         choice_us = microseconds(functools.partial(made.chooser(False).counted, inputs))
+        in_turn, choose = itertools.cycle(calls).__next__, made.chooser(False).counted
+        changing_us = microseconds(lambda: choose(in_turn()))  # noqa: B023
         run_us = microseconds(functools.partial(made.run, **inputs))
         assert made.counts()["fallbacks"] == 0
         verdict = "pass" if choice_us <= AIM_US else "FAIL"
-        print(f"{tensors} tensors: choosing {choice_us:.2f} µs ({verdict}), the whole call {run_us:.2f} µs")
+        print(f"{tensors} tensors: choosing {choice_us:.2f} µs ({verdict}), ", end="")
+        print(f"{changing_us:.2f} µs if the shape changes at every call, the whole call {run_us:.2f} µs")
 
 
 if __name__ == "__main__":

@@ -5,9 +5,14 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 
+from kernelrank.dispatch.arrays import layout_of
+from kernelrank.dispatch.choosing import Chooser
+from kernelrank.dispatch.table import Choice, Code, Form, Output, Table
+from kernelrank.support.nesting import Slot
 from support import NO_GPU, Project, kernelrank
 
 SCALING = """
@@ -279,3 +284,26 @@ def test_the_reference_is_exported_where_it_wins(project, tmp_path):
     code = "import torch; print(float(made.run(x=torch.ones(32, 16), gate=torch.zeros(16), scale=0.5).mean()), made.counts())"
     assert used(tmp_path / "made", code) == ["0.25 {'calls': 1, 'fallbacks': 0}"]
     assert json.loads((tmp_path / "made/params.json").read_text())["by_size"]["only"]["variant"] == "eager"
+
+
+def test_code_that_needs_aligned_arrays_gets_no_others():
+    torch = pytest.importorskip("torch")
+    whole, ran = torch.ones(12), SimpleNamespace(run=lambda x: 2 * x)
+    form = Form(
+        {}, {"x": layout_of(whole[:8])}, {}, {"out": Output((8,), "float32")}, {"out": Slot("out")}, Choice("v")
+    )
+    chooser = Chooser(Table("s", {"only": form}, {"v": Code("v", alignment=16)}), lambda *_: (ran, []))
+
+    assert [bool(chooser.counted({"x": whole[start : start + 8]}).call) for start in (0, 1, 4, 3)] == [True, False] * 2
+    assert chooser.fallbacks == 2
+
+
+def test_a_call_that_differs_in_any_way_from_the_last_is_decided_anew():
+    torch = pytest.importorskip("torch")
+    usual, ran = {"x": torch.ones(4, 4), "n": 1}, SimpleNamespace(run=lambda x: 2 * x)
+    form = Form({}, {"x": layout_of(usual["x"])}, {"n": 1}, {}, {}, Choice("v"))
+    chooser = Chooser(Table("s", {"only": form}, {"v": Code("v")}), lambda *_: (ran, []))
+    tensors = torch.ones(4, 5), torch.ones(4, 4).T, torch.ones(4, 4).double(), None
+
+    for other in [*({"x": each} for each in tensors), {"n": 2}, {"n": torch.ones(1)}, {"more": 1}]:
+        assert [bool(chooser.choose(each).call) for each in (usual, usual, usual | other)] == [True, True, False], other

@@ -310,7 +310,9 @@ def test_a_models_default_parameters_matter_and_its_own_weights_are_named(projec
     problem = NORMED.format(name="Model", layers=usual, result="self.norm(self.mix(x))")
     problem += f"def get_inputs(): return [{inputs}]\ndef get_init_inputs(): return [33]\n"
     found = tried(project.write(files | {"p.py": problem}), "p.py", *files)
-    assert [found[key]["status"] for key in solutions] == ["ok", "fragile", "wrong"]
+    assert [found[key]["status"] for key in solutions] == ["ok", "fragile", "wrong"], [
+        each["message"] for each in found.values()
+    ]
     assert "norm.weight, norm.bias" in found["bare"]["message"] and "`fixed: [parameters]`" in found["bare"]["message"]
     assert "Its weights differ from the reference's: mix.weight." in found["own"]["message"]
     assert "bug" not in found["own"]["message"]

@@ -1,14 +1,20 @@
 """A model as a study: its sites, their captured calls, and the way of the winners back into it."""
 
 import json
+import shutil
+from dataclasses import replace
 
 import pytest
 from ruamel.yaml import YAML
 
 from kernelrank.analysis.applying import predicted_saving_ms
+from kernelrank.commands import record
 from kernelrank.device.devices import HOST
 from kernelrank.engine.pool import MAX_PROCESSES, ProcessPool
 from kernelrank.formats.sites import IDLE, SiteTime, Step
+from kernelrank.kinds import load_studies
+from kernelrank.stages.jobs import StudyJob, read_job
+from kernelrank.store import keys, layout
 from modelled import EAGER, ENV, in_project, model_study, site_study, statuses
 from support import Project, kernelrank
 
@@ -356,3 +362,44 @@ def test_a_model_of_integers_alone_may_round_otherwise_in_every_layer_and_not_dr
     project.configure(m=study).run(env=ENV)
 
     assert statuses(project.summary()["studies"]["m"]) == {"eager": "ok", "rounds_twice": "ok", "no_bias": "wrong"}
+
+
+def recorded_as_if_on_a_gpu(project, monkeypatch):
+    """The last run, under the keys that its variants have before they are moved to the CPU."""
+
+    def last_run(study):
+        job = read_job(layout.current_verdict(study.name), StudyJob)
+        for path in (layout.output("profile", job.timing), layout.output("parse", layout.current_verdict(study.name))):
+            path.write_text("{}")
+        return job, {n: replace(job.variants[n], key=keys.variant_key(study, v)) for n, v in study.variants.items()}
+
+    with monkeypatch.context() as patch:
+        patch.chdir(project.folder)
+        patch.setattr(record, "_last_run", last_run)
+        for study in load_studies().values():
+            record.record(study)
+    shutil.rmtree(project.folder / "results")
+
+
+def test_a_recorded_model_is_reported_without_running_until_a_winner_changes(project, monkeypatch):
+    model = MODEL.replace("def load(d):", "def load(d):\n        open('loaded', 'w')")
+    project.write({"model.py": model, "mlp.py": MLP, "norm.py": NORM}).configure(
+        m=model_study(ours=["mlp"]), mlp=site_study("MLP", quick="mlp.py")
+    ).run(env=ENV)
+    live = project.summary()["studies"]
+    recorded_as_if_on_a_gpu(project, monkeypatch)
+    (project.folder / "loaded").unlink()
+    project.run(env=ENV)
+    again = project.summary()["studies"]
+
+    assert not (project.folder / "loaded").exists() and {each["origin"] for each in again.values()} == {"recorded"}
+    assert again["m"]["steps"] == live["m"]["steps"] and again["mlp"]["calls"] == live["mlp"]["calls"]
+    assert again["m"]["variants"]["ours"]["applied"] == live["m"]["variants"]["ours"]["applied"]
+    assert {path.name for path in project.folder.glob("kernels/*/recording/*")} == {
+        "recording.json",
+        "measurements.json.xz",
+        "captured.json",
+    }
+
+    project.configure(m=model_study(ours=["mlp"]), mlp=site_study("MLP")).run(env=ENV)
+    assert statuses(project.summary()["studies"]["m"]) == {"eager": "ok", "ours": "not_measured"}

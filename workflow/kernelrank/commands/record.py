@@ -15,6 +15,7 @@ from kernelrank.formats import recording
 from kernelrank.formats.captures import Capture
 from kernelrank.formats.profile import Profiles
 from kernelrank.formats.recording import Recorded, Recording
+from kernelrank.formats.sites import CAPTURED, Captured
 from kernelrank.formats.summary import load_summary
 from kernelrank.kinds import load_studies
 from kernelrank.profilers.nsys.extract import extract
@@ -53,8 +54,8 @@ def _scrubbed(value: Any, scrub: Callable[[str], str], key: str = "") -> Any:
 def recordable(studies: dict[str, Study], named: bool) -> list[Study]:
     """The studies that use a GPU. Unless they were named, only those that the last run included."""
     on_gpu = [study for study in studies.values() if any(variant.may_use_gpu for variant in study.variants.values())]
-    if not (on_gpu := [study for study in on_gpu if not study.subject]):
-        raise KernelrankError("Nothing to record: a model, or a study that uses no GPU, is measured on every machine.")
+    if not on_gpu:
+        raise KernelrankError("Nothing to record: a study that uses no GPU is measured on every machine.")
     in_last_run = load_summary(layout.SUMMARY).studies if layout.SUMMARY.exists() and not named else studies
     chosen = [study for study in on_gpu if study.name in in_last_run] or on_gpu
     for study in chosen:  # so that either all are recorded or none
@@ -80,6 +81,9 @@ def record(study: Study) -> int:
             contents |= packed[1]
             del measured.profiles[name]
     contents[recording.MEASUREMENTS] = lzma.compress(serial.dumps(_scrubbed(serial.plain(recorded), scrub)).encode())
+    if study.subject:
+        captured = serial.load(layout.output("capture", job.study.dialect.capture), Captured)
+        contents[CAPTURED] = serial.dumps(_scrubbed(serial.plain(captured), scrub)).encode()
     for path, data in contents.items():
         files.write(folder / path, data)
     reads = {name: portable.project_files(placed.store) for name, placed in variants.items()}

@@ -17,7 +17,6 @@ from kernelrank.config.variant import Dialect, Variant
 from kernelrank.formats.measurements import Values
 from kernelrank.support import files
 from kernelrank.support.errors import KernelrankError, unknown
-from kernelrank.support.files import slug
 
 MAX_NAME_LENGTH = 120
 METRIC_ALIASES = {"lines": "lines_of_code", "loc": "lines_of_code"}
@@ -87,7 +86,7 @@ def _study(
         rank_by=_rank_by(entry, variants, final_sizes, metrics, place / "rank_by"),
         tie=entry.tie,
         time_budget_s=entry.time_budget,
-        recording=entry.recording or f"kernels/{slug(name)}/recording",
+        recording=models.recording_of(name, entry),
         targets=[
             target
             for index, item in enumerate(entry.targets)

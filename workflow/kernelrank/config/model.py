@@ -59,6 +59,7 @@ class Subject:
     sizes: dict[str, Values]  # the model's
     trained: tuple[str, ...]
     depends: list[str]
+    recording: str
     site: str = ""
     model_study: str = ""
 

@@ -11,6 +11,7 @@ from kernelrank.config.schema import StudyEntry
 from kernelrank.config.variant import Dialect
 from kernelrank.formats.sites import CAPTURED, Captured
 from kernelrank.support import serial
+from kernelrank.support.files import slug
 
 # Gives the folder in which a subject's capture lies, or will lie.
 Captures = Callable[[Subject], str]
@@ -29,6 +30,10 @@ class Completed:
     @property
     def broken(self) -> str:
         return self.captured.error if self.captured else NOT_CAPTURED * bool(self.subject.site)
+
+
+def recording_of(name: str, entry: StudyEntry) -> str:
+    return entry.recording or f"kernels/{slug(name)}/recording"
 
 
 def needed(entries: dict[str, StudyEntry], names: list[str]) -> list[str]:
@@ -53,6 +58,7 @@ def completed(name: str, entries: dict[str, StudyEntry], captures: Captures, stu
         model.sizes or {DEFAULT_SIZE: dict[str, Any]()},
         tuple(model.gradients),
         model.depends,
+        recording_of(name, entry),
         *((entry.site.at, whole) if entry.site else ()),
     )
     folder = captures(subject)

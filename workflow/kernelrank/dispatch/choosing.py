@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
@@ -24,6 +24,8 @@ KEYS = {
     "cupy": "{0}.shape, {0}.dtype, {0}.strides, type({0})",
 }
 
+OFFSETS = {"torch": "{0}.data_ptr() % {1}", "cupy": "{0}.data.ptr % {1}"}
+
 
 def scalar(value: Any) -> Any:
     """What is no array, as a form holds it. Of an object, only its class counts."""
@@ -40,7 +42,10 @@ def scalar(value: Any) -> Any:
 class Decision:
     form: Form | None = None  # None: nothing was checked for such inputs
     call: Call | None = None  # None: the reference runs
-    alignment: int = 1
+
+
+# A decision, and a quick test of whether it holds for other inputs.
+Known = tuple[Decision, Callable[[Named], bool]]
 
 
 class Chooser:
@@ -48,15 +53,20 @@ class Chooser:
         """With `stretch`, inputs that were never checked go to the nearest measured size."""
         self.table, self._load, self._stretch = table, load, stretch
         self.calls = self.fallbacks = 0
-        self._key: Callable[[Named], Any] = _key
-        self._known: dict[Any, Decision] = {}
-        self._by_key: dict[Any, dict[Any, Decision]] = {}
+        self._alignment = max((code.alignment for code in table.codes.values()), default=1)
+        self._key: Callable[[Named], Any] = _never
+        self._last: Known = Decision(), _never
+        self._known: dict[Any, Known] = {}
+        self._by_key: dict[Any, dict[Any, Known]] = {}
         self._keys: dict[str, Callable[[Named], Any]] = {}
         self._calls: dict[Any, Call] = {}
 
     def choose(self, inputs: Named) -> Decision:
         try:
-            return self._known[self._key(inputs)]
+            decision, is_alike = self._last
+            if not is_alike(inputs):
+                decision, _ = self._last = self._known[self._key(inputs)]
+            return decision
         except (LookupError, AttributeError, TypeError):
             pass
         self._key = self._key_for(inputs)
@@ -64,15 +74,12 @@ class Chooser:
         if len(known) > MAX_KEYS:
             known.clear()
         if (key := self._key(inputs)) not in known:
-            known[key] = self._decide(inputs)
-        return known[key]
+            known[key] = self._decide(inputs), _likeness(inputs, self._alignment)
+        self._last = known[key]
+        return known[key][0]
 
     def counted(self, inputs: Named) -> Decision:
         decision = self.choose(inputs)
-        if decision.alignment > 1:
-            flat = nesting.flattened(inputs, arrays.is_array).values()
-            if any(arrays.address(each) % decision.alignment for each in flat if arrays.is_array(each)):
-                decision = Decision()
         self.calls += 1
         if decision.form is None:
             self.fallbacks += 1
@@ -83,7 +90,12 @@ class Chooser:
         parts = ["len(given)"]
         for place, (name, value) in enumerate(inputs.items()):
             fields = KEYS.get(arrays.library_of(value) or "", "{0}, type({0})" if type(value) in PLAIN else "_key({0})")
-            parts.append(fields.replace("{0}", f"(v{place} := given[{name!r}])", 1).format(f"v{place}"))
+            if self._alignment > 1 and type(value) not in PLAIN:
+                offset = OFFSETS.get(arrays.library_of(value) or "", "tuple(_misaligned({0}, {1}))")
+                fields += f", {offset}"
+            parts.append(
+                fields.replace("{0}", f"(v{place} := given[{name!r}])", 1).format(f"v{place}", self._alignment)
+            )
         text = f"lambda given: ({', '.join(parts)},)"
         return self._keys.get(text) or self._keys.setdefault(text, eval(text))
 
@@ -115,7 +127,7 @@ class Chooser:
         if form.choice.variant is None:
             return Decision(form)
         code = self.table.codes[form.choice.variant]
-        if devices != {code.device}:
+        if devices != {code.device} or any(_misaligned(inputs, code.alignment)):
             return None
         key = name, tuple((each, arrays.library_of(value)) for each, value in inputs.items())
         if key not in self._calls:
@@ -123,7 +135,35 @@ class Chooser:
         call = self._calls[key]
         is_told = all(call.asks_for(nesting.root(each)) for each in differing)
         is_safe = not (self.table.is_ragged and call.filled)
-        return Decision(form, call, code.alignment) if is_told and is_safe else None
+        return Decision(form, call) if is_told and is_safe else None
+
+
+def _never(given: Named) -> bool:
+    return False
+
+
+def _likeness(inputs: Named, alignment: int) -> Callable[[Named], bool]:
+    """A quick test for inputs like these. torch.compile's guard compares tensors in a third of the time of a key."""
+    tensors = {name: value for name, value in inputs.items() if arrays.library_of(value) == "torch"}
+    plain = {name: value for name, value in inputs.items() if type(value) in PLAIN}
+    if not tensors or len(tensors) + len(plain) < len(inputs):
+        return _never
+    try:
+        guards = arrays.module("torch")._C._dynamo.guards.TensorGuards
+        check = guards(*tensors.values(), dynamic_dims_sizes=None, dynamic_dims_strides=None).check
+    except (AttributeError, TypeError):  # it is private to torch, and an export outlives this release
+        return _never
+    parts = [f"len(given) == {len(inputs)}", f"check({', '.join(f'given[{name!r}]' for name in tensors)})"]
+    parts += [
+        f"type(v := given[{name!r}]) is {type(value).__name__} and v == plain[{name!r}]"
+        for name, value in plain.items()
+    ]
+    for name, value in tensors.items() if alignment > 1 else ():
+        parts.append(f"given[{name!r}].data_ptr() % {alignment} == {value.data_ptr() % alignment}")
+    test: Callable[[Named], bool] = eval(
+        f"lambda given: {' and '.join(parts)}", {"check": check, "plain": plain, "NoneType": type(None)}
+    )
+    return test
 
 
 def _key(given: Any) -> Any:
@@ -134,6 +174,11 @@ def _key(given: Any) -> Any:
         else (name, scalar(value))
         for name, value in nesting.flattened({"": given}, arrays.is_array).items()
     )
+
+
+def _misaligned(given: Any, alignment: int) -> Iterator[int]:
+    flat = nesting.flattened({"": given}, arrays.is_array).values() if alignment > 1 else ()
+    return (arrays.address(each) % alignment for each in flat if arrays.is_array(each))
 
 
 def _differing(form: Form, scalars: Named) -> set[str]:

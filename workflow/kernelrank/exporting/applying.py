@@ -28,6 +28,10 @@ def reported(name: str, config: str, summary: str | Path) -> list[Chosen]:
         path, result = layout.output("choose", layout.linked(layout.CHOICE_FOLDER, study.name)), results.get(study.name)
         if result is None or not path.exists():
             raise KernelrankError(f"{study.name}: has not been measured. Run: snakemake --cores 1 report")
+        if result.origin == "recorded":
+            raise KernelrankError(
+                f"{study.name}: its winners are from a recording. Run the report on a GPU to apply them."
+            )
         study = study if result.machine.gpu else study.without_gpu()
         for variant in (each for each in by_size(result).values() if is_stale(study, result, each)):
             raise KernelrankError(f"{study.name}: {variant} has changed since it was measured. Run the report again.")

@@ -3,6 +3,7 @@
 recording.json          the format, where and when it was made, each variant's key and the files that it read
 measurements.json.xz    checks, samples, counters, and the profiles of traces too long to keep
 traces/*.sqlite.xz      the tables that kernelrank reads, and no others
+captured.json           of a model, its shares of time; of a site, its shapes and counts, with no tensor
 """
 
 import lzma

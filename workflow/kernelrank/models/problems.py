@@ -72,9 +72,9 @@ class CapturedSite:
     def __init__(self, path: str, dialect: Dialect, size: str, device: Any) -> None:
         self.captured = serial.load(Path(dialect.capture, sites.CAPTURED), sites.Captured)
         self.size, self.folder, self.device = self.captured.sizes[size], dialect.capture, device
+        self.exchange = samples.load_exchange(self.folder, self.size.stem)
         loaded = model.loaded(path, self.size.model_size, device)
         self.part = next(each for each in parts.find(loaded.module, dialect.site) if each.path == self.size.path)
-        self.exchange = samples.load_exchange(self.folder, self.size.stem)
         self.names = nesting.roots([*self.exchange.form.arrays, *self.exchange.form.scalars])
 
     def outputs(self, call: Callable[[], Any], named: Named) -> Named:

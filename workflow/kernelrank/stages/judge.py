@@ -94,7 +94,7 @@ def _add_model(result: StudyResult, study: Study, measured: Measurements) -> Non
     assert study.subject is not None
     result.site_of, result.site = study.subject.model_study or None, study.subject.site
     result.notes += study.notes
-    if not study.is_pending:
+    if not study.is_pending and (result.origin != "recorded" or any(each.sizes for each in result.variants.values())):
         result.steps = serial.load(layout.output("capture", study.dialect.capture), Captured).steps
     for name, variant in study.variants.items():
         if chosen := [serial.load(layout.output("choose", folder), Chosen) for folder in variant.winners.values()]:

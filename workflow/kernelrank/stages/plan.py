@@ -33,6 +33,7 @@ class Plan:
     products: Products = field(default_factory=dict)
     jobs: dict[str, Job] = field(default_factory=dict)  # by folder
     winners: dict[str, str] = field(default_factory=dict)  # the folder of each site's
+    as_recorded: set[str] = field(default_factory=set)  # the studies that have just the variants of their recordings
     now: Present = field(default_factory=Present)
 
     def add_report(self, studies: dict[str, Study]) -> str:
@@ -65,6 +66,11 @@ class Plan:
         arch = machine.arch or (saved and saved.machine.arch) or DEFAULT_ARCH
         planner = Planner(self.now.environment, self.on_cluster)
         placed = {name: self._place(study, variant, machine, saved, arch) for name, variant in study.variants.items()}
+        if (
+            saved
+            and saved.keys.keys() == {name for name, each in placed.items() if each.mode == "recorded"} == placed.keys()
+        ):
+            self.as_recorded.add(study.name)
         for name, variant in study.variants.items():
             if not variant.imported:
                 own = VariantJob(
@@ -98,16 +104,19 @@ class Plan:
         """As much of this machine as the study uses, and the recording that stands in for its GPU."""
         if not any(variant.may_use_gpu for variant in study.variants.values()):
             return Machine(cpu=self.machine.cpu, software=self.machine.software), None
-        replayed = self.replays and not (self.machine.gpu or self.on_cluster or study.subject)
+        replayed = self.replays and not (self.machine.gpu or self.on_cluster)
         return self.machine, recording.manifest(study.recording) if replayed else None
 
     def _place(self, study: Study, variant: Variant, machine: Machine, saved: Recording | None, arch: str) -> Placed:
         product, key = self.products.get((study.name, variant.name), Product()), keys.variant_key(study, variant)
         mode, absence = _mode(variant, key, product, machine, saved, self.now)
+        for site in (each for each in variant.apply if mode == "recorded" and each not in self.as_recorded):
+            mode, absence = "absent", Failure("not_measured", f"there is no GPU here, and {site} has changed")
         if study.broken:
             mode, absence = "absent", Failure("not_measured", f"{BROKEN_PROBLEM} {study.broken}")
         context: list[object] = [
             *variant.winners.values(),
+            variant.dialect.capture,
             mode,
             arch,
             product,

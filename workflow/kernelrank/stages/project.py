@@ -171,6 +171,10 @@ class Project:
 
     def _capture(self, here: Machine, on_cluster: bool) -> None:
         """A site's sizes are known only once its model has run. A run that runs nothing goes without them."""
+        subjects = [study.subject for study in self._studies.values() if study.subject]
+        if subjects and not (here.gpu or on_cluster or self._dry):
+            self._captures.replay(subjects)
+            self._studies = self._read()
         if any(study.is_pending for study in self._studies.values()) and not self._dry:
             self._studies = self._read()
             for study in (study for study in self._studies.values() if study.is_pending):

@@ -1,13 +1,15 @@
 """Which capture of a model or a site is the one to use."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from kernelrank.config.model import Subject
 from kernelrank.device import machine
-from kernelrank.formats.sites import Captured
+from kernelrank.formats.sites import CAPTURED, Captured
 from kernelrank.store import current, keys, layout, release
 from kernelrank.store.present import Present
-from kernelrank.support import dependencies, digests, serial
+from kernelrank.support import dependencies, digests, files, serial
 
 
 def as_reported(subject: Subject) -> str:
@@ -22,6 +24,15 @@ class Current:
     anew: list[str] | None = field(default_factory=list)  # the studies to capture again, or None for all
     retry: bool = False  # whether one that has failed is made again
     _chosen: dict[str, str] = field(default_factory=dict)
+
+    def replay(self, subjects: Iterable[Subject]) -> None:
+        """With no GPU, a recording's shapes and shares stand in for running the model. It has no calls."""
+        for subject in subjects:
+            if (saved := Path(subject.recording, CAPTURED)).exists():
+                folder = layout.folder(layout.CAPTURE_FOLDER, digests.digest(digests.file_digest(saved)), subject.study)
+                if not (path := layout.output("capture", folder)).exists():
+                    files.write(path, files.read_bytes(saved))
+                self._chosen[subject.study] = folder
 
     def __call__(self, subject: Subject) -> str:
         if subject.study not in self._chosen:

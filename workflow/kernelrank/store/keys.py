@@ -22,6 +22,7 @@ def variant_key(study: Study, variant: Variant) -> str:
     """Covers all that affects the measurement, and nothing of the machine, so recordings can be held against it."""
     # Fields at their defaults are left out, so that a release which adds one keeps every key.
     changed = {name: value for name, value in _changed_fields(variant).items() if name not in NOT_MEASURED}
+    changed.get("dialect", {}).pop("capture", None)  # a folder of this machine's
     if variant.search:  # the search chooses its points, so they cannot be part of the key
         changed["points"] = []
     trailing = {field.name for field in dataclasses.fields(Variant)} - set(LEADING)

@@ -116,6 +116,8 @@ class KernelBench(Adapter):
             torch.manual_seed(WEIGHTS_SEED)
             model = model_class(*arguments).to(device=self.device, dtype=self._dtype)
         self._models[path] = model
+        if path == self.problem:
+            self._drawn = parameters.drawn(model)
         rewind, forward = parameters.Rewinder(model), torch.no_grad()(compiled_if(compiled, model))
 
         def bind(names: Named) -> Callable[[], Named]:
@@ -157,7 +159,8 @@ class KernelBench(Adapter):
         return parameters.neutral(self._reference_model())
 
     def weights(self) -> list[Any]:
-        return list(self._reference_model().parameters())
+        self.callee()
+        return self._drawn
 
     def suspicions(self, solution: str) -> list[str]:
         own = parameters.of_its_own(self._models[solution], self._reference_model()) if solution in self._models else []

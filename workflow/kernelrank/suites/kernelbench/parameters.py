@@ -19,6 +19,11 @@ def neutral(model: Any) -> dict[str, Kind]:
     return {name: kind for name, parameter in model.named_parameters() if (kind := _kind(parameter))}
 
 
+def drawn(model: Any) -> list[Any]:
+    """All but the neutral ones, which belong to the Rewinder."""
+    return [parameter for parameter in model.parameters() if not _kind(parameter)]
+
+
 def of_its_own(model: Any, reference: Any) -> list[str]:
     """The parameters that have the shape of one of the reference's, and the values of none."""
     found = []
