@@ -180,3 +180,15 @@ def test_they_are_right_on_the_gpu(project, entry):
         check = checked(study, "v", build_variant(study, "v", machine.describe().arch))
 
     assert [point.failure for point in check.points.values()] == [None] * len(check.points)
+
+
+@needs_mojo
+@pytest.mark.parametrize(("name", "block"), [("coalesced", 256), ("strided", [16, 16])])
+def test_the_embeddings_in_mojo_build(project, name, block):
+    entry = {"source": f"kernels/embedding/{name}.mojo", "threads": "tokens * dim", "block": block}
+    study = {"problem": "kernels/embedding/problem.py", "sizes": {"only": {"tokens": 9, "vocab": 5, "dim": 7}}}
+    project.copy("kernels/embedding").configure(s=study | {"variants": {"v": entry}})
+    with contextlib.chdir(project.folder):
+        (point,) = build_variant(load_studies()["s"], "v", "sm_90").points.values()
+
+    assert declared(point) == ["int* indices", "float* table", "float* out", "long tokens", "long vocab", "long dim"]

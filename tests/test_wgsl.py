@@ -1,5 +1,6 @@
 """WGSL variants, live on whatever adapter there is. Without a GPU that is Mesa's lavapipe."""
 
+import json
 import re
 
 import pytest
@@ -309,3 +310,21 @@ def test_types_are_laid_out_as_wgsl_says():
     declared = Declarations("struct A { u: f32, v: vec3f, w: f16, m: mat2x3<f32>, @size(20) z: i32, last: vec2u }")
     layout = declared.layout("A", {})
     assert ([each.offset for each in layout.fields], layout.size) == ([0, 16, 28, 32, 64, 88], 96)
+
+
+@live
+@pytest.mark.parametrize(
+    ("study", "entry"),
+    [
+        ("map_get", {"source": "kernels/map_get/binary_search.wgsl", "threads": "batch / 4"}),
+        ("map_put", {"source": "kernels/map_put/in_wgsl.py", "arrays": "wgpu"}),
+    ],
+)
+def test_the_sorted_maps_shaders_are_right(project, study, entry):
+    awkward = [{"entries": 1, "batch": 1}, {"entries": 1009, "batch": 4099}, {"entries": 65537, "batch": 257}]
+    keys = {"sizes": {"only": {"entries": 2**16, "batch": 2**10}}, "check_sizes": awkward, "time_budget": 0.05}
+    project.copy("kernels/sorted_map", f"kernels/{study}")
+    project.configure(s=keys | {"problem": f"kernels/{study}/problem.py", "variants": {"v": entry}})
+    found = json.loads(kernelrank("try", "s", "--json", cwd=project.folder, env=NO_GPU).stdout)["variants"]["v"]
+
+    assert found["status"] == "ok", found["message"]
