@@ -145,6 +145,18 @@ def test_what_no_graph_can_hold_stays_right_and_puts_all_on_the_cold_clock(proje
         assert name in warning and any("no steady time" in note and words in note for note in variant["notes"]), name
 
 
+def test_a_size_that_fits_only_without_graphs_is_kept(project):
+    greedy = """
+def run(x, w):
+    if torch.cuda.is_current_stream_capturing():
+        raise MemoryError
+    return x * w
+"""
+    study = measured(project, {"returns": CAPTURED["returns"], "greedy": greedy}, {})
+    assert study["rank_by"] == "cold" and all(each["rank"] for each in study["variants"].values())
+    assert any("no memory to spare" in each for each in study["warnings"])
+
+
 def test_a_graph_of_its_own_is_checked_on_new_inputs_too(project):
     codes = {
         "returns": CAPTURED["returns"],

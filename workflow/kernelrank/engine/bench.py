@@ -67,6 +67,7 @@ class Bench:
         self.unseen: dict[frozenset[str], Case | None] = {}  # drawn ahead, by the inputs that they keep
         self.other: dict[frozenset[str], Case | None] = {}  # for checking graphs, by the inputs that they keep
         self.for_copies: tuple[Block | None, int] | None = None
+        self.has_graphs = False  # which can be given up, with the variants' processes, if memory runs out
         self.twists: list[Twist] | None = None
         self.harder: dict[str, HarderCase | None] = {}  # by the words of its twist
         self._workspaces: dict[str, Workspace] = {}  # by device
@@ -218,6 +219,8 @@ class Bench:
             if worker.is_serving():
                 traceback.print_exc(file=sys.stdout)
             status, message = usercode.explain(error)
+            if usercode.is_out_of_memory(error) and self.has_graphs:
+                raise NoRoomError(message) from None
             if usercode.is_out_of_memory(error) and self._ends_the_others(variant):
                 raise RedoError from None
             if usercode.is_out_of_memory(error) and (is_harder or self._can_do_without_size(variant)):
@@ -250,6 +253,8 @@ class Bench:
             raise
         except (Exception, SystemExit) as error:
             status, message = usercode.explain(error)
+            if usercode.is_out_of_memory(error) and self.has_graphs:
+                raise NoRoomError(message) from None
             reason = "its replay gives other results than its calls" if status == "wrong" else message.splitlines()[0]
             if worker.is_serving():
                 print(f"{variant.name} is not timed in a graph: {message}")

@@ -101,6 +101,9 @@ class Entrant:
             reason = bench.task.uncaptured.get(variant.name) or self.habits.obstacle or self.player.uncapturable()
         if self.failed or reason:
             return "" if self.failed else reason
+        if bench.size_name in bench.task.cramped:
+            return replays.NO_ROOM
+        bench.has_graphs = bool(bench.pool)
         if ranked and not (new := replays.other_case(bench, bench.task.prepares.get(variant.name, ()))):
             return replays.RESHAPED
         with bench.attempt_in_graph(variant):

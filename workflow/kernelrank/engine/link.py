@@ -12,7 +12,7 @@ from kernelrank.engine import session
 from kernelrank.engine.bench import ContextLostError
 from kernelrank.engine.faults import Blame, may_be_crowding
 from kernelrank.engine.session import Session
-from kernelrank.engine.task import Failed, Refused, Step, Task, Uncaptured, Unfit
+from kernelrank.engine.task import Cramped, Failed, Refused, Step, Task, Uncaptured, Unfit
 from kernelrank.engine.worker import OWN_STEP_LIMIT_S, EndedError, ForkedWorker, RedoError, Worker
 from kernelrank.formats.builds import Failure
 from kernelrank.formats.measurements import BROKEN_PROBLEM
@@ -63,7 +63,7 @@ class Attendant:
 
     def __init__(self, worker: Worker, task: Task, patience: float = 1.0) -> None:
         self._worker, self._task, self._patience, self.step = worker, task, patience, Step("starting")
-        self.losses: list[Failed | Unfit] = []
+        self.losses: list[Failed | Unfit | Cramped] = []
         self.accesses: list[tuple[str, Accesses]] = []
         worker.limit_s = OWN_STEP_LIMIT_S * patience
 
@@ -149,7 +149,7 @@ class RemoteLink(Link):
             raise ProblemError(f"{task.study.problem}: {said}")
         attendant(Unfit(step.drawing, "the process was killed, as Linux does when the host runs out of memory"))
 
-    def _require_own(self, task: Task, losses: list[Failed | Unfit], blame: Blame) -> None:
+    def _require_own(self, task: Task, losses: list[Failed | Unfit | Cramped], blame: Blame) -> None:
         failed = [loss for loss in losses if isinstance(loss, Failed)]
         for loss in failed:
             killed_itself = self._own[loss.variant].killed_itself or self.shared.killed_itself

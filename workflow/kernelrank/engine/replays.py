@@ -22,11 +22,10 @@ from kernelrank.support.errors import ProblemError, UncapturableError
 from kernelrank.timing.steady import MAX_CALLS, REPLAY_S, Room
 
 ONE, MANY = "one", "many"
+NO_ROOM = "the GPU has no memory to spare for graphs"
 RESHAPED = "shapes or scalars change with the inputs, so a replay cannot be checked on new ones"
 # The copies may take this share of the free memory, up to a limit, and so may each variant's own allocations.
 MEMORY_SHARE, MAX_BYTES = 1 / 16, 2 << 30
-# A graph has its own memory for what a call allocates, and may take this share of what is free.
-GRAPH_SHARE = 0.25
 PROBES = 3
 # What a call may gain among others over being alone in a graph, as a share and in ms. More comes from shared data.
 AMONG_OTHERS = 0.12, 0.002
@@ -84,12 +83,10 @@ def other_case(bench: Bench, prepared: Collection[str]) -> Case | None:
 
 def prove(bench: Bench, variant: Variant, player: Player, new: Case, most_calls: int) -> Proven:
     """Leave the player with the graph of most calls that does their work."""
-    usual, device = bench.case, bench.workspace(variant).device
+    usual = bench.case
     assert usual is not None
-    in_stream_ms, free_bytes = min(player.sample([COLD] * PROBES).times_ms), device.free_and_total_bytes()[0]
+    in_stream_ms = min(player.sample([COLD] * PROBES).times_ms)
     nodes = player.capture(ONE, Room())[1]
-    if free_bytes - device.free_and_total_bytes()[0] > GRAPH_SHARE * free_bytes:
-        raise UncapturableError("crashed", "the GPU has no memory to spare for its graph")
     _check(bench, variant, player, ONE, 1, new)
     alone = Proven(ONE, 1, statistics.median(player.replay(ONE, PROBES)))
     if _gains(alone.call_ms, in_stream_ms - nodes * PAUSE_MS, OVER_STREAM):

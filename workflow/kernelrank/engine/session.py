@@ -14,7 +14,7 @@ from kernelrank.device import devices
 from kernelrank.engine import checks, screening, sizes, worker
 from kernelrank.engine.bench import Bench, own_memory
 from kernelrank.engine.pool import MAX_PROCESSES, ProcessPool
-from kernelrank.engine.task import Step, Task, Unfit
+from kernelrank.engine.task import Cramped, Step, Task, Unfit
 from kernelrank.engine.worker import RedoError
 from kernelrank.formats.measurements import Check, SizeTiming
 from kernelrank.support import units
@@ -94,7 +94,7 @@ class Session:
             self._ready.clear()
             raise
         except NoRoomError as error:
-            message, name = str(error), error.variant
+            message, name = str(error), None if bench.has_graphs else error.variant
         if self.pool:
             self.pool.end(None if name is None else [name])
         if name and timed and device.is_short(CROWDED_SHARE):
@@ -102,6 +102,10 @@ class Session:
         self.free(task)
         gc.collect()
         device.make_room(always=True)
+        if bench.has_graphs:
+            task.note(Cramped(size))
+            worker.tell(Cramped(size))
+            raise RedoError
         if device is not devices.HOST:
             message += f" Giving up the size left {units.amount(device.free_and_total_bytes()[0], 'B')} free."
         task.note(loss := Unfit(size, message, name))

@@ -27,6 +27,13 @@ class Uncaptured:
 
 
 @dataclass(frozen=True)
+class Cramped:
+    """A size at which memory ran out beside the graphs. It is timed again without any."""
+
+    size: str
+
+
+@dataclass(frozen=True)
 class Step:
     """What is being done, and so who is to blame if the process hangs or dies."""
 
@@ -78,6 +85,7 @@ class Task:
     breakages: dict[tuple[str, str, str], str] = field(default_factory=dict)  # by variant, point and harder case
     refused: set[Refused] = field(default_factory=set)
     uncaptured: dict[str, str] = field(default_factory=dict)  # variant -> why
+    cramped: set[str] = field(default_factory=set)  # sizes
     prepares: dict[str, list[str]] = field(default_factory=dict)  # by variant, as its check found
     unfollowed: set[str] = field(default_factory=set)  # the variants whose reads would slow their timing
     keeps_cases: bool = False  # more variants will follow, so cases stay while there is memory
@@ -92,7 +100,7 @@ class Task:
     @property
     def losses(self) -> int:
         lost = sum(map(len, self.failures.values())) + sum(map(len, self.unfit.values()))
-        return lost + len(self.breakages) + len(self.refused) + len(self.uncaptured)
+        return lost + len(self.breakages) + len(self.refused) + len(self.uncaptured) + len(self.cramped)
 
     def alive(self, variant: str) -> list[str]:
         failed = self.failures.get(variant, {})
@@ -105,13 +113,16 @@ class Task:
     def fail(self, variant: str, point: str, failure: Failure) -> None:
         self.failures.setdefault(variant, {}).setdefault(point, failure)
 
-    def note(self, loss: Failed | Unfit | Refused | Uncaptured) -> None:
+    def note(self, loss: Failed | Unfit | Refused | Uncaptured | Cramped) -> None:
         """A variant that has no timed size left fails."""
         if isinstance(loss, Refused):
             self.refused.add(loss)
             return
         if isinstance(loss, Uncaptured):
             self.uncaptured[loss.variant] = loss.reason
+            return
+        if isinstance(loss, Cramped):
+            self.cramped.add(loss.size)
             return
         if isinstance(loss, Failed):
             if loss.harder:
