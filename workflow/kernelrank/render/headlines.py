@@ -124,5 +124,7 @@ def other_clock(study: StudyResult) -> str:
 
 
 def why(study: StudyResult) -> str:
+    """Empty where it would only repeat the headline, as with one size and no trace."""
     pair = {study.selected, study.rival}
-    return next((gap.sentence for gap in study.gaps if {gap.slower, gap.faster} == pair), "")
+    said = next((gap.sentence for gap in study.gaps if {gap.slower, gap.faster} == pair), "")
+    return said if len(study.sizes) > 1 or ". " in said else ""
