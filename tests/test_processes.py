@@ -153,7 +153,9 @@ def test_after_an_edit_only_it_the_baseline_and_its_near_rivals_are_timed(projec
         return NOTED.replace("    return", f"    import time; time.sleep({ms / 1e3})\n    return")
 
     times_ms = {"base": 15, "slow": 80, "near": 35, "quick": 2, "edited": 7}
-    before = study(project, DOUBLING, {name: sleeps(ms) for name, ms in times_ms.items()}, {"n": 8}, tie="20%").judge()
+    codes = {name: sleeps(ms) for name, ms in times_ms.items()}
+    # With only three rounds, one pause of the host's makes an interval so wide that 80 ms ties with 35.
+    before = study(project, DOUBLING, codes, {"n": 8}, tie="20%", time_budget=1).judge()
     for path in project.folder.glob("*.pids"):
         path.unlink()
     time.sleep(0.01)
