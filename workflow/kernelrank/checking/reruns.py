@@ -84,8 +84,10 @@ class Reruns:
     def measure_noise(self) -> None:
         """How far each output moves if its inputs, in float32 or wider, are off by one rounding."""
         outputs = [each for each in self.expected.values() if each.noise is None and dtypes.is_float(each.dtype)]
+        if not outputs:
+            return
         squares: dict[str, list[float]] = {each.name: [] for each in outputs}
-        for seed in range(NOISE_DRAWS if outputs else 0):
+        for seed in range(NOISE_DRAWS):
             inputs = dict(self.inputs)
             for place, (name, tensor) in enumerate(self._floats.items()):
                 wide = tensor.dtype if tensor.dtype.itemsize > 2 else np.dtype(np.float32)
@@ -94,10 +96,10 @@ class Reruns:
             for each in outputs:
                 if each.name in moved and moved[each.name].data.size == each.values.data.size:
                     squares[each.name].append(values.mean_square(moved[each.name], each.values))
-        sizes = [math.sqrt(values.mean_square(tensor)) for tensor in self._floats.values()] if outputs else []
-        sizes.append(self._caller.weights_size())
+        sizes = [math.sqrt(values.mean_square(tensor)) for tensor in self._floats.values()]
+        input_size = max([*sizes, self._caller.weights_size()])
         for each in outputs:
-            each.note_noise(math.sqrt(np.mean(squares[each.name] or [0.0])), max(sizes))
+            each.note_noise(math.sqrt(np.mean(squares[each.name] or [0.0])), input_size)
 
     def nudge(self, amount: float) -> bool:
         """Run the reference on inputs that are off by about `amount`, and note how far each output element moves."""

@@ -25,7 +25,7 @@ from kernelrank.engine import worker
 from kernelrank.engine.faults import is_machines
 from kernelrank.engine.player import Player
 from kernelrank.engine.pool import ProcessPool
-from kernelrank.engine.task import Failed, Placement, Refused, Step, Task, Uncaptured, Unfit
+from kernelrank.engine.task import Cramped, Failed, Placement, Refused, Step, Task, Uncaptured, Unfit
 from kernelrank.engine.worker import OWN_STEP_LIMIT_S, RedoError
 from kernelrank.formats.builds import Failure
 from kernelrank.kinds import problems
@@ -34,6 +34,7 @@ from kernelrank.store.points import PointStore
 from kernelrank.support import usercode
 from kernelrank.support.errors import KernelrankError, NoRoomError
 from kernelrank.support.files import slug
+from kernelrank.timing.steady import Room
 
 # These go by a kernel's own text, and would serve old code after an edit of what that includes or calls.
 CACHES_OF_ONE_STORE = ("CUPY_CACHE_DIR", "NUMBA_CACHE_DIR")
@@ -66,7 +67,7 @@ class Bench:
         self.drawn: dict[int, Case] = {}  # by seed
         self.unseen: dict[frozenset[str], Case | None] = {}  # drawn ahead, by the inputs that they keep
         self.other: dict[frozenset[str], Case | None] = {}  # for checking graphs, by the inputs that they keep
-        self.for_copies: tuple[Block | None, int] | None = None
+        self.room: Room | None = None  # for the graphs, once one of several calls is wanted
         self.has_graphs = False  # which can be given up, with the variants' processes, if memory runs out
         self.twists: list[Twist] | None = None
         self.harder: dict[str, HarderCase | None] = {}  # by the words of its twist
@@ -81,12 +82,12 @@ class Bench:
     @property
     def blocks(self) -> list[Block]:
         own = [block for space in self._workspaces.values() for each in space.blocks.values() for block in each]
-        return own + list(filter(None, (self.for_copies or ())[:1]))
+        return [*own, self.room.block] if self.room and self.room.block else own
 
     def clear(self) -> None:
         """Let go of its memory, even if something still refers to this object."""
         self.case, self.drawn, self.unseen, self._workspaces = None, {}, {}, {}
-        self.twists, self.harder, self.other, self.for_copies = None, {}, {}, None
+        self.twists, self.harder, self.other, self.room = None, {}, {}, None
 
     def store(self, variant: Variant) -> PointStore:
         """What is known of its points. Times that are added to it last only if the task keeps them."""
@@ -105,7 +106,7 @@ class Bench:
         worker.tell(None if step == self._told else step)
         self._told = step
 
-    def lose(self, loss: Failed | Unfit | Refused | Uncaptured) -> None:
+    def lose(self, loss: Failed | Unfit | Refused | Uncaptured | Cramped) -> None:
         self.task.note(loss)
         worker.tell(loss)
 
@@ -230,13 +231,7 @@ class Bench:
             message = message if status == "unavailable" else f"{self._step.doing}: {message}"
             failure = Failure(status, message, error.allowance if isinstance(error, WrongError) else None)
             self.lose(Failed(variant.name, label, failure, doing if is_harder else None))
-            if not self.device.is_healthy() or (status in ("crashed", "timed_out") and self.device.shares_faults):
-                raise ContextLostError(f"{variant.name}: {failure.message}") from None
-            self.tell(Step("mending the buffers"))
-            if self.pool and not self.task.alive(variant.name):
-                self.pool.end([variant.name])
-            if self.case:
-                self.load(variant, self.case)
+            self._recover(variant, failure, ends_process=not self.task.alive(variant.name))
         else:
             self._has_run.add(variant.name)
         self.tell(Step("between variants"))
@@ -259,14 +254,18 @@ class Bench:
             if worker.is_serving():
                 print(f"{variant.name} is not timed in a graph: {message}")
             self.lose(Uncaptured(variant.name, reason.rstrip(".")))
-            if not self.device.is_healthy() or (status in ("crashed", "timed_out") and self.device.shares_faults):
-                raise ContextLostError(f"{variant.name}: in a graph: {message}") from None
-            self.tell(Step("mending the buffers"))
-            if self.pool:
-                self.pool.end([variant.name])
-            if self.case:
-                self.load(variant, self.case)
+            self._recover(variant, Failure(status, f"in a graph: {message}"), ends_process=True)
         self.tell(Step("between variants"))
+
+    def _recover(self, variant: Variant, failure: Failure, ends_process: bool) -> None:
+        """Get ready for the next variant, unless the failure has spoilt this process's context too."""
+        if not self.device.is_healthy() or (failure.status in ("crashed", "timed_out") and self.device.shares_faults):
+            raise ContextLostError(f"{variant.name}: {failure.message}") from None
+        self.tell(Step("mending the buffers"))
+        if self.pool and ends_process:
+            self.pool.end([variant.name])
+        if self.case:
+            self.load(variant, self.case)
 
     def _ends_the_others(self, variant: Variant) -> bool:
         """A check's outcome is stored, so it must not depend on how much memory the other variants hold."""

@@ -65,9 +65,8 @@ class Entrant:
         # The clock of the runs that are checked, audited and searched for bursts. A graph only adds to those.
         self._ranking = COLD if bench.study.rank_by == STEADY else bench.study.rank_by
         self.clock = self._ranking if self.on_device else "end_to_end"
-        self._others = [each for each in variant.clocks if each not in (self.clock, STEADY)] * (
-            all_clocks and self.on_device
-        )
+        shown = variant.clocks if all_clocks and self.on_device else ()
+        self._others = [clock for clock in shown if clock not in (self.clock, STEADY)]
         self.graph: replays.Proven | None = None
         self._uncaptured = ""
         if variant.dialect.gradients:

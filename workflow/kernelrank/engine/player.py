@@ -194,8 +194,9 @@ class Player:
         self._device.make_room()
         return len(replay), replay.nodes
 
-    def keep_graphs(self, *names: str) -> None:
-        self._replays = {name: self._replays[name] for name in names}
+    def keep_graph(self, name: str) -> None:
+        """And drop the others."""
+        self._replays = {name: self._replays[name]}
 
     def replay(self, name: str, count: int, kept: int | None = None) -> list[float]:
         """Times on the `steady` clock. The call of index `kept` leaves its last outputs in the snapshots."""

@@ -4,6 +4,7 @@ A variant that fails any of this has no `steady` time, and nothing else is held 
 """
 
 import contextlib
+import dataclasses
 import random
 import statistics
 from collections.abc import Collection
@@ -39,15 +40,16 @@ class Proven(NamedTuple):
     call_ms: float
 
 
-def _room(bench: Bench, variant: Variant) -> tuple[Block | None, int]:
-    """The block that all variants share for their copies, and the memory that each may take besides."""
-    if bench.for_copies is None:
+def _room(bench: Bench, variant: Variant, calls: int) -> Room:
+    """All variants share one block for their copies."""
+    if bench.room is None:
         workspace = bench.workspace(variant)
         each = copies.bytes_of_one(workspace)
         allowed = int(min(MEMORY_SHARE * workspace.device.free_and_total_bytes()[0], MAX_BYTES))
         count = min(MAX_CALLS - 1, allowed // each)
-        bench.for_copies = Block(count * each, workspace.device, workspace.is_shared) if count else None, allowed
-    return bench.for_copies
+        block = Block(count * each, workspace.device, workspace.is_shared) if count else None
+        bench.room = Room(block=block, own_bytes=allowed)
+    return dataclasses.replace(bench.room, calls=calls)
 
 
 def _form(tensor: Tensor) -> object:
@@ -97,7 +99,7 @@ def prove(bench: Bench, variant: Variant, player: Player, new: Case, most_calls:
     if calls := _many(bench, variant, player, new, most_calls, alone.call_ms):
         among = Proven(MANY, calls, statistics.median(player.replay(MANY, PROBES)))
         found = alone if _gains(among.call_ms, alone.call_ms, AMONG_OTHERS) else among
-    player.keep_graphs(found.name)
+    player.keep_graph(found.name)
     player.replay(found.name, 1, found.calls - 1)
     bench.verify(variant, usual)
     player.sample([COLD], 0)  # a capture runs its host code without the kernels, which may have upset its state
@@ -118,7 +120,7 @@ def _many(bench: Bench, variant: Variant, player: Player, new: Case | None, most
     assert bench.case is not None
     try:
         wanted = min(most_calls, player.most_calls(), int(REPLAY_S * 1e3 / max(alone_ms, 1e-6)))
-        if wanted < 2 or (calls := player.capture(MANY, Room(wanted, *_room(bench, variant)))[0]) < 2:
+        if wanted < 2 or (calls := player.capture(MANY, _room(bench, variant, wanted))[0]) < 2:
             return 0
         if new:
             _check(bench, variant, player, MANY, calls, new)

@@ -103,13 +103,11 @@ class Session:
         gc.collect()
         device.make_room(always=True)
         if bench.has_graphs:
-            task.note(Cramped(size))
-            worker.tell(Cramped(size))
+            bench.lose(Cramped(size))
             raise RedoError
         if device is not devices.HOST:
             message += f" Giving up the size left {units.amount(device.free_and_total_bytes()[0], 'B')} free."
-        task.note(loss := Unfit(size, message, name))
-        worker.tell(loss)
+        bench.lose(Unfit(size, message, name))
 
     def free(self, task: Task) -> None:
         """Give up all cases and buffers."""

@@ -83,8 +83,7 @@ def ranking(title: str, study: StudyResult, brief: bool = False) -> Table:
         rank = rank if variant.status == "ok" else status_cell(variant.status)
         cells = [names[name], *([*medians, *final, interval, rank] if brief else [rank, *final, interval, *medians])]
         at = variant.sizes.get(last)
-        host = _host(at) if study.rank_by in GPU_CLOCKS else figure(None, units.ms)
-        cells += [host]
+        cells.append(_host(at if study.rank_by in GPU_CLOCKS else None))
         if not brief:
             items = figure(
                 at and at.rates.get("items") if at and len(at.rates) > 1 else None, lambda r: units.amount(r, "items/s")

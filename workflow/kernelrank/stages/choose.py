@@ -34,12 +34,17 @@ def chosen(study: Study, result: StudyResult, folder: Path) -> sites.Chosen:
         for model_size, calls in captured.sizes[size].calls.items():
             saved = savings.setdefault(model_size, {sites.ON_DEVICE: 0.0, sites.ON_HOST: 0.0})
             if old:
-                for kind, before, after in zip(saved, _costs_ms(old, new), _costs_ms(new, old), strict=True):
-                    saved[kind] += calls * (before - after)
+                saved[sites.ON_DEVICE] += calls * _gain_ms(old, new)
+                saved[sites.ON_HOST] += calls * (_host_ms(old) - _host_ms(new))
     return sites.Chosen(*place, winners.winners(study, result, names, folder), str(folder), savings)
 
 
-def _costs_ms(at: SizeResult, rival: SizeResult) -> tuple[float, float]:
-    """Of a call, on the device and on the host. One that waits for the GPU keeps the host for all its time."""
-    on_device = at.clocks_ms[STEADY] if STEADY in at.clocks_ms.keys() & rival.clocks_ms.keys() else at.median_ms
-    return on_device, at.host_ms or at.clocks_ms.get("end_to_end", at.median_ms)
+def _gain_ms(old: SizeResult, new: SizeResult) -> float:
+    if STEADY in old.clocks_ms and STEADY in new.clocks_ms:
+        return old.clocks_ms[STEADY] - new.clocks_ms[STEADY]
+    return old.median_ms - new.median_ms
+
+
+def _host_ms(at: SizeResult) -> float:
+    """A call that waits for the GPU keeps the host for all its time."""
+    return at.host_ms or at.clocks_ms.get("end_to_end", at.median_ms)

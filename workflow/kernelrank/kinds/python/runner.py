@@ -77,14 +77,15 @@ class PythonRunner(InProcessRunner):
         assert given.workspace is not None
         self.workspace = given.workspace
         self.bind(given)
-        case = self.workspace.case
-        held = repr(
-            (case.scalars, case.nests, [self._key(n, each.tensor) for n, each in self.workspace.buffers.items()])
-        )
-        if self._in_own_graph and held != self._captured_for:  # so that new values meet the same graph
+        if self._in_own_graph and (held := self._held_by_a_graph()) != self._captured_for:
             self._capture()
             self._captured_for = held
         return self
+
+    def _held_by_a_graph(self) -> str:
+        """While this stays the same, new values meet the same graph."""
+        case, buffers = self.workspace.case, self.workspace.buffers
+        return repr((case.scalars, case.nests, [self._key(name, each.tensor) for name, each in buffers.items()]))
 
     def _capture(self) -> None:
         self._replay = None
