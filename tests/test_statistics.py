@@ -163,6 +163,21 @@ def test_tight_samples_stop_early_and_noisy_ones_go_on():
     assert (len(play({"a": 0.001}, 0.0001)), len(play({"a": 0.001}, 0.1))) == (11, 60)
 
 
+@pytest.mark.parametrize(("turn_s", "disturbed", "turns"), [(0.02, None, 3), (0.02, 0, 10), (0.02, 2, 10), (0.3, 1, 3)])
+def test_one_disturbed_turn_of_a_few_moves_no_rank_if_more_are_cheap(turn_s, disturbed, turns):
+    rounds, announced = [], []
+
+    def turn(last):
+        announced.append(last)
+        rounds.append([4 + 0.01 * len(rounds) + 4 * (len(rounds) == disturbed)])
+        return rounds[-1][0]
+
+    take_turns([turn], StoppingRule(budget_s=0.05), random.Random(0), lambda: turn_s * len(rounds))
+    assert (len(rounds), announced[-1]) == (turns, True)
+    if turn_s < 0.1:
+        assert ranks({"slow": median(rounds), "quick": median([[1.0], [1.001], [1.002]])}, 0.01)["slow"] == 2
+
+
 def test_a_slow_variant_stops_alone_and_every_last_turn_is_announced():
     order = play({"slow": 10.0, "a": 0.001, "b": 0.001}, 0.1)
     assert [last for name, last in order if name == "slow"] == [False, True]

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-# Takes one turn and returns its median, or None if it failed. Its argument says that the turn is the last.
+# Takes one turn and returns its median, or None if it failed. Its argument says that the turn may be the last.
 Turn = Callable[[bool], float | None]
 
 # Turns a median absolute deviation into the 95% half-width of a median: 1.96 * 1.483 * 1.253.
@@ -19,6 +19,8 @@ MAD_TO_HALF_WIDTH = 3.64
 SLOW_TURN_S = 5.0
 # Two runs of a study differ by this much anyway.
 FINEST_MS = 0.00001
+# Among a few turns, one that is off by this share leaves no rank certain. More turns may take another budget, or this.
+DISTURBED, OVERTIME_S = 0.05, 0.5
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,11 @@ class StoppingRule:
         each_s = spent_s / turns
         return spent_s + 2 * each_s > self.budget_s and (turns >= 2 or each_s > max(self.budget_s, SLOW_TURN_S))
 
+    def needs_overtime(self, medians: Sequence[float], spent_s: float) -> bool:
+        """Whether to go on beyond the budget, until the other turns outvote one that was disturbed."""
+        affordable = spent_s * (1 + 1 / len(medians)) <= self.budget_s + max(self.budget_s, OVERTIME_S)
+        return affordable and len(medians) < self.min_rounds and max(medians) > (1 + DISTURBED) * min(medians)
+
 
 @dataclass
 class _Taker:
@@ -65,8 +72,10 @@ def take_turns(
             start = now()
             median = taker.turn(last)
             taker.spent_s += now() - start
-            if median is not None and not last:
-                taker.medians.append(median)
+            if median is None or closing:
+                continue
+            taker.medians.append(median)
+            if not last or rule.needs_overtime(taker.medians, taker.spent_s):
                 staying.append(taker)
         takers = staying
         if not takers:
