@@ -19,9 +19,9 @@ DRAWS = {
 }
 
 
-def distribution_of(draw, rng):
+def distribution_of(draw, rng, size=24):
     problem = types.ModuleType("problem")
-    problem.inputs = lambda rng: {"x": rng.standard_normal(24)}
+    problem.inputs = lambda rng: {"x": rng.standard_normal(size)}
     problem.reference = lambda x: draw(rng, x)
     case = problems.draw(problem, {}, 0)
     assert case.reruns.notice_randomness(512) == {"out"}
@@ -44,6 +44,17 @@ def test_false_alarms_stay_below_their_bound(monkeypatch, draw):
 def test_another_distribution_is_told(first, second):
     distribution, run = distribution_of(DRAWS[first], np.random.default_rng(0))
     assert "out is random" in distribution.objection(lambda: run(DRAWS[second]), {})
+
+
+@pytest.mark.parametrize("mask", [(256, 1), (1, 16), (256, 4, 1)], ids=["rows", "columns", "vectors of four"])
+def test_draws_that_go_together_are_told_and_not_called_too_many_or_too_few(mask):
+    def shared(rng, x):
+        return (x.reshape(256, *mask[1:-1], -1) * (rng.random(mask) > 0.1)).ravel()
+
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        distribution, run = distribution_of(lambda rng, x: x * (rng.random(x.shape) > 0.1), rng, 4096)
+        assert "not drawn independently" in distribution.objection(lambda run=run: run(shared), {})
 
 
 def test_the_users_check_applies_as_well():

@@ -29,6 +29,7 @@ STEPS, NEW = 4, 3
 # Rounding may move one of the numbers by this much in every run, which many runs would tell.
 SLACK = 0.002
 # What is wrong if a number is too high, and if it is too low where no other number shows that.
+DEPENDENT = "the elements of one call are not drawn independently"
 WORDS = {
     "repeats": ("its draws repeat from one call to the next", ""),
     "new": ("it gives values that the reference never does", "it gives too few of the rare values"),
@@ -36,7 +37,8 @@ WORDS = {
     "size": ("its values are too far from zero", "its values are too near to zero"),
     "place": ("its values are too high", "its values are too low"),
     "spread": ("its values vary too much", "its values vary too little"),
-    "together": ("the elements of one call are not drawn independently", ""),
+    "together": (DEPENDENT, ""),
+    "pattern": (DEPENDENT, ""),
 }
 
 Runs = dict[str, Any]  # by output: a row of elements for each run
@@ -103,26 +105,37 @@ def _difference(known: Any, both: Any, reach: Any, chance: float) -> str | None:
     low, high = below(both - reach, "left"), below(both + reach, "right")
     is_new = below(both - NEW * reach, "left") == below(both + NEW * reach, "right")
     place, usual = (low + high - 1) / 2, (high - low).mean(1)
+    outward = place * np.sign(known[0] + known[-1] + known[len(known) // 2])
     numbers = {
         "repeats": (both[::2] == both[1::2]).mean(1) if _is_discrete(known) else (both[::2] == both[1::2]).all(1) * 1.0,
         "new": is_new.mean(1),
         "usual": usual,
-        "size": (place * np.sign(known[0] + known[-1] + known[len(known) // 2])).mean(1),
+        "size": outward.mean(1),
         "place": place.mean(1),
         "spread": abs(place).mean(1),
         "together": abs(place.mean(1)) + abs(usual - _own_share(known, reach.mean(0))),
+        "pattern": np.max([_likeness(each) for each in (place, outward, high - low)], axis=0),
     }
     for name, each in numbers.items():
         own, others = np.split(np.nan_to_num(each), 2)
         least = math.sqrt((1 - math.log(chance)) / len(own))
         for words, (first, second) in zip(WORDS[name], ((own, others), (others, own)), strict=True):
             if words and _lead(first - SLACK, second) >= least:
+                if all(WORDS[name]) and _lead(second - SLACK, first) >= least / 3:  # not shifted, but spread wider
+                    return DEPENDENT
                 shares = f" ({units.percent(own.mean())}, against {units.percent(others.mean())})"
                 return words + shares * (name in ("repeats", "new"))
     excess = is_new[:runs].sum(0) - is_new[runs:].sum(0)
     if odd := int((excess >= math.sqrt(runs * math.log(excess.size / chance))).sum()):
         return f"{odd:,} of the {excess.size:,} elements followed keep having values that the reference never gives"
     return None
+
+
+def _likeness(rows: Any) -> Any:
+    """For each run, how far its elements stray together with those some places on: along a row, or down a column."""
+    count = rows.shape[1]
+    spectrum = np.fft.rfft(rows - rows.mean(0), 2 << count.bit_length())
+    return abs(np.fft.irfft(abs(spectrum) ** 2)[:, 1:count]).max(1, initial=0) / count
 
 
 def _is_discrete(known: Any) -> bool:
