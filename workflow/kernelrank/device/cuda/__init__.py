@@ -20,7 +20,7 @@ from kernelrank.support import dtypes, units
 from kernelrank.support.dtypes import DType
 from kernelrank.support.errors import KernelrankError
 
-EMPTY_LAUNCHES, EMPTY_BLOCKER_S = 16, 0.05
+EMPTY_LAUNCHES = 16
 IPC_HANDLE_BYTES, IPC_LAZY_PEER_ACCESS = 64, 1
 BYTE = np.dtype(np.uint8)
 
@@ -144,7 +144,7 @@ class Cuda(Device):
             launch = context().kernels.kernel(MARK).bind(grid=1, block=1, stream=stream)
             self.flush_cache()
             self.synchronise()
-            return self.time_ms(launch, EMPTY_BLOCKER_S, stream=stream)[0]
+            return self.time_ms(launch, graphs.EMPTY_BLOCKER_S, stream=stream)[0]
 
         in_turn = [self.next_stream() for _ in range(EMPTY_LAUNCHES)]
         return max(statistics.median(map(sample_ms, streams)) for streams in ([0] * EMPTY_LAUNCHES, in_turn))

@@ -51,19 +51,20 @@ def _triton_kernels() -> contextlib.AbstractContextManager[None]:
     return in_triton.noting_launches()
 
 
-def _of_torch() -> Any:
+def of_torch() -> Any:
+    """`torch.cuda`, if this process has used it."""
     torch = sys.modules.get("torch")
     return torch.cuda if torch and torch.cuda.is_initialized() else None
 
 
 def allocated_bytes() -> int:
-    torch = _of_torch()
+    torch = of_torch()
     return int(context().cupy.get_default_memory_pool().used_bytes() + (torch.memory_allocated() if torch else 0))
 
 
 def make_room(wanted_bytes: int = 0) -> None:
     """CuPy and torch, in each process, keep what they have freed. They give it back when another may need it."""
-    (free, total), torch = context().runtime.memGetInfo(), _of_torch()
+    (free, total), torch = context().runtime.memGetInfo(), of_torch()
     kept = context().cupy.get_default_memory_pool().free_bytes()
     kept += torch.memory_reserved() - torch.memory_allocated() if torch else 0
     if free - wanted_bytes < MIN_FREE_SHARE * total or kept > MAX_KEPT_SHARE * free:
@@ -72,5 +73,5 @@ def make_room(wanted_bytes: int = 0) -> None:
 
 def give_back() -> None:
     context().cupy.get_default_memory_pool().free_all_blocks()
-    if torch := _of_torch():
+    if torch := of_torch():
         torch.empty_cache()

@@ -13,6 +13,7 @@ from typing import Any
 from kernelrank.device.base import Graph
 from kernelrank.device.cuda import driver
 from kernelrank.device.cuda.context import context
+from kernelrank.device.cuda.footprint import of_torch
 from kernelrank.formats.profile import MARK
 from kernelrank.support.errors import UncapturableError
 
@@ -31,15 +32,10 @@ def _stream() -> Any:
     return context().cupy.cuda.Stream()
 
 
-def _torch() -> Any:
-    torch = sys.modules.get("torch")
-    return torch if torch and torch.cuda.is_initialized() else None
-
-
 @contextlib.contextmanager
 def aside() -> Iterator[int]:
-    stream, torch = _stream(), _torch()
-    with stream, torch.cuda.stream(torch.cuda.ExternalStream(stream.ptr)) if torch else contextlib.nullcontext():
+    stream, torch = _stream(), of_torch()
+    with stream, torch.stream(torch.ExternalStream(stream.ptr)) if torch else contextlib.nullcontext():
         yield int(stream.ptr)
 
 
@@ -56,11 +52,11 @@ def _without_collections() -> Iterator[None]:
 
 
 def captured(work: Callable[[], object]) -> Graph:
-    cupy, torch = context().cupy, _torch()
+    cupy, torch = context().cupy, of_torch()
     pool = cupy.cuda.MemoryPool()  # what the calls free is theirs again at each replay, so nobody else may have it
     context().synchronise()
     with _without_collections(), aside(), cupy.cuda.using_allocator(pool.malloc):
-        graph = torch.cuda.CUDAGraph() if torch else None
+        graph = torch.CUDAGraph() if torch else None
         if graph:  # torch's allocator and its random numbers must know of the capture
             graph.capture_begin(capture_error_mode="relaxed")
         else:
