@@ -5,6 +5,7 @@ import json
 import pytest
 
 from kernelrank.kinds import load_studies
+from kernelrank.render.words import settings, telling
 from kernelrank.support.errors import KernelrankError
 from support import DOUBLING, kernelrank
 
@@ -74,6 +75,11 @@ def test_each_size_has_its_winner_and_a_target_may_name_them(project):
     tried = kernelrank("try", "s", "for_small", "for_large", "rival", cwd=project.folder).stdout
     for text in (output, project.read("results/report.html"), tried):
         assert "faster than for_small at large (n=333); the peer rival is the fastest at large (n=333)." in text
+
+
+def test_a_size_is_told_by_the_values_that_set_it_apart():
+    sizes = {f"b{n}": {"x_0": n, "x_1": 256, "keys_0": n, "keys_2": 4 * n, "_size": f"b{n}"} for n in (1, 8)}
+    assert settings(telling(sizes, "b8")) == "x_0=8, keys_2=32"
 
 
 def test_a_size_falls_back_on_the_baseline_and_never_on_a_tie(project):

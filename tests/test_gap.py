@@ -67,6 +67,7 @@ def test_a_sentence_names_a_kernel_only_as_far_as_it_can_be_read():
     ("kind", "bound", "actual", "unit", "advice"),
     [
         ("speedup", ">= 4", 2, "x", "v would have to take 50% less time."),
+        ("speedup", ">= 500", 2, "x", "v would have to be 250× as fast."),
         ("speedup", ">= 1", 0.5, "x", "v would have to take 50% less time. slow is 2.00× faster than v."),
         ("speedup", "1 to 1.5", 2, "x", ""),
         ("time", "<= 750 us", 1, "ms", "v would have to take 25% less time."),

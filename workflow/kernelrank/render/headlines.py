@@ -89,8 +89,8 @@ def _gain(study: StudyResult, sizes: list[str]) -> str:
 
 
 def _with_values(study: StudyResult, sizes: list[str]) -> str:
-    named = [f"{size} ({values})" if (values := words.settings(study.sizes[size])) else size for size in sizes]
-    return phrases.listed(named)
+    told = {size: words.settings(words.telling(study.sizes, size)) for size in sizes}
+    return phrases.listed([f"{size} ({values})" if values else size for size, values in told.items()])
 
 
 def company(study: StudyResult) -> list[str]:

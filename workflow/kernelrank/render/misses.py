@@ -26,7 +26,8 @@ def _explained(study: StudyResult, target: TargetResult) -> list[str]:
     kept = _time_to_keep(target)
     if kept is None or target.variant not in study.variants or target.variant == target.over or not target.sizes:
         return told
-    told.append(f"{target.variant} would have to take {units.percent(1 - kept)} less time.")
+    need = f"take {units.percent(1 - kept)} less time" if kept >= 0.5 else f"be {units.ratio(1 / kept)} as fast"
+    told.append(f"{target.variant} would have to {need}.")
     speedups = _speedups(study, target)
     short = [size for size, speedup in speedups.items() if speedup < (target.actual or 0) / kept]
     if 0 < len(short) < len(speedups):

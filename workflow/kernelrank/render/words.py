@@ -24,6 +24,14 @@ def settings(values: Values) -> str:
     return ", ".join(f"{name}={value}" for name, value in values.items() if not name.startswith("_"))
 
 
+def telling(sizes: dict[str, Values], size: str) -> Values:
+    """Its values, without those that all sizes share, and those that always equal an earlier one."""
+    courses: dict[tuple[str, ...], str] = {}
+    for name in sizes[size]:
+        courses.setdefault(tuple(str(each.get(name)) for each in sizes.values()), name)
+    return {name: sizes[size][name] for course, name in courses.items() if len(set(course)) > 1}
+
+
 def energy(joules: float) -> str:
     unit, size = ("J", 1.0) if joules >= 1 else ("mJ", 1e-3) if joules >= 1e-3 else ("µJ", 1e-6)
     return f"{units.number(joules / size)} {unit}"
