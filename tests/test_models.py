@@ -328,6 +328,10 @@ def test_outside_a_graph_the_prediction_lets_the_host_set_the_pace(busy_ms, in_g
     assert predicted_saving_ms(Step(10, "gpu", rows), in_graph, 1, on_host_ms) == pytest.approx(expected_ms)
 
 
+def test_on_a_cpu_the_prediction_counts_what_it_costs_to_reach_a_winner():
+    assert predicted_saving_ms(Step(10, "cpu", [SiteTime("MLP", 1, 1, 10)]), False, 1, 0.25) == 0.25
+
+
 def test_variants_get_no_copies_of_weights_that_would_not_fit():
     free_bytes = HOST.free_and_total_bytes()[0]
     rooms = [ProcessPool(int(share * free_bytes)).room(HOST.name) for share in (0, 0.11, 0.6)]

@@ -12,8 +12,10 @@ GPU_BOUND = 0.85
 
 def predicted_saving_ms(step: Step | None, in_graph: bool, on_device_ms: float, on_host_ms: float) -> float:
     """Outside a graph, a step takes as long as the slower of the host and the GPU."""
+    if step and step.clock != "gpu":
+        return on_host_ms
     busy_ms = sum(row.time_ms for row in step.sites if row.at != IDLE) if step else 0.0
-    if step is None or step.clock != "gpu" or in_graph or busy_ms >= GPU_BOUND * step.step_ms:
+    if step is None or in_graph or busy_ms >= GPU_BOUND * step.step_ms:
         return on_device_ms
     return step.step_ms - max(step.step_ms - on_host_ms, busy_ms - on_device_ms)
 

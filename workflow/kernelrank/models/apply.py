@@ -126,6 +126,7 @@ class Site:
                 decision = chooser.counted(named)
                 if not (decision.form and decision.call):
                     is_compiled = decision.form and decision.form.choice.compiled
+                    self.detours_s.append(time.perf_counter() - start)
                     return (compiled() if is_compiled else part.original)(*args, **options)
                 outputs = self._outputs(decision.call, decision.form, named)
             finally:

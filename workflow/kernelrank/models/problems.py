@@ -41,6 +41,8 @@ class ModelProblem:
     def __init__(self, loaded: model.Model, size: Values, trained: tuple[str, ...]) -> None:
         self._model, self._size, self._trained = loaded, size, trained
         self._names: list[str] = []
+        if work := getattr(loaded.file, "work", None):
+            self.work = lambda **names: model.asking(work, size, names | {"model": loaded.module})()
 
     def inputs(self, **names: Any) -> Named:
         self._model.use(None)
