@@ -1,8 +1,10 @@
 """The Llama in plain torch, on a small configuration."""
 
 import pytest
+from ruamel.yaml import YAML
 
 from modelled import ENV, model_study, site_study, statuses
+from support import ROOT
 
 torch = pytest.importorskip("torch")
 
@@ -19,24 +21,14 @@ ATTEND = """
 
 
 def test_it_gives_the_logits_of_transformers_llama():
-    transformers = pytest.importorskip("transformers")
-    from kernels.llama import model
+    pytest.importorskip("transformers")
+    from kernels.llama import in_transformers, model
 
     torch.manual_seed(0)
     ours, tokens = model.load(**SMALL, dtype=torch.float32), torch.randint(50, (3, 7))
     for norm in (each for each in ours.modules() if isinstance(each, model.AddNorm)):
         torch.nn.init.uniform_(norm.weight, 0.5, 3)
-    shape = {"hidden_size": 256, "intermediate_size": 96, "num_hidden_layers": 2, "vocab_size": 50}
-    heads = {"num_attention_heads": 4, "num_key_value_heads": 2, "rope_theta": model.ROPE_BASE}
-    theirs = transformers.LlamaForCausalLM(transformers.LlamaConfig(rms_norm_eps=model.EPSILON, **shape, **heads))
-    weights = {"model.embed_tokens": ours.embedding.weight, "lm_head": ours.head.weight, "model.norm": ours.norm.weight}
-    for place, layer in enumerate(ours.layers):
-        names = [f"self_attn.{each}_proj" for each in "qkvo"] + [f"mlp.{each}_proj" for each in ("gate", "up", "down")]
-        parts = [*layer.qkv.weight.split([256, 128, 128]), layer.mix.weight, *layer.mlp.gate_up.weight.chunk(2)]
-        own = dict(zip(names, [*parts, layer.mlp.down.weight], strict=True))
-        own |= {"input_layernorm": layer.attention_norm.weight, "post_attention_layernorm": layer.mlp_norm.weight}
-        weights |= {f"model.layers.{place}.{name}": each for name, each in own.items()}
-    theirs.load_state_dict({f"{name}.weight": each for name, each in weights.items()})
+    theirs = in_transformers.twin_of(ours)
 
     with torch.no_grad():
         cache = model.inputs(ours, batch=3)
@@ -44,10 +36,10 @@ def test_it_gives_the_logits_of_transformers_llama():
         torch.testing.assert_close(torch.stack(steps, 1), theirs(tokens).logits)
 
 
-def test_its_attention_is_a_site_on_a_part_of_the_cache(project):
+def test_a_step_that_samples_has_a_site_on_a_part_of_the_cache_and_its_own_work(project):
     files = {"right.py": ATTEND.format("repeat_interleave(2, 1)"), "wrong.py": ATTEND.format("repeat(1, 2, 1, 1)")}
     project.copy("kernels/llama").write(files).configure(
-        m=model_study({"b2": SMALL | {"batch": 2, "position": 9}}, ours=["attend"])
+        m=model_study({"b2": SMALL | {"batch": 2, "position": 9, "temperature": 0.8}}, ours=["attend"])
         | {"model": "kernels/llama/model.py"},
         attend=site_study("Attend", right="right.py", wrong="wrong.py"),
     ).run(env=ENV)
@@ -56,3 +48,19 @@ def test_its_attention_is_a_site_on_a_part_of_the_cache(project):
     assert statuses(site) == {"original": "ok", "right": "ok", "wrong": "wrong"}
     assert statuses(model) == {"eager": "ok", "ours": "ok"}
     assert model["variants"]["ours"]["applied"]["attend"]["fallbacks"] == 0
+    at = model["variants"]["eager"]["sizes"]["b2"]
+    weights = 50 * 256 + 2 * 256 * (512 + 256 + 3 * 96) + 5 * 256
+    assert at["rates"]["bytes"] * at["median_ms"] / 1e3 == pytest.approx(2 * (weights + 2 * 2 * 10 * 2 * 128))
+
+
+@pytest.mark.gpu
+def test_all_its_kernels_and_peers_are_right(project):
+    studies = YAML(typ="safe").load(ROOT / "kernels/llama/variants.yaml")["studies"]
+    small = SMALL | {"intermediate": 512, "vocabulary": 5003, "context": 128, "position": 70, "temperature": 0.8}
+    studies["llama"] |= {"sizes": {f"b{batch}": small | {"batch": batch} for batch in (1, 5)}, "targets": []}
+    studies["llama"]["variants"]["compiled"]["params"] = {"MODE": "default"}
+    quick = {name: study | {"time_budget": 0.05, "sanitize": False} for name, study in studies.items()}
+    project.copy("kernels/llama").configure(**quick).run(cores=8)
+
+    for study in project.summary()["studies"].values():
+        assert set(statuses(study).values()) == {"ok"}, [each["message"] for each in study["variants"].values()]

@@ -49,6 +49,13 @@ class MLP(nn.Module):
         return self.down(F.silu(gate) * up)
 
 
+class Sample(nn.Module):
+    def forward(self, logits: Tensor, temperature: float) -> Tensor:
+        """The tokens race, and each wins as often as softmax says. `multinomial` would wait for the GPU."""
+        chances = (logits.float() / temperature).softmax(-1)
+        return (chances / torch.empty_like(chances).exponential_()).argmax(-1)
+
+
 class Layer(nn.Module):
     def __init__(self, hidden: int, intermediate: int, kv_heads: int) -> None:
         super().__init__()
@@ -74,7 +81,7 @@ class Llama(nn.Module):
         self.kv_heads, self.context = kv_heads, context
         self.embedding, self.norm = nn.Embedding(vocabulary, hidden), AddNorm(hidden)
         self.layers = nn.ModuleList(Layer(hidden, intermediate, kv_heads) for _ in range(layers))
-        self.head = nn.Linear(hidden, vocabulary, bias=False)
+        self.head, self.sample = nn.Linear(hidden, vocabulary, bias=False), Sample()
         self.head.weight = self.embedding.weight
         angles = torch.arange(context)[:, None] * ROPE_BASE ** -(torch.arange(0, HEAD, 2) / HEAD)
         self.register_buffer("cos", angles.cos(), persistent=False)
@@ -82,12 +89,16 @@ class Llama(nn.Module):
         for weight in (each for each in self.parameters() if each.ndim == 2):
             nn.init.normal_(weight, std=WEIGHT_SPREAD)
 
-    def forward(self, tokens: Tensor, keys: list[Tensor], values: list[Tensor], position: int) -> Tensor:
+    def forward(
+        self, tokens: Tensor, keys: list[Tensor], values: list[Tensor], position: int, temperature: float = 0.0
+    ) -> Tensor | tuple[Tensor, Tensor]:
+        """The logits, and with a temperature the next tokens too."""
         x, cos, sin = self.embedding(tokens), self.cos[position], self.sin[position]
         residual = torch.zeros_like(x)
         for layer, own_keys, own_values in zip(self.layers, keys, values, strict=True):
             x, residual = layer(x, residual, cos, sin, own_keys, own_values, position)
-        return self.head(self.norm(x, residual)[0])
+        logits = self.head(self.norm(x, residual)[0])
+        return (logits, self.sample(logits, temperature)) if temperature else logits
 
 
 def load(
@@ -102,8 +113,20 @@ def load(
     return Llama(hidden, intermediate, layers, kv_heads, vocabulary, context).to(dtype).eval()
 
 
-def inputs(model: Llama, batch: int, position: int = 1024) -> dict[str, object]:
+def inputs(model: Llama, batch: int, position: int = 1024, temperature: float = 0.0) -> dict[str, object]:
     shape, dtype = (batch, model.kv_heads, model.context, HEAD), model.head.weight.dtype
     keys, values = ([torch.randn(shape, dtype=dtype) for _ in model.layers] for _ in range(2))
     tokens = torch.randint(model.head.out_features, (batch,))
-    return {"tokens": tokens, "keys": keys, "values": values, "position": position}
+    return {"tokens": tokens, "keys": keys, "values": values, "position": position, "temperature": temperature}
+
+
+def work(model: Llama, batch: int, position: int) -> dict[str, object]:
+    """Each weight is read once, and the cache up to this token."""
+    weights, past = sum(each.numel() for each in model.parameters()), len(model.layers) * batch * (position + 1)
+    cached, hidden = 2 * past * model.kv_heads * HEAD, model.head.in_features
+    return {
+        "bytes": (weights + cached) * model.head.weight.itemsize,
+        "flops": 2 * batch * weights + 4 * past * hidden,
+        "precision": str(model.head.weight.dtype).removeprefix("torch."),
+        "items": batch,
+    }

@@ -3,6 +3,7 @@
 import torch
 import triton
 import triton.language as tl
+from kernels.llama.overlap import wait_for_inputs
 
 # The queries of one key head are padded to the fewest rows that a tensor core takes.
 PADDED, TILE = tl.constexpr(16), tl.constexpr(64)
@@ -10,8 +11,10 @@ PADDED, TILE = tl.constexpr(16), tl.constexpr(64)
 
 @triton.jit
 def attend_to_part(
-    queries, keys, values, parts, log_sums, length, head_stride, scale, GROUP: tl.constexpr, WIDTH: tl.constexpr
-):
+    queries, keys, values, parts, log_sums, length, head_stride, scale,
+    GROUP: tl.constexpr, WIDTH: tl.constexpr, OVERLAP: tl.constexpr,
+):  # fmt: skip
+    wait_for_inputs(OVERLAP)
     head, part, splits = tl.program_id(0).to(tl.int64), tl.program_id(1), tl.num_programs(1)
     members, lanes = tl.arange(0, PADDED), tl.arange(0, WIDTH)[None, :]
     rows, is_real = head * GROUP + members, members < GROUP
@@ -32,7 +35,8 @@ def attend_to_part(
 
 
 @triton.jit
-def join_parts(parts, log_sums, out, splits, MOST: tl.constexpr, WIDTH: tl.constexpr):
+def join_parts(parts, log_sums, out, splits, MOST: tl.constexpr, WIDTH: tl.constexpr, OVERLAP: tl.constexpr):
+    wait_for_inputs(OVERLAP)
     row, numbers, lanes = tl.program_id(0), tl.arange(0, MOST), tl.arange(0, WIDTH)
     logs = tl.load(log_sums + row * splits + numbers, numbers < splits, -float("inf"))
     mixed = tl.load(parts + (row * splits + numbers)[:, None] * WIDTH + lanes, (numbers < splits)[:, None], 0.0)
@@ -40,14 +44,15 @@ def join_parts(parts, log_sums, out, splits, MOST: tl.constexpr, WIDTH: tl.const
     tl.store(out + row * WIDTH + lanes, tl.sum(mixed * weights[:, None], 0) / tl.sum(weights))
 
 
-def run(queries, keys, values, SPLITS):
+def run(queries, keys, values, SPLITS, OVERLAP=False):
     (batch, heads, width), (kv_heads, length) = queries.shape, keys.shape[1:3]
     out, splits = queries.new_empty(batch, heads * width), min(SPLITS, length)
     parts = out if splits == 1 else out.new_empty(batch * heads, splits, width, dtype=torch.float32)
     log_sums = out.new_empty(batch * heads, splits, dtype=torch.float32)
+    early = {"OVERLAP": OVERLAP, "launch_pdl": OVERLAP}
     attend_to_part[batch * kv_heads, splits](
-        queries, keys, values, parts, log_sums, length, keys.stride(1), width**-0.5, heads // kv_heads, width
+        queries, keys, values, parts, log_sums, length, keys.stride(1), width**-0.5, heads // kv_heads, width, **early
     )
     if splits > 1:
-        join_parts[(batch * heads,)](parts, log_sums, out, splits, SPLITS, width, num_warps=1)
+        join_parts[(batch * heads,)](parts, log_sums, out, splits, SPLITS, width, num_warps=1, **early)
     return out

@@ -1,0 +1,15 @@
+"""A layer from the kernels of its parts, with cuBLAS for the plain products. Fusion across the parts must beat this."""
+
+from kernels.llama import add_norm, rope_append, split_attention, swiglu
+from torch.nn.functional import linear
+
+
+def run(
+    x, residual, cos, sin, keys, values, position, attention_norm_weight, attention_norm_eps, qkv_weight, mix_weight,
+    mlp_norm_weight, mlp_norm_eps, mlp_gate_up_weight, mlp_down_weight, ROWS, SPLITS,
+):  # fmt: skip
+    x, residual = add_norm.run(x, residual, attention_norm_weight, attention_norm_eps)
+    queries = rope_append.run(linear(x, qkv_weight), cos, sin, keys, values, position)
+    mixed = split_attention.run(queries, keys[:, :, : position + 1], values[:, :, : position + 1], SPLITS)
+    x, residual = add_norm.run(linear(mixed, mix_weight), residual, mlp_norm_weight, mlp_norm_eps)
+    return swiglu.run(x, mlp_gate_up_weight, mlp_down_weight, ROWS, STAGES=4), residual

@@ -1,0 +1,68 @@
+# yaml-language-server: $schema=../../config/variants.schema.json
+# snakemake --cores all report --config variants=kernels/llama/variants.yaml
+studies:
+  llama:
+    model: kernels/llama/model.py
+    sizes:
+      b1: &step {batch: 1, position: 1024, temperature: 0.8}
+      b8: {<<: *step, batch: 8}
+      b64: {<<: *step, batch: 64}
+    timeout: 300
+    variants:
+      eager: &in_graph {reference: eager, graph: true}
+      by_part: {<<: *in_graph, apply: [llama_norm, llama_mlp, llama_rope, llama_attention, llama_sample]}
+      by_layer: {<<: *in_graph, apply: [llama_layer, llama_sample]}
+      compiled:
+        source: kernels/llama/compiled.py
+        params: {MODE: [default, max-autotune-no-cudagraphs]}
+        graph: true
+        peer: true
+      transformers: {source: kernels/llama/in_transformers.py, graph: true, peer: true}
+    targets:
+      - {variant: best, roofline: ">= 70%", size: b1}
+      - {variant: best, speedup: ">= 1.25", over: compiled, size: b1}
+      - {variant: best, speedup: ">= 1.15", over: compiled, size: b8}
+      - {variant: best, speedup: ">= 1.15", over: compiled, size: b64}
+
+  llama_mlp:
+    site: {study: llama, at: MLP}
+    variants:
+      original: &eager {reference: eager}
+      swiglu: {source: kernels/llama/swiglu.py, params: {ROWS: [32, 64], STAGES: 4}}
+  llama_attention:
+    site: {study: llama, at: Attend}
+    variants:
+      original: *eager
+      split: {source: kernels/llama/split_attention.py, params: {SPLITS: [1, 4, 16]}}
+  llama_rope:
+    site: {study: llama, at: RotateAndAppend}
+    variants:
+      original: *eager
+      fused: {source: kernels/llama/rope_append.py}
+  llama_norm:
+    site: {study: llama, at: AddNorm}
+    variants:
+      original: *eager
+      fused: {source: kernels/llama/add_norm.py}
+  llama_sample:
+    site: {study: llama, at: Sample}
+    variants:
+      original: *eager
+      two_draws: {source: kernels/llama/two_draws.py}
+  llama_layer:
+    site: {study: llama, at: Layer}
+    variants:
+      original: *eager
+      composed:
+        source: kernels/llama/composed_layer.py
+        params: {ROWS: 64, SPLITS: [1, 4, 16]}
+        # Enough blocks of attention to fill the GPU once or a few times.
+        where: &filling 16 <= SPLITS * x_0 <= 64
+      fused:
+        source: kernels/llama/fused_layer.py
+        params: {ROWS: [4, 16], SPLITS: [1, 4, 16], AHEAD: 0}
+        where: &few_rows_for_one [*filling, ROWS == 16 or x_0 == 1]
+      overlapped:
+        source: kernels/llama/fused_layer.py
+        params: {ROWS: [4, 16], SPLITS: [1, 4, 16], AHEAD: [512, 2048]}
+        where: *few_rows_for_one
