@@ -182,6 +182,14 @@ def test_they_are_right_on_the_gpu(project, entry):
     assert [point.failure for point in check.points.values()] == [None] * len(check.points)
 
 
+@pytest.mark.gpu
+def test_a_cubin_is_right_on_the_gpu(project, nvcc):
+    from kernelrank.device import machine
+
+    cubin = compiled(project, nvcc, SAXPY, "k.cubin", machine.describe().arch)
+    test_they_are_right_on_the_gpu(project, {"source": cubin} | LAUNCH | IN_ORDER)
+
+
 @needs_mojo
 @pytest.mark.parametrize(("name", "block"), [("coalesced", 256), ("strided", [16, 16])])
 def test_the_embeddings_in_mojo_build(project, name, block):
