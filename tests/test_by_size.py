@@ -5,6 +5,7 @@ import json
 import pytest
 
 from kernelrank.kinds import load_studies
+from kernelrank.render import misses
 from kernelrank.render.words import settings, telling
 from kernelrank.support.errors import KernelrankError
 from support import DOUBLING, kernelrank
@@ -45,6 +46,8 @@ def test_the_final_the_selection_and_the_gate_follow_the_calls(project):
     ("keys", "words"),
     [
         ({"calls": {"smal": 1}}, "unknown size 'smal'"),
+        ({"targets": [{"speedup": 1, "over": "best_peer"}]}, "unknown variant 'best_peer'"),
+        ({"targets": [{"predicted_saving": "> 1"}]}, "unknown key 'predicted_saving'"),
         ({"calls": {"small": 0}}, "at least one size must occur"),
         ({"calls": {"small": -1}}, "calls.small"),
         ({"calls": {"small": 1}, "final": "large"}, "either `calls` or `final`"),
@@ -75,6 +78,31 @@ def test_each_size_has_its_winner_and_a_target_may_name_them(project):
     tried = kernelrank("try", "s", "for_small", "for_large", "rival", cwd=project.folder).stdout
     for text in (output, project.read("results/report.html"), tried):
         assert "faster than for_small at large (n=333); the peer rival is the fastest at large (n=333)." in text
+
+
+def test_a_target_for_every_size_meets_each_sizes_best_peer_and_is_shown_at_the_worst(project):
+    over_peers = {"variant": "by_size", "over": "best_peer", "size": "every"}
+    targets = [over_peers | {"speedup": bound} for bound in (">= 0.98", ">= 0.05", "< 2")]
+    config = json.loads(configured(project, targets=targets).read("config/variants.yaml"))["studies"]["s"]
+    for name, (small, large) in {"small_peer": (8, 40), "large_peer": (40, 1)}.items():
+        config["variants"][name] = config["variants"]["base"] | {
+            "params": {"SMALL": small, "LARGE": large},
+            "peer": True,
+        }
+    result = project.configure(s=config).judge()
+
+    assert [(each.status, each.variant, each.over) for each in result.targets] == [
+        ("fail", "for_large", "large_peer"),
+        ("pass", "for_large", "large_peer"),
+        ("fail", "for_small", "small_peer"),
+    ]
+    assert result.targets[0].metric == "speedup of by_size over large_peer at its worst size (large)"
+    assert "for_large would have to be" in misses.sentences(result)[0]
+
+    for name in ("small_peer", "large_peer"):
+        config["variants"][name]["source"] = "wrong.py"
+    result = project.write({"wrong.py": "def run(x, SMALL, LARGE): return x"}).configure(s=config).judge()
+    assert {(each.status, each.reason) for each in result.targets} == {("not_measured", "no peer is ranked")}
 
 
 def test_a_size_is_told_by_the_values_that_set_it_apart():

@@ -75,7 +75,7 @@ def sites(project, *options):
 def tuned(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("models") / "my project")
     project.write({"model.py": MODEL, "mlp.py": MLP, "bad.py": MLP.replace("scale * ", ""), "norm.py": NORM}).configure(
-        m=model_study(ours=["mlp", "norm"]),
+        m=model_study(ours=["mlp", "norm"]) | {"targets": [{"predicted_saving": "0.5 to 2", "size": "b8"}]},
         mlp=site_study("MLP", quick="mlp.py", bad="bad.py"),
         norm=site_study("*.norm", quick="norm.py"),
     )
@@ -110,6 +110,9 @@ def test_the_model_runs_with_the_winners_and_saves_what_was_predicted(tuned):
     assert ours["applied"]["mlp"]["predicted_saving_ms"] == pytest.approx(60, rel=0.3)
     assert ours["sizes"]["b8"]["saving_ms"] == pytest.approx(ours["sizes"]["b8"]["predicted_saving_ms"], rel=0.3)
     assert "Predicted" in tuned.output
+    (target,), at = study["targets"], ours["sizes"]["b8"]
+    assert target["metric"] == "predicted over measured saving of ours at b8" and target["interval"]
+    assert target["actual"] == pytest.approx(at["predicted_saving_ms"] / at["saving_ms"])
     assert all("Where the step goes" in tuned.read(f"results/report.{kind}") for kind in ("html", "md"))
 
 

@@ -20,9 +20,11 @@ studies:
       transformers: {source: kernels/llama/in_transformers.py, graph: true, peer: true}
     targets:
       - {variant: best, roofline: ">= 70%", size: b1}
-      - {variant: best, speedup: ">= 1.25", over: compiled, size: b1}
-      - {variant: best, speedup: ">= 1.15", over: compiled, size: b8}
-      - {variant: best, speedup: ">= 1.15", over: compiled, size: b64}
+      - {variant: best, speedup: ">= 1.25", over: best_peer, size: b1}
+      - {variant: best, speedup: ">= 1.15", over: best_peer, size: b8}
+      - {variant: best, speedup: ">= 1.15", over: best_peer, size: b64}
+      - {variant: by_size, speedup: ">= 0.98", over: best_peer, size: every}
+      - {variant: best, predicted_saving: 0.85 to 1.15, size: every}
 
   llama_mlp:
     site: {study: llama, at: MLP}

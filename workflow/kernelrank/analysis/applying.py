@@ -1,13 +1,23 @@
 """What the winners of sites should save a model, beside what they did save."""
 
+from dataclasses import dataclass, field
+
 from kernelrank.config.model import Study
 from kernelrank.config.variant import Variant
 from kernelrank.formats.measurements import Check
 from kernelrank.formats.sites import IDLE, ON_DEVICE, ON_HOST, Applied, Chosen, Step
-from kernelrank.formats.summary import StudyResult
+from kernelrank.formats.summary import VariantResult
 
 # A GPU that never waits for the host still idles between its kernels.
 GPU_BOUND = 0.85
+
+
+@dataclass(frozen=True)
+class Model:
+    """What a model's study knows besides its own measurements."""
+
+    steps: dict[str, Step] = field(default_factory=dict)  # by size
+    chosen: dict[str, list[Chosen]] = field(default_factory=dict)  # by the variant that applies them
 
 
 def predicted_saving_ms(step: Step | None, in_graph: bool, on_device_ms: float, on_host_ms: float) -> float:
@@ -20,8 +30,8 @@ def predicted_saving_ms(step: Step | None, in_graph: bool, on_device_ms: float, 
     return step.step_ms - max(step.step_ms - on_host_ms, busy_ms - on_device_ms)
 
 
-def add(result: StudyResult, study: Study, variant: Variant, chosen: list[Chosen], check: Check) -> None:
-    outcome = result.variants[variant.name]
+def add(results: dict[str, VariantResult], study: Study, variant: Variant, model: Model, check: Check) -> None:
+    outcome, chosen = results[variant.name], model.chosen[variant.name]
     observed = next(iter(check.points.values())).observed
     for site in chosen:
         counts = [
@@ -32,7 +42,7 @@ def add(result: StudyResult, study: Study, variant: Variant, chosen: list[Chosen
         dispatch_ms = {size: each.dispatch_ms.get(site.study, 0.0) for size, each in observed.items()}
         savings = {
             size: predicted_saving_ms(
-                result.steps.get(size), variant.graph, each[ON_DEVICE], each[ON_HOST] - dispatch_ms.get(size, 0.0)
+                model.steps.get(size), variant.graph, each[ON_DEVICE], each[ON_HOST] - dispatch_ms.get(size, 0.0)
             )
             for size, each in site.savings_ms.items()
         }
@@ -51,7 +61,7 @@ def add(result: StudyResult, study: Study, variant: Variant, chosen: list[Chosen
         outcome.message += (
             "\nIt applies " + " and ".join(f"{each.study} at the site {each.at!r}" for each in chosen) + "."
         )
-    _add_measured(result, study, variant)
+    _add_measured(results, study, variant)
 
 
 def _mean(study: Study, by_size: dict[str, float]) -> float:
@@ -60,19 +70,21 @@ def _mean(study: Study, by_size: dict[str, float]) -> float:
     return sum(weights[size] * each for size, each in by_size.items()) / sum(weights.values())
 
 
-def _add_measured(result: StudyResult, study: Study, variant: Variant) -> None:
-    """Against the variant that is the same, but for the winners."""
-    outcome = result.variants[variant.name]
+def twin_of(study: Study, variant: Variant) -> str | None:
+    """The variant that is the same, but for the winners."""
 
     def manner(each: Variant) -> tuple[object, ...]:
         return each.source, each.graph, each.is_compiled_reference
 
-    twin = next(
-        (name for name, each in study.variants.items() if not each.apply and manner(each) == manner(variant)), None
-    )
+    alike = (name for name, each in study.variants.items() if not each.apply and manner(each) == manner(variant))
+    return next(alike, None)
+
+
+def _add_measured(results: dict[str, VariantResult], study: Study, variant: Variant) -> None:
+    outcome, twin = results[variant.name], twin_of(study, variant)
     if twin is None or any(each.predicted_saving_ms is None for each in outcome.applied.values()):
         return
     for size, at in outcome.sizes.items():
-        if plain := result.variants[twin].sizes.get(size):
+        if plain := results[twin].sizes.get(size):
             at.predicted_saving_ms = sum(each.by_size_ms.get(size, 0.0) for each in outcome.applied.values())
             at.saving_ms = plain.median_ms - at.median_ms

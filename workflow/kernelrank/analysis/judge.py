@@ -2,7 +2,7 @@
 
 import itertools
 
-from kernelrank.analysis import by_size, doubts, fitting, footing, gap, ranking, targets
+from kernelrank.analysis import applying, by_size, doubts, fitting, footing, gap, ranking, targets
 from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.variant_result import variant_result
 from kernelrank.config.model import Study
@@ -28,12 +28,20 @@ FATES = {
 }
 
 
-def judge(study: Study, measured: Measurements, origin: Origin, about: dict[str, Description]) -> StudyResult:
+def judge(
+    study: Study,
+    measured: Measurements,
+    origin: Origin,
+    about: dict[str, Description],
+    model: applying.Model | None = None,
+) -> StudyResult:
     standings = Standings(study, measured)
     variants = {name: variant_result(standings, variant, about[name]) for name, variant in study.variants.items()}
     for size in (None, *study.sizes):
         _compare(standings, variants, size)
-    selected = standings.selected()
+    selected, model = standings.selected(), model or applying.Model()
+    for name in model.chosen:
+        applying.add(variants, study, study.variants[name], model, measured.checks[name])
     outcomes = [targets.evaluate(t, standings, variants, selected) for t in study.targets or [targets.DEFAULT_TARGET]]
     timing = measured.timing
     machine = timing.machine
@@ -64,8 +72,9 @@ def judge(study: Study, measured: Measurements, origin: Origin, about: dict[str,
         categories=study.categories,
         shapes=standings.shapes,
         suite=study.suite,
+        steps=model.steps,
     )
-    result.gaps = [found for pair in _pairs(standings, result) if (found := gap.between(result, *pair))]
+    result.gaps = [found for pair in _pairs(result) if (found := gap.between(result, *pair))]
     result.doubt = doubts.too_good(standings, selected, variants[selected]) if selected else ""
     alarm = [f"Do not trust the time of {selected}, the selected variant: {result.doubt}."] if result.doubt else []
     result.warnings = alarm + fitting.about_study(study, measured) + doubts.about_study(standings)
@@ -89,13 +98,13 @@ def _compare(standings: Standings, variants: dict[str, VariantResult], size: str
             variants[name].final_ms, variants[name].final_interval_ms = times[name].value, times[name].interval()
 
 
-def _pairs(standings: Standings, result: StudyResult) -> list[tuple[str, str, str | None]]:
+def _pairs(result: StudyResult) -> list[tuple[str, str, str | None]]:
     """The selected variant and its rival, the pairs that targets name, and each variant with the one before it."""
     pairs = [(result.selected, result.rival, result.final_sizes[0] if len(result.final_sizes) == 1 else None)]
     pairs += [
-        (*targets.pair_of(t, standings, result.selected), t.size)
-        for t in standings.study.targets
-        if t.metric == "speedup"
+        (each.variant, each.over, each.sizes[0] if len(each.sizes) == 1 else None)
+        for each in result.targets
+        if each.kind == "speedup"
     ]
     ladder = [name for name, variant in result.variants.items() if variant.sizes]
     pairs += [(before, name, None) for before, name in itertools.pairwise(ladder)]

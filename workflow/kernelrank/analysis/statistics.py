@@ -29,6 +29,11 @@ class Estimate:
             return Estimate(self.value / other.value)
         return Estimate(self.value / other.value, self.draws / other.draws, min(self.rounds, other.rounds))
 
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        if self.draws is None or other.draws is None:
+            return Estimate(self.value - other.value)
+        return Estimate(self.value - other.value, self.draws - other.draws, min(self.rounds, other.rounds))
+
     def __rtruediv__(self, amount: float) -> "Estimate":
         return Estimate(amount / self.value, None if self.draws is None else amount / self.draws, self.rounds)
 

@@ -2,16 +2,24 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
-from kernelrank.analysis import by_size, fitting, roofline, statistics
+from kernelrank.analysis import applying, by_size, fitting, roofline, statistics
 from kernelrank.analysis.standings import Standings
 from kernelrank.analysis.statistics import Estimate
-from kernelrank.config.model import BEST, BY_SIZE, Bound, Target
+from kernelrank.config.bounds import PREDICTED_SAVING
+from kernelrank.config.model import BEST, BEST_PEER, BY_SIZE, EVERY_SIZE, Bound, Target
 from kernelrank.formats.summary import TargetResult, TargetStatus, VariantResult, Verdict
 
 DEFAULT_TARGET = Target("speedup", Bound(">= 1.0", low=1.0))
-UNITS = {"speedup": "x", "time": "ms", "memory": "B", "roofline": "share"}
-WORDS = {"roofline": "roofline share", "lines_of_code": "lines of code"}
+UNITS = {"speedup": "x", "time": "ms", "memory": "B", "roofline": "share", PREDICTED_SAVING: "x"}
+WORDS = {
+    "roofline": "roofline share",
+    "lines_of_code": "lines of code",
+    PREDICTED_SAVING: "predicted over measured saving",
+}
+ROLES = {BEST: "the selected variant", BEST_PEER: "the best peer"}
+WORST_FIRST = ("fail", "inconclusive", "not_measured", "pass")
 # ON_FINAL metrics are judged on the Final unless a size is named. SIZELESS ones have one value for all sizes.
 ON_FINAL, SIZELESS = ("speedup", "time"), ("error", "lines_of_code")
 
@@ -33,25 +41,41 @@ def verdict_of(statuses: Sequence[TargetStatus]) -> Verdict:
     return "failed" if "fail" in statuses else "inconclusive"
 
 
-def pair_of(target: Target, standings: Standings, selected: str | None) -> tuple[str | None, str | None]:
+def _pair_of(target: Target, standings: Standings, selected: str | None, size: str | None) -> list[str | None]:
     """The variant, and the one that it is measured against, if any."""
     study = standings.study
+    peers = [name for name, each in study.variants.items() if each.peer]
+    times = {name: time.value for name in peers if (time := standings.comparable_time(name, size, target.clock))}
+    roles = {BEST: selected, BEST_PEER: min(times, key=times.__getitem__, default=None)}
     over = target.over or (study.baseline if target.metric == "speedup" else None)
-    variant, other = (
-        selected if name == BEST and BEST not in study.variants else name for name in (target.variant, over)
-    )
-    return variant, other
+    return [name if not name or name in study.variants else roles.get(name, name) for name in (target.variant, over)]
 
 
 def evaluate(
     target: Target, standings: Standings, results: dict[str, VariantResult], selected: str | None
 ) -> TargetResult:
+    """A target for every size is shown at the one where it does worst."""
+    if target.size != EVERY_SIZE or EVERY_SIZE in standings.study.sizes:
+        return _evaluate(target, standings, results, selected)
+
+    def room(each: TargetResult) -> tuple[int, float]:
+        low, high, actual = target.bound.low, target.bound.high, each.actual or 0.0
+        above, below = math.inf if low is None else actual - low, math.inf if high is None else high - actual
+        return WORST_FIRST.index(each.status), min(above, below)
+
+    at_sizes = (replace(target, size=size) for size in standings.study.sizes)
+    return min((_evaluate(each, standings, results, selected, "its worst size ({})") for each in at_sizes), key=room)
+
+
+def _evaluate(
+    target: Target, standings: Standings, results: dict[str, VariantResult], selected: str | None, place: str = "{}"
+) -> TargetResult:
     study = standings.study
-    name, over = pair_of(target, standings, selected)
-    relative = bool(over or target.over)
     size = None if target.metric in SIZELESS else target.size
     if size is None and target.metric not in ON_FINAL + SIZELESS:
         size = study.by_size(study.final_sizes)[-1]
+    name, over = _pair_of(target, standings, selected, size)
+    relative = bool(over or target.over)
     rate = target.bound.unit or next(iter(roofline.amounts(standings.work(size or ""))), "bytes")
     unit = (
         "x"
@@ -60,13 +84,13 @@ def evaluate(
         if target.metric == "throughput"
         else UNITS.get(target.metric, "")
     )
-    label = f"{WORDS.get(target.metric, target.metric)} of {name or 'the selected variant'}"
+    label = f"{WORDS.get(target.metric, target.metric)} of {name or ROLES[target.variant]}"
     if name and name == over:
         label += ", which is the baseline," if name == study.baseline else ""
         label += " over itself"
     elif relative:
-        label += f" over {over or 'the selected variant'}"
-    label += f" at {size}" if size and len(study.sizes) > 1 else ""
+        label += f" over {over or ROLES[target.over or BEST]}"
+    label += f" at {place.format(size)}" if size and len(study.sizes) > 1 else ""
     label += f" ({target.clock.replace('_', ' ')})" if target.clock else ""
 
     def unmeasured(reason: str) -> TargetResult:
@@ -75,6 +99,7 @@ def evaluate(
         )
 
     values: list[Estimate] = []
+    winners = {}
     for each in (name, over) if relative else (name,):
         if each == BY_SIZE and BY_SIZE not in study.variants:
             if size is None:
@@ -82,9 +107,10 @@ def evaluate(
                     return unmeasured(f"{BY_SIZE} has no such figure")
                 values.append(time)
                 continue
-            each = by_size.winners(standings).get(size)
+            each = winners[BY_SIZE] = by_size.winners(standings).get(size)
         if each is None:
-            return unmeasured("no variant is ranked")
+            lacks_peer = selected and BEST_PEER in (target.variant, target.over)
+            return unmeasured(f"no {'peer' if lacks_peer else 'variant'} is ranked")
         if results[each].status != "ok" and (each == name or not results[each].sizes):  # a fragile rival has a time
             return unmeasured(f"{each}: {results[each].status.replace('_', ' ')}")
         if standings.objection(each):
@@ -107,8 +133,8 @@ def evaluate(
     sizes = [size] if size else list(study.final_sizes) if target.metric in ON_FINAL else []
     return TargetResult(
         *(label, target.bound.text, value_or_none, status, actual.interval(), unit),
-        variant=name,
-        over=over,
+        variant=winners.get(name or "", name),
+        over=winners.get(over or "", over),
         kind=target.metric,
         sizes=sizes,
         clock=target.clock,
@@ -127,6 +153,11 @@ def _quantity(
         amount = exact[metric]
         return Estimate(amount) if isinstance(amount, int | float) else None
     time = standings.comparable_time(name, size, target.clock)
+    if metric == PREDICTED_SAVING:
+        twin = applying.twin_of(standings.study, standings.study.variants[name])
+        plain = standings.comparable_time(twin, size, target.clock) if twin else None
+        saved = plain - time if plain and time else None
+        return at.predicted_saving_ms / saved if at and at.predicted_saving_ms and saved and saved.value else None
     if time is None or metric in ON_FINAL:
         return time
     work = standings.work(size or "")

@@ -20,6 +20,8 @@ EXAMPLES = {"time": '"<= 500 us"', "memory": '"<= 2 GB"', "throughput": '">= 200
 MORE_IS_BETTER = ("speedup", "throughput", "roofline")
 LESS_IS_BETTER = ("time", "memory", "error", "lines_of_code")
 METRICS = MORE_IS_BETTER + LESS_IS_BETTER
+# Of a model's variant, as a multiple of the saving that was measured.
+PREDICTED_SAVING = "predicted_saving"
 
 SIGNS = {">=": ">=", "≥": ">=", "=>": ">=", "<=": "<=", "≤": "<=", "=<": "<=", ">": ">", "<": "<"}
 QUANTITY = r"([-+]?(?:\d[\d_]*(?:\.\d+)?|\.\d+)(?:[eE][-+]?\d+|\*\*\d+)?)\s*([^\d.,–-]*?)"

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from kernelrank.config import bounds, document, models, schema
 from kernelrank.config.expressions import ExpressionError
-from kernelrank.config.model import BEST, BY_SIZE, CLOCKS, DEFAULT_SIZE, Study, Target
+from kernelrank.config.model import BEST, BEST_PEER, BY_SIZE, CLOCKS, DEFAULT_SIZE, EVERY_SIZE, Study, Target
 from kernelrank.config.place import Place, existing_file, require_matches
 from kernelrank.config.resolve import resolve_variant
 from kernelrank.config.schema import StudyEntry, TargetEntry
@@ -190,11 +190,13 @@ def _targets(
     entry: TargetEntry, variants: dict[str, Variant], sizes: dict[str, Values], metrics: set[str], place: Place
 ) -> list[Target]:
     known = [*bounds.METRICS, *sorted(metrics)]
+    known += [bounds.PREDICTED_SAVING] * any(each.apply for each in variants.values())
     if not entry.model_extra:
         raise place.error(f'a target bounds one of {", ".join(known)}, as in speedup: ">= 1.05"')
-    variant = (place / "variant").require(entry.variant or BEST, [*variants, BEST, BY_SIZE], "variant")
-    over = entry.over and (place / "over").require(entry.over, [*variants, BEST, BY_SIZE], "variant")
-    size = entry.size and (place / "size").require(entry.size, sizes, "size")
+    names = [*variants, BEST, BY_SIZE, *[BEST_PEER] * any(each.peer for each in variants.values())]
+    variant = (place / "variant").require(entry.variant or BEST, names, "variant")
+    over = entry.over and (place / "over").require(entry.over, names, "variant")
+    size = entry.size and (place / "size").require(entry.size, [*sizes, EVERY_SIZE], "size")
     targets = []
     for key, value in entry.model_extra.items():
         metric = key if key in known else METRIC_ALIASES.get(key, key)

@@ -19,7 +19,7 @@ PASSES = ("forward", "backward")
 # The one size of a study that lists none.
 DEFAULT_SIZE = "default"
 # In a target, these stand for the selected variant, and for the best at each size.
-BEST, BY_SIZE = "best", "by_size"
+BEST, BY_SIZE, BEST_PEER, EVERY_SIZE = "best", "by_size", "best_peer", "every"
 # A check size of a few elements is an edge case, at which most mistakes cannot show.
 MIN_HARDER_VOLUME = 256
 

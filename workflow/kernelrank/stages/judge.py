@@ -11,7 +11,7 @@ from kernelrank.formats import history
 from kernelrank.formats.measurements import Timing
 from kernelrank.formats.profile import Measurements, Profiles
 from kernelrank.formats.sites import Captured, Chosen
-from kernelrank.formats.summary import StudyResult
+from kernelrank.formats.summary import Origin, StudyResult
 from kernelrank.stages.jobs import StudyJob, read_job
 from kernelrank.store import layout, present
 from kernelrank.support import code_text, files, serial
@@ -70,9 +70,10 @@ def judged(job: StudyJob, profiles: dict[str, Profiles] | None = None) -> StudyR
     study = job.study.with_finalists(measured.searches)
     texts = {name: variant.texts() for name, variant in study.variants.items()}
     about = {name: describe(variant, job.variants[name].key, texts[name]) for name, variant in study.variants.items()}
-    result = judging.judge(study, measured, job.origin, about)
+    result = judging.judge(study, measured, job.origin, about, _model(study, measured, job.origin))
     if study.subject:
-        _add_model(result, study, measured)
+        result.site_of, result.site = study.subject.model_study or None, study.subject.site
+        result.notes += study.notes
     result.warnings = _unsettled(job) + result.warnings
     result.notes += [PROFILES_TO_COME] * (profiles is None and "parse" in job.needs)
     for attempt in history.read(layout.history(study.name)):
@@ -90,15 +91,16 @@ def judged(job: StudyJob, profiles: dict[str, Profiles] | None = None) -> StudyR
     return result
 
 
-def _add_model(result: StudyResult, study: Study, measured: Measurements) -> None:
-    assert study.subject is not None
-    result.site_of, result.site = study.subject.model_study or None, study.subject.site
-    result.notes += study.notes
-    if not study.is_pending and (result.origin != "recorded" or any(each.sizes for each in result.variants.values())):
-        result.steps = serial.load(layout.output("capture", study.dialect.capture), Captured).steps
-    for name, variant in study.variants.items():
-        if chosen := [serial.load(layout.output("choose", folder), Chosen) for folder in variant.winners.values()]:
-            applying.add(result, study, variant, chosen, measured.checks[name])
+def _model(study: Study, measured: Measurements, origin: Origin) -> applying.Model:
+    steps = {}
+    if study.subject and not study.is_pending and (origin != "recorded" or measured.timing.sizes):
+        steps = serial.load(layout.output("capture", study.dialect.capture), Captured).steps
+    chosen = {
+        name: [serial.load(layout.output("choose", folder), Chosen) for folder in variant.winners.values()]
+        for name, variant in study.variants.items()
+        if variant.winners
+    }
+    return applying.Model(steps, chosen)
 
 
 def _shortened(text: str) -> str:
