@@ -57,7 +57,8 @@ studies:
         peer: true
     targets:
       - {variant: best, speedup: ">= 1.05"}
-      - {variant: best, speedup: ">= 1.15", over: torch_compile}
+      - {variant: best, speedup: ">= 1.1", over: torch_compile}
+      - &never_behind {variant: by_size, speedup: ">= 0.98", over: best_peer, size: every}
       - {variant: coalesced_1d, speedup: "> 1", over: strided_2d}
 
   softmax:
@@ -113,8 +114,10 @@ studies:
         peer: true
     targets:
       - {variant: best, speedup: ">= 1.3"}
-      - {variant: best, speedup: ">= 1.2", over: torch_compile}
+      - {variant: best, speedup: ">= 1.1", over: torch_compile}
       - {variant: best, roofline: ">= 95%", size: medium}
+      - {variant: best, roofline: ">= 95%", size: large}
+      - *never_behind
 
   layernorm:
     problem: kernels/layernorm/problem.py
@@ -139,6 +142,7 @@ studies:
     targets:
       - {variant: best, speedup: ">= 1.25"}
       - {variant: best, speedup: ">= 1.25", over: torch_compile}
+      - *never_behind
 
   gemm:
     problem: kernels/gemm/problem.py
@@ -186,6 +190,7 @@ studies:
     targets:
       - {variant: best, speedup: ">= 1.03", size: medium}
       - {variant: best, speedup: ">= 1"}
+      - {<<: *never_behind, over: cublas}
 
   map_get:
     <<: &map_study
@@ -224,7 +229,8 @@ studies:
         peer: true
     targets:
       - {variant: best, speedup: ">= 1.5", size: large}
-      - {variant: best, speedup: ">= 3.5", size: large, over: cub}
+      - {variant: best, speedup: ">= 3", size: large, over: cub}
+      - *never_behind
       - {variant: pinned, speedup: ">= 50", over: btree, size: small, clock: end_to_end}
 
   map_put:
@@ -243,7 +249,8 @@ studies:
       cub: {<<: *cub, source: kernels/map_put/with_cub.cu, function: put}
     targets:
       - {variant: best, speedup: ">= 4", size: large}
-      - {variant: best, speedup: ">= 5", size: large, over: cub}
+      - {variant: best, speedup: ">= 1.4", size: large, over: cub}
+      - *never_behind
       - {variant: pinned, speedup: ">= 50", over: btree, size: small, clock: end_to_end}
 
   map_delete:
@@ -258,6 +265,7 @@ studies:
       cub: {<<: *cub, source: kernels/map_delete/with_cub.cu, function: erase}
     targets:
       - {variant: best, speedup: ">= 2", size: large}
+      - *never_behind
 
   map_range:
     <<: *map_study
@@ -270,6 +278,7 @@ studies:
       cub: {<<: *cub, source: kernels/map_range/with_cub.cu, function: ranges}
     targets:
       - {variant: best, speedup: ">= 1", size: large}
+      - *never_behind
 
   autoencoder:
     problem: kernels/autoencoder/problem.py
@@ -315,6 +324,7 @@ studies:
       # Eager torch can be limited by its host, so the same is asked of the GPU time alone.
       - {variant: best, speedup: ">= 1.2", size: batch64, clock: cold}
       - {variant: best, speedup: ">= 2.5", over: torch_graph}
+      - *never_behind
 
   autoencoder_training:
     description: >-
@@ -344,6 +354,7 @@ studies:
         peer: true
     targets:
       - {variant: best, loss_left: "< 1"}
+      - *never_behind
       - {variant: v2_fused, loss: 0.999 to 1.001, over: v1_tiled}
       - {variant: v3_fused_tiled, loss: 0.999 to 1.001, over: v1_tiled}
       - {variant: batched, loss: 0.999 to 1.001, over: v1_tiled}

@@ -1,6 +1,7 @@
 """The pages, made from the shipped recordings and from a study with awkward names."""
 
 import csv
+import dataclasses
 import io
 import json
 import lzma
@@ -17,7 +18,7 @@ from kernelrank import api
 from kernelrank.formats import recording
 from kernelrank.formats.summary import TargetResult, load_summary
 from kernelrank.kinds import load_studies
-from kernelrank.render import markup, study_tables
+from kernelrank.render import markup, misses, study_tables
 from kernelrank.render.table import anchor
 from kernelrank.store.keys import variant_key
 from kernelrank.support import serial, units
@@ -97,10 +98,17 @@ def test_a_studys_answer_gives_each_target_that_it_missed_with_its_own_cause(shi
         failed = [target["metric"] for target in study["targets"] if target["status"] == "fail"]
         assert re.findall("Missed:</b> The (.*?) is ", answer) == failed
         missed[name] = re.findall("Missed:</b> (.*)", answer)
-    assert "falls short only at sizes small (1.10×) and medium (1.06×)" in missed["embedding"][0]
-    assert "large" not in missed["embedding"][0] + missed["gemm"][0]
-    assert "30% less time" in missed["map_get"][0] and "in the kernel get_indexed" in missed["map_get"][0]
+    assert "over cub at its worst size (tiny) is 0.30×" in missed["map_range"][0] and "idle" in missed["map_range"][0]
+    assert "large" not in missed["map_range"][0] + missed["gemm"][0]
+    assert "18% less time" in missed["map_get"][0] and "in the kernel get_indexed" in missed["map_get"][0]
     assert "v1_tiled is 1.16× faster than v2_fused" in missed["autoencoder"][0]
+
+
+def test_a_miss_on_the_final_names_the_sizes_that_fall_short(shipped):
+    study = load_summary(shipped.folder / "results/summary.json").studies["embedding"]
+    study.targets = [dataclasses.replace(study.targets[1], target=">= 1.15", status="fail")]
+    (sentence,) = misses.sentences(study)
+    assert "falls short only at sizes small (1.10×) and medium (1.06×)" in sentence and "large" not in sentence
 
 
 def test_the_first_screen_has_every_study_and_names_the_gpu_once(browser, shipped):
