@@ -20,6 +20,13 @@ def test_a_bool_that_was_never_written_is_not_true(project):
     assert "never written" in result.variants["only_false"].message
 
 
+def test_outputs_that_are_doubted_alike_share_a_warning(project):
+    outputs, variant = '{f"o{i}": 0 * x for i in range(9)}', "def run(x): return [0 * x] * 9"
+    warnings = study(project, problem(NORMAL, outputs), {"v": variant}, {"n": 67}).judge().warnings
+    (text,) = [each for each in warnings if "all zeros" in each]
+    assert text.startswith("The reference's o0 is") and text.endswith("The same holds for o1, o2 and 6 more.")
+
+
 def test_a_reference_that_needs_no_work_is_doubted_and_so_are_round_sizes(project):
     outputs = '{"zero": 0 * x, "nan": x * np.nan, "same": np.ones_like(x), "real": 2 * x}'
     variant = "import numpy as np\ndef run(x): return 0 * x, x * np.nan, np.ones_like(x), 2 * x"

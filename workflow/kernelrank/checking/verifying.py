@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelrank.analysis import phrases
 from kernelrank.checking import diagnosis, randomness
 from kernelrank.checking.limits import FLOOR_STEPS, chunks
 from kernelrank.checking.problem import CHECK_SEEDS, Case
@@ -170,23 +171,24 @@ def _passes(workspace: Workspace, case: Case, variant: Variant) -> bool:
 
 def doubts(first: Case, second: Case, has_counters: bool) -> list[str]:
     """Outputs that a variant could get right without doing the work. A model's counters are the same on any input."""
-    found = []
+    found: dict[str, list[str]] = {}
     for name, expected in first.expected.items():
         other = second.expected[name].values
         habit = _constant(expected.values, other) or ("the same" if expected.values.same_bytes(other) else "")
         if name in first.random or (has_counters and not dtypes.is_float(other.dtype) and other.data.size == 1):
             continue
         if expected.is_noise or second.expected[name].is_noise:
-            found.append(
-                f"The reference's {name} is only rounding noise around zero, so a variant that writes zeros passes."
-            )
+            text = "only rounding noise around zero, so a variant that writes zeros passes."
+            found.setdefault(text, []).append(name)
         elif habit:
-            found.append(
-                f"The reference's {name} is {habit} for both of the check's inputs, so a variant that does no work "
-                f"gets it right."
-                + (f" Change inputs() in {first.path}, and draw from its `rng`." if first.is_editable else "")
-            )
-    return found
+            text = f"{habit} for both of the check's inputs, so a variant that does no work gets it right."
+            remedy = f" Change inputs() in {first.path}, and draw from its `rng`." * first.is_editable
+            found.setdefault(text + remedy, []).append(name)
+    return [
+        f"The reference's {names[0]} is {text}"
+        + f" The same holds for {phrases.listed(names[1:], 2)}." * (len(names) > 1)
+        for text, names in found.items()
+    ]
 
 
 def _constant(*tensors: Tensor) -> str:
