@@ -74,7 +74,10 @@ def sites(project, *options):
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("models") / "my project")
-    project.write({"model.py": MODEL, "mlp.py": MLP, "bad.py": MLP.replace("scale * ", ""), "norm.py": NORM}).configure(
+    slow_to_start = MLP + "\n    def setup():\n        __import__('time').sleep(0.04)\n"  # no part of a step
+    project.write(
+        {"model.py": MODEL, "mlp.py": slow_to_start, "bad.py": MLP.replace("scale * ", ""), "norm.py": NORM}
+    ).configure(
         m=model_study(ours=["mlp", "norm"]) | {"targets": [{"predicted_saving": "0.5 to 2", "size": "b8"}]},
         mlp=site_study("MLP", quick="mlp.py", bad="bad.py"),
         norm=site_study("*.norm", quick="norm.py"),

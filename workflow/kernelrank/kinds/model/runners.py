@@ -116,6 +116,8 @@ class ModelRunner(_WithObjects):
     def observed_work(self) -> Observed:
         places = self._applied.sites if self._applied else []
         before = [site.counts for site in places]
+        for site in places:
+            site.detours_s.clear()  # a module's first call loads its winner
         tuned = super().observed_work().tuned
         counts = {
             site.chosen.study: (site.counts[0] - calls, site.counts[1] - fallbacks)
