@@ -36,13 +36,14 @@ def pair(project):
 @pytest.mark.parametrize(("final", "left"), [({}, ["small", "medium"]), ({"final": "large"}, ["medium"])])
 def test_a_size_that_the_problem_cannot_hold_is_left_out(pair, function, final, left):
     targets = [{"variant": "best", "speedup": "> 1", "size": size} for size in ("small", "large")]
+    targets += [{"variant": "by_size", "speedup": "> 1", "size": "every"}]
     result = pair.write({"problem.py": limited(function)}).configure(s=entry(targets=targets, **final)).judge()
     assert (result.selected, result.final_sizes, result.variants["base"].rank) == ("quick", left, 2)
     (warning,) = result.warnings
     assert "Size large does not fit" in warning and "1.00 PiB" in warning and "problem.py:" in warning
     assert [(each.status, each.reason) for each in result.targets] == [
         ("pass", ""),
-        ("not_measured", "large does not fit in memory"),
+        *[("not_measured", "large does not fit in memory")] * 2,
     ]
 
 

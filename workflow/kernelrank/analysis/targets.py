@@ -109,7 +109,9 @@ def _evaluate(
                 continue
             each = winners[BY_SIZE] = by_size.winners(standings).get(size)
         if each is None:
-            lacks_peer = selected and BEST_PEER in (target.variant, target.over)
+            if size in fitting.lost_sizes(study, standings.measured):
+                return unmeasured(f"{size} does not fit in memory")
+            lacks_peer = selected and None in (name, over) and BEST_PEER in (target.variant, target.over)
             return unmeasured(f"no {'peer' if lacks_peer else 'variant'} is ranked")
         if results[each].status != "ok" and (each == name or not results[each].sizes):  # a fragile rival has a time
             return unmeasured(f"{each}: {results[each].status.replace('_', ' ')}")

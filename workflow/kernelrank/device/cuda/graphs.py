@@ -34,8 +34,8 @@ def _stream() -> Any:
 
 @contextlib.contextmanager
 def aside() -> Iterator[int]:
-    stream, torch = _stream(), of_torch()
-    with stream, torch.stream(torch.ExternalStream(stream.ptr)) if torch else contextlib.nullcontext():
+    stream, cuda = _stream(), of_torch()
+    with stream, cuda.stream(cuda.ExternalStream(stream.ptr)) if cuda else contextlib.nullcontext():
         yield int(stream.ptr)
 
 
@@ -52,11 +52,11 @@ def _without_collections() -> Iterator[None]:
 
 
 def captured(work: Callable[[], object]) -> Graph:
-    cupy, torch = context().cupy, of_torch()
+    cupy, cuda = context().cupy, of_torch()
     pool = cupy.cuda.MemoryPool()  # what the calls free is theirs again at each replay, so nobody else may have it
     context().synchronise()
     with _without_collections(), aside(), cupy.cuda.using_allocator(pool.malloc):
-        graph = torch.CUDAGraph() if torch else None
+        graph = cuda.CUDAGraph() if cuda else None
         if graph:  # torch's allocator and its random numbers must know of the capture
             graph.capture_begin(capture_error_mode="relaxed")
         else:
