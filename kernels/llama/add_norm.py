@@ -3,6 +3,7 @@
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor
 
 
 @triton.jit
@@ -16,7 +17,7 @@ def add_norm(x, residual, weight, out, total, columns, eps, BLOCK: tl.constexpr)
     tl.store(out + at, row * tl.rsqrt(tl.sum(row * row) / columns + eps) * weights, inside)
 
 
-def run(x, residual, weight, eps):
+def run(x: Tensor, residual: Tensor, weight: Tensor, eps: float) -> tuple[Tensor, Tensor]:
     (rows, columns), out, total = x.shape, torch.empty_like(x), torch.empty_like(x)
     add_norm[(rows,)](x, residual, weight, out, total, columns, eps, triton.next_power_of_2(columns), num_warps=8)
     return out, total

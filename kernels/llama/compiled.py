@@ -4,9 +4,11 @@ import copy
 import functools
 
 import torch
+from kernels.llama.model import Llama
+from torch import Tensor
 
 
-def setup(model, MODE):
+def setup(model: Llama, MODE: str) -> Llama:
     """A copy with the same weights."""
     twin = copy.deepcopy(model, {id(each): each for each in (*model.parameters(), *model.buffers())})
     compiled = functools.partial(torch.compile, mode=MODE, dynamic=False, fullgraph=True)
@@ -15,5 +17,7 @@ def setup(model, MODE):
     return twin
 
 
-def run(state, tokens, keys, values, position, temperature):
+def run(
+    state: Llama, tokens: Tensor, keys: list[Tensor], values: list[Tensor], position: int, temperature: float
+) -> tuple[Tensor, Tensor]:
     return state(tokens, keys, values, position, temperature)

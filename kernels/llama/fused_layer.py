@@ -8,6 +8,7 @@ import triton
 import triton.language as tl
 from kernels.llama import split_attention
 from kernels.llama.products import paired_products, products
+from torch import Tensor
 
 
 @triton.jit
@@ -59,9 +60,11 @@ def project_and_add(
 
 
 def run(
-    x, residual, cos, sin, keys, values, position, attention_norm_weight, attention_norm_eps, qkv_weight, mix_weight,
-    mlp_norm_weight, mlp_norm_eps, mlp_gate_up_weight, mlp_down_weight, ROWS, SPLITS, AHEAD,
-):  # fmt: skip
+    x: Tensor, residual: Tensor, cos: Tensor, sin: Tensor, keys: Tensor, values: Tensor, position: int,
+    attention_norm_weight: Tensor, attention_norm_eps: float, qkv_weight: Tensor, mix_weight: Tensor,
+    mlp_norm_weight: Tensor, mlp_norm_eps: float, mlp_gate_up_weight: Tensor, mlp_down_weight: Tensor, ROWS: int,
+    SPLITS: int, AHEAD: int,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
     (batch, kv_heads, context, width), (hidden, wide) = keys.shape, mlp_down_weight.shape
     queries, gated = x.new_empty(batch, hidden // width, width), x.new_empty(batch, wide)
     total, out = torch.empty_like(x), torch.empty_like(x)

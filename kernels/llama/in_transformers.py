@@ -3,11 +3,12 @@
 from types import SimpleNamespace
 
 import torch
-from kernels.llama.model import EPSILON, HEAD, ROPE_BASE
+from kernels.llama.model import EPSILON, HEAD, ROPE_BASE, Llama
+from torch import Tensor
 from transformers import LlamaConfig, LlamaForCausalLM, StaticCache
 
 
-def twin_of(model):
+def twin_of(model: Llama) -> LlamaForCausalLM:
     vocabulary, hidden = model.head.weight.shape
     config = LlamaConfig(
         vocab_size=vocabulary,
@@ -38,25 +39,27 @@ def twin_of(model):
     return twin
 
 
-def setup(model):
+def setup(model: Llama) -> SimpleNamespace:
     twin, nothing = twin_of(model), model.head.weight.new_empty(0, model.kv_heads, 0, HEAD)
     cache = StaticCache(twin.config, max_cache_len=model.context)
     for layer in cache.layers:
         layer.lazy_initialization(nothing, nothing)
 
-    def step(tokens, temperature):
+    def step(tokens: Tensor, temperature: float) -> tuple[Tensor, Tensor]:
         logits = twin(tokens[:, None], past_key_values=cache).logits[:, 0]
         return logits, model.sample(logits, temperature)
 
     return SimpleNamespace(cache=cache, step=torch.compile(step, dynamic=False))
 
 
-def reset(state, position):
+def reset(state: SimpleNamespace, position: int) -> None:
     for layer in state.cache.layers:
         layer.cumulative_length.fill_(position)
 
 
-def run(state, tokens, keys, values, temperature):
+def run(
+    state: SimpleNamespace, tokens: Tensor, keys: list[Tensor], values: list[Tensor], temperature: float
+) -> tuple[Tensor, Tensor]:
     for layer, own_keys, own_values in zip(state.cache.layers, keys, values, strict=True):
         layer.keys, layer.values = own_keys, own_values
     return state.step(tokens, temperature)

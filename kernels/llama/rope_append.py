@@ -2,6 +2,7 @@
 
 import triton
 import triton.language as tl
+from torch import Tensor
 
 
 @triton.jit
@@ -26,7 +27,7 @@ def rope_append(
     tl.store(target + HALF + lanes, second)
 
 
-def run(qkv, cos, sin, keys, values, position):
+def run(qkv: Tensor, cos: Tensor, sin: Tensor, keys: Tensor, values: Tensor, position: int) -> Tensor:
     batch, kv_heads, context, width = keys.shape
     heads = qkv.shape[1] // width - 2 * kv_heads
     queries, grid = qkv.new_empty(batch, heads, width), (batch, heads + 2 * kv_heads)

@@ -4,6 +4,7 @@ import torch
 import triton
 import triton.language as tl
 from kernels.llama.overlap import wait_for_inputs
+from torch import Tensor
 
 # The queries of one key head are padded to the fewest rows that a tensor core takes.
 PADDED, TILE = tl.constexpr(16), tl.constexpr(64)
@@ -44,7 +45,7 @@ def join_parts(parts, log_sums, out, splits, MOST: tl.constexpr, WIDTH: tl.const
     tl.store(out + row * WIDTH + lanes, tl.sum(mixed * weights[:, None], 0) / tl.sum(weights))
 
 
-def run(queries, keys, values, SPLITS, OVERLAP=False):
+def run(queries: Tensor, keys: Tensor, values: Tensor, SPLITS: int, OVERLAP: bool = False) -> Tensor:
     (batch, heads, width), (kv_heads, length) = queries.shape, keys.shape[1:3]
     out, splits = queries.new_empty(batch, heads * width), min(SPLITS, length)
     parts = out if splits == 1 else out.new_empty(batch * heads, splits, width, dtype=torch.float32)

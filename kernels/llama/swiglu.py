@@ -2,6 +2,7 @@
 
 import triton
 import triton.language as tl
+from torch import Tensor
 from torch.nn import functional
 
 # The fewest columns that a tensor core takes.
@@ -23,7 +24,7 @@ def swiglu(
     tl.store(out + tokens * WIDE + rows, gate * tl.sigmoid(gate) * up, tokens < batch)
 
 
-def run(x, gate_up_weight, down_weight, ROWS, STAGES):
+def run(x: Tensor, gate_up_weight: Tensor, down_weight: Tensor, ROWS: int, STAGES: int) -> Tensor:
     (batch, hidden), wide = x.shape, down_weight.shape[1]
     out, padded = x.new_empty(batch, wide), max(triton.next_power_of_2(batch), LEAST_BATCH)
     swiglu[(wide // ROWS,)](x, gate_up_weight, out, batch, hidden, wide, padded, ROWS, 128, num_stages=STAGES)

@@ -3,6 +3,7 @@
 import torch
 import triton
 import triton.language as tl
+from torch import Tensor
 
 PART = tl.constexpr(2048)
 
@@ -38,7 +39,7 @@ def draw_token(logits, log_sums, uniforms, tokens, vocabulary, temperature, part
     tl.store(tokens + row, part * PART + place)
 
 
-def run(logits, temperature):
+def run(logits: Tensor, temperature: float) -> Tensor:
     (batch, vocabulary), parts = logits.shape, triton.cdiv(logits.shape[1], PART.value)
     log_sums, tokens = logits.new_empty(batch, parts, dtype=torch.float32), logits.new_empty(batch, dtype=torch.int64)
     uniforms = torch.rand(batch, 2, device=logits.device)
