@@ -1,9 +1,14 @@
 """A cost that falls on some calls counts, and outside noise does not."""
 
+import hashlib
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
-from kernelrank.timing import bursts
+from kernelrank.timing import bursts, waiting
 from support import DOUBLING, sleeper
 
 CALLS = 200
@@ -46,6 +51,23 @@ def test_a_disturbance_in_some_stretches_does_not_count():
     _, times, preempted = series(0)
     times[45:110:3] += 20
     assert bursts.means(times, preempted, on_host=False) == []
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="this kernel does not tell")
+def test_a_thread_that_waits_for_a_core_is_seen():
+    """The threads share one core, and hashing releases the interpreter, so they must wait for each other."""
+    cores, data = os.sched_getaffinity(0), bytes(100 << 20)
+    try:
+        os.sched_setaffinity(0, [min(cores)])
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(int).result()
+            with waiting.watched() as waited_ms:
+                waited_ms()
+                start, other = time.thread_time(), pool.submit(hashlib.sha512, data)
+                hashlib.sha512(data), other.result()
+                assert waited_ms() > 0.5e3 * (time.thread_time() - start)
+    finally:
+        os.sched_setaffinity(0, cores)
 
 
 @pytest.mark.parametrize("period", [4, 6])

@@ -71,7 +71,8 @@ class _Hearing:
     def __init__(self, entrant: Entrant, mixed: bool) -> None:
         """With `mixed`, new inputs meet prepared ones of another draw, and the two need not fit together."""
         self.entrant, self._mixed = entrant, mixed
-        self._new_ms: list[float] = []
+        self._new_ms: list[float] = []  # without what the host made it wait for a core
+        self._waited_ms = 0.0  # on the last new input
         self._repeats_ms: list[float] = []
 
     def is_slower_on(self, case: Case, decided: bool) -> bool:
@@ -94,7 +95,7 @@ class _Hearing:
                     verifying.verify_change(bench.workspace(entrant.variant), usual, case, entrant.variant, self._mixed)
                 if self._survives(lambda: times_ms.extend(self._sample(case) for _ in range(repeats))):
                     bench.swap(entrant.variant, entrant.player, usual)
-                    self._new_ms.append(times_ms[0])
+                    self._new_ms.append(max(times_ms[0] - self._waited_ms, min(times_ms)))
                     self._repeats_ms += times_ms[1:]
                     slower = (
                         decided
@@ -122,9 +123,10 @@ class _Hearing:
         # Keeping a run's outputs can change its time, so the repeats keep theirs too. Outputs that collect() fetches
         # are the exception: that happens after the clock has stopped, and may be slow.
         kept = checked or entrant.samples.collect_ms is None
-        sampled = entrant.player.sample([entrant.clock], 0 if kept else None, True)
+        sampled = entrant.player.sample([entrant.clock], 0 if kept else None, True, checked and entrant.has_hosts_noise)
         entrant.note(sampled.habits)
         entrant.samples.unaudited |= checked and sampled.newly_loaded  # loading would pass for remembering
+        self._waited_ms = sampled.waited_ms[0] if checked else self._waited_ms
         return sampled.times_ms[0]
 
     def conclude(self) -> None:

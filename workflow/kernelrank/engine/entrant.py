@@ -139,6 +139,10 @@ class Entrant:
         return self.label in self.bench.task.failures.get(self.variant.name, {})
 
     @property
+    def has_hosts_noise(self) -> bool:
+        return self.clock == "end_to_end" or self.habits.has_hosts_noise
+
+    @property
     def ranked_ms(self) -> list[float]:
         """Of its single runs."""
         return [sample for turn in self.samples.on(self._ranking) for sample in turn]
@@ -188,7 +192,7 @@ class Entrant:
         return None
 
     def _sample(self, checked: bool, length_s: float) -> None:
-        count = samples_in_turn(self.run_s, length_s, self.clock == "end_to_end" or self.habits.has_hosts_noise)
+        count = samples_in_turn(self.run_s, length_s, self.has_hosts_noise)
         if self.graph and self.bench.study.rank_by == STEADY and not self.variant.runs_host_code:
             count = min(count, MAX_SAMPLES_OF_OTHER_CLOCKS)  # host code gets more, in which bursts can show
         others = list(filter(self._is_due, self._others))
@@ -212,7 +216,7 @@ class Entrant:
 
     def count_bursts(self) -> None:
         """If some calls cost far more than most, its time becomes the mean of calls that follow each other."""
-        on_host = self.clock == "end_to_end" or self.habits.has_hosts_noise
+        on_host = self.has_hosts_noise
         if self.failed or self.variant.starts_programs or not bursts.is_uneven(self.ranked_ms, on_host):
             return
         mean_s, typical_ms = statistics.fmean(self.ranked_ms) / 1e3, statistics.median(self.ranked_ms)
@@ -220,8 +224,9 @@ class Entrant:
         times_ms, preempted = list[float](), list[bool]()
         with self.bench.attempt(self.variant, self.label, "while being timed"):
             for _ in range(bursts.STRETCHES if length * mean_s <= self.bench.study.time_budget_s + STRETCH_S else 0):
-                sampled = self.player.sample([self.clock] * length)
-                times_ms, preempted = times_ms + sampled.times_ms, preempted + sampled.preempted
+                sampled = self.player.sample([self.clock] * length, None, False, on_host)
+                times_ms += sampled.times_ms
+                preempted += map(bursts.was_preempted, sampled.times_ms, sampled.waited_ms)
                 if len(times_ms) > length and not bursts.is_uneven(times_ms, on_host):
                     times_ms = []
                     break

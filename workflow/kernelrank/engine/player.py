@@ -7,7 +7,6 @@ import contextlib
 import dataclasses
 import gc
 import os
-import resource
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -21,7 +20,7 @@ from kernelrank.device import devices
 from kernelrank.device.base import Footprint
 from kernelrank.formats.builds import Resources
 from kernelrank.formats.measurements import Observed
-from kernelrank.timing import energy
+from kernelrank.timing import energy, waiting
 from kernelrank.timing.steady import Replay, Room
 from kernelrank.timing.stopwatch import DeviceStopwatch, stopwatch_for
 
@@ -68,7 +67,7 @@ class Sampled:
     collect_ms: float | None = None
     newly_loaded: bool = False
     readings: Readings | None = None  # of the last run
-    preempted: list[bool] = field(default_factory=list)  # for each run, whether the host took its core away
+    waited_ms: list[float] = field(default_factory=list)  # for a core, in each run; zeros unless `waits` asked for it
     host_ms: float | None = None  # the least that the host needed for a call
 
 
@@ -150,26 +149,30 @@ class Player:
         self._stopwatch.warm_up(self._beat)
         return self._stopwatch.run_s, self._habits()
 
-    def sample(self, clocks: list[str], kept: int | None = None, restored: bool = False) -> Sampled:
+    def sample(
+        self, clocks: list[str], kept: int | None = None, restored: bool = False, waits: bool = False
+    ) -> Sampled:
         """One run on each of these clocks. That of index `kept` leaves its outputs in the workspace's snapshots."""
-        times_ms, preempted, collect_ms, hosts_ms = [], [], None, list[float]()
-        for index, clock in enumerate(clocks):
-            self._beat()
-            if index or not restored:
-                self.runner.restore()
-            switches, self._stopwatch.host_ms = resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw, None
-            if index == kept and self.runner.workspace:
-                elapsed_ms, collect_ms = self._kept_sample(clock)
-            else:
-                elapsed_ms = self._stopwatch.sample_ms(clock)
-            times_ms.append(elapsed_ms)
-            hosts_ms += filter(None, [self._stopwatch.host_ms])
-            preempted.append(resource.getrusage(resource.RUSAGE_SELF).ru_nivcsw > switches)
+        times_ms, waited_ms, collect_ms, hosts_ms = [], [], None, list[float]()
+        with waiting.watched() if waits else contextlib.nullcontext(float) as self._stopwatch.waited:
+            for index, clock in enumerate(clocks):
+                self._beat()
+                if index or not restored:
+                    self.runner.restore()
+                self._stopwatch.host_ms = None
+                if index == kept and self.runner.workspace:
+                    elapsed_ms, collect_ms = self._kept_sample(clock)
+                else:
+                    elapsed_ms = self._stopwatch.sample_ms(clock)
+                waited_ms.append(self._stopwatch.waited_ms)
+                times_ms.append(elapsed_ms)
+                hosts_ms += filter(None, [self._stopwatch.host_ms])
+        self._stopwatch.waited = float
         if self._watched and time.monotonic() > self._tidied_at + TIDY_INTERVAL_S:
             self._tidied_at = time.monotonic()
             self._device.make_room()
         runner, host_ms = self.runner, min(hosts_ms, default=None)
-        return Sampled(times_ms, self._habits(), collect_ms, runner.newly_loaded, runner.readings, preempted, host_ms)
+        return Sampled(times_ms, self._habits(), collect_ms, runner.newly_loaded, runner.readings, waited_ms, host_ms)
 
     def _kept_sample(self, clock: str) -> tuple[float, float | None]:
         stopwatch, snapshot = self._stopwatch, Snapshot(self.runner)

@@ -19,6 +19,10 @@ def exceeds(mean_ms: float, usual_ms: float, on_host: bool, share: float = SHARE
     return mean_ms > (1 + share) * usual_ms + (HOST_FLOOR_MS if on_host else GPU_FLOOR_MS)
 
 
+def was_preempted(time_ms: float, waited_ms: float) -> bool:
+    return waited_ms > SHARE * time_ms
+
+
 def is_uneven(times_ms: Sequence[float], on_host: bool) -> bool:
     return exceeds(float(np.mean(times_ms)), float(np.quantile(times_ms, 0.4)), on_host)
 

@@ -29,6 +29,8 @@ class Stopwatch:
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
         self.run_s = SLOW_RUN_S  # a first estimate, for deciding how many samples fit in a turn
+        self.waited: Callable[[], float] = float  # for a core since its last call, if that is being watched
+        self.waited_ms = 0.0  # in the last run
 
     def warm_up(self, beat: Callable[[], None]) -> None:
         """Compilation and autotuning happen here."""
@@ -48,9 +50,10 @@ class Stopwatch:
     def sample_ms(self, clock: str, snapshot: Snapshot | None = None) -> float:
         """One run of a runner that has been restored."""
         run = self._timed(clock)
+        self.waited()
         start = time.perf_counter()
         run()
-        elapsed_ms = (time.perf_counter() - start) * 1e3
+        elapsed_ms, self.waited_ms = (time.perf_counter() - start) * 1e3, self.waited()
         if snapshot:
             snapshot.locate()
             snapshot.take()
@@ -123,6 +126,7 @@ class DeviceStopwatch(Stopwatch):
         if clock != "hot":
             self._device.flush_cache()
         self._device.synchronise()
+        self.waited()
         if clock == "end_to_end":
             return self._end_to_end_ms(snapshot)
 
@@ -135,14 +139,16 @@ class DeviceStopwatch(Stopwatch):
                 snapshot.locate()
 
         at_stop = snapshot.take if snapshot else None
-        return self._device.time_ms(run, self._blocker_s, self.other_streams, at_stop, stream)[0]
+        elapsed_ms = self._device.time_ms(run, self._blocker_s, self.other_streams, at_stop, stream)[0]
+        self.waited_ms = self.waited()
+        return elapsed_ms
 
     def _end_to_end_ms(self, snapshot: Snapshot | None) -> float:
         start = time.perf_counter()
         self.runner.run()
         self._call_s = time.perf_counter() - start
         self._device.synchronise()
-        elapsed_ms = (time.perf_counter() - start) * 1e3
+        elapsed_ms, self.waited_ms = (time.perf_counter() - start) * 1e3, self.waited()
         if snapshot:
             snapshot.locate()
             snapshot.take()
