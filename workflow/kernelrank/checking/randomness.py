@@ -28,8 +28,8 @@ DRAWS, MIN_RUNS, MAX_RUNS, BUDGET_S = 1 << 18, 64, 1024, 2.0
 STEPS, NEW = 4, 3
 # Rounding may move one of the numbers by this much in every run, which many runs would tell.
 SLACK = 0.002
-# What is wrong if a number is too high, and if it is too low where no other number shows that.
 DEPENDENT = "the elements of one call are not drawn independently"
+# What is wrong if a number is too high, and if it is too low where no other number shows that.
 WORDS = {
     "repeats": ("its draws repeat from one call to the next", ""),
     "new": ("it gives values that the reference never does", "it gives too few of the rare values"),
