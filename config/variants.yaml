@@ -42,6 +42,8 @@ studies:
         block: [32, WARPS]
         params: {BANDS: [1, 8, 64], LOOK: [1, 4, 32], WARPS: 4}
         where: LOOK == max(BANDS / 2, 1)
+      mojo_coalesced: {source: kernels/embedding/coalesced.mojo, threads: tokens * dim, block: 256}
+      mojo_strided: {source: kernels/embedding/strided.mojo, threads: [tokens, dim], block: [16, 16]}
       custom_op:
         source: kernels/embedding/custom_op.py
         arrays: torch
@@ -181,11 +183,14 @@ studies:
         params: {TILE_N: [128, 256]}
       specialised: {<<: *hopper, source: kernels/gemm/specialised.cu}
       persistent: {<<: *hopper, source: kernels/gemm/persistent.cu}
-      clusters: &clustered
+      clusters:
         <<: *hopper
         source: kernels/gemm/clusters.cu
         params: {TILE_N: [128, 256], BLOCKS_SHARING: [1, 2]}
-      overlapped: {<<: *clustered, source: kernels/gemm/overlapped.cu}
+      overlapped:
+        <<: *hopper
+        source: kernels/gemm/overlapped.cu
+        params: {TILE_N: [128, 256], BLOCKS_SHARING: [1, 2], EARLY: [0, 1]}
       cublas: {source: kernels/gemm/cublas.py}
     targets:
       - {variant: best, speedup: ">= 1.03", size: medium}
@@ -216,6 +221,7 @@ studies:
       binary_search: {source: kernels/map_get/binary_search.py}
       indexed: {source: kernels/map_get/indexed.py}
       in_piles: {source: kernels/map_get/in_piles.py, params: {PILE_BITS: [6, 8]}}
+      by_prefix: {source: kernels/map_get/by_prefix.py, params: {PILE_BITS: [0, 6, 8]}}
       # These two move the batch to the host beforehand, since that is where their caller has it.
       pinned: {source: kernels/map_get/from_host.py, params: {PINNED: true}, prepared: [keys]}
       pageable: {source: kernels/map_get/from_host.py, params: {PINNED: false}, prepared: [keys]}
@@ -243,6 +249,7 @@ studies:
       single_thread: {source: kernels/map_put/single_thread.py, sizes: [small]}
       merge_path: {source: kernels/map_put/merge_path.py}
       shift: {source: kernels/map_put/shift.py}
+      one_pass: {source: kernels/map_put/one_pass.py}
       pinned: {source: kernels/map_put/from_host.py, params: {PINNED: true}, prepared: [keys, values]}
       pageable: {source: kernels/map_put/from_host.py, params: {PINNED: false}, prepared: [keys, values]}
       torch_merged: {source: kernels/map_put/torch_merged.py, arrays: torch, peer: true}
@@ -275,6 +282,10 @@ studies:
       numpy: {source: kernels/map_range/numpy_array.py, <<: *on_cpu}
       torch: {source: kernels/map_range/torch_range.py, arrays: torch}
       many_ranges: {source: kernels/map_range/many_ranges.py}
+      no_python:
+        source: kernels/map_range/no_python.cu
+        function: ranges
+        scratch: {firsts: {shape: batch, dtype: uint32}, in_block: {shape: batch / 1024 + 1, dtype: int64}}
       cub: {<<: *cub, source: kernels/map_range/with_cub.cu, function: ranges}
     targets:
       - {variant: best, speedup: ">= 1", size: large}

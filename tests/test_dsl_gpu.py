@@ -28,10 +28,12 @@ def test_it_is_checked_timed_and_traced(project, language):
     )
     variants = {name: {"source": f"{name}.py", "arrays": arrays} for name in ("right", "wrong")}
     study = {"problem": "tests/cuda/problem.py", "sizes": {"only": {"n": 1_000_003}}, "variants": variants}
-    project.configure(s=study).run(cores=2)
+    project.configure(s=study | {"counters": True}).run(cores=2)
     found = project.summary()["studies"]["s"]["variants"]
 
     assert [each["status"] for each in found.values()] == ["ok", "wrong"], [each["message"] for each in found.values()]
     at = found["right"]["sizes"]["only"]
     assert any("saxpy" in name for name in at["breakdown"]["kernels_ns"]), at["breakdown"]
+    lines = [line for kernel in found["right"]["profile"]["counters"] for line in kernel["lines"]]
+    assert any("a * " in line["text"] for line in lines if line["file"] == "right.py"), lines
     assert ("steady" in at["clocks_ms"]) == (language != "pallas"), found["right"]["notes"]

@@ -20,10 +20,12 @@ def draw_keys(rng, model):
     return pools[rng.integers(len(pools))]().astype(np.uint32)
 
 
-@pytest.mark.parametrize("merge", ["single_thread", "merge_path", "shift"])
+@pytest.mark.parametrize("merge", ["single_thread", "merge_path", "shift", "one_pass"])
 @pytest.mark.parametrize("seed", range(3))
 def test_random_operations_agree_with_a_dictionary(merge, seed):
+    import cupy
     from kernels.sorted_map import merges
+    from kernels.sorted_map.directory import Directory
     from kernels.sorted_map.gpu_map import SortedMap
 
     rng, numbers, model = np.random.default_rng(seed), SortedMap(capacity=4), {}
@@ -38,9 +40,10 @@ def test_random_operations_agree_with_a_dictionary(merge, seed):
             for key in keys.tolist():
                 model.pop(key, None)
         elif operation == "get":
-            values, found = numbers.get(keys, indexed=rng.random() < 0.8)
-            assert values.tolist() == [model.get(key, 0) for key in keys.tolist()]
-            assert found.tolist() == [key in model for key in keys.tolist()]
+            by_prefix = Directory(numbers.table).get(cupy.asarray(keys))
+            for values, found in (numbers.get(keys, indexed=rng.random() < 0.8), by_prefix):
+                assert values.tolist() == [model.get(key, 0) for key in keys.tolist()]
+                assert found.tolist() == [key in model for key in keys.tolist()]
         else:
             lows, ordered = keys[:5].tolist(), sorted(model)
             highs = rng.permutation(lows).tolist()

@@ -9,7 +9,8 @@
 
 __device__ inline float sum_of_splits(const float* slices, int splits, int count, int i) {
   float sum = 0;
-  for (int split = 0; split < splits; ++split) sum += slices[size_t(split) * count + i];
+#pragma unroll 8
+  for (int split = 0; split < splits; ++split) sum += __ldg(slices + size_t(split) * count + i);
   return sum;
 }
 

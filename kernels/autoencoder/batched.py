@@ -14,7 +14,7 @@ from kernels.transfers import on_host
 
 from kernelrank import cuda
 
-TILE, BANDS = 128, 8
+TILE, STEP, BANDS = 128, 8, 8
 # Two blocks fit a multiprocessor. A product with fewer tiles than that has its sum split, down to this depth.
 RESIDENT_BLOCKS, MIN_DEPTH = 2 * cupy.cuda.Device().attributes["MultiProcessorCount"], 64
 
@@ -62,13 +62,14 @@ class Product:
         right: cupy.ndarray,
         shape: tuple[int, int, int],
         split: bool,
+        *more: int,
     ) -> tuple[cupy.ndarray, int]:
         rows, columns, depth = shape
         tiles = -(-rows // TILE), columns // TILE
         splits = max(1, min(RESIDENT_BLOCKS // (tiles[0] * tiles[1]), depth // MIN_DEPTH)) if split else 1
         slices = floats(splits * rows * columns)
         layer = self.pixels, self.inputs, self.columns, self.taps, self.side
-        launches.append(self.model.launch(name, left, right, slices, *layer, grid=(*tiles, splits)))
+        launches.append(self.model.launch(name, left, right, slices, *layer, *more, grid=(*tiles, splits)))
         return slices, splits
 
     def packing(self) -> Callable[[], None]:
@@ -87,8 +88,9 @@ class Product:
 
     def input_gradient(self, launches: Launches, split: bool = True) -> tuple[cupy.ndarray, int]:
         """It is returned in slices, which the next kernel adds up."""
-        shape = self.pixels, self.inputs, self.taps * self.columns
-        return self._multiply(launches, "input_gradient", self.delta, self._backwards, shape, split)
+        depth = -(-9 * self.outputs // STEP) * STEP
+        shape = self.pixels, self.inputs, depth
+        return self._multiply(launches, "input_gradient", self.delta, self._backwards, shape, split, depth)
 
 
 class Batched(Model):

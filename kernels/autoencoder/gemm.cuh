@@ -66,24 +66,24 @@ __device__ void multiply(Left left, const float* __restrict__ right, float* __re
 
 // With nine taps, `channels` is a power of two.
 __device__ inline void convolve(const float* x, const float* weights, float* out, int pixels, int channels, int columns,
-                                int taps, int side) {
+                                int taps, int side, int depth) {
   const int shift = taps == 1 ? 30 : __ffs(channels) - 1, first_tap = taps == 1 ? 4 : 0;
   const auto left = [=](int pixel, int k) {
     return tapped(x, pixel, first_tap + (k >> shift), k & ((1 << shift) - 1), channels, side);
   };
-  multiply<true>(left, weights, out, pixels, columns, taps * channels);
+  multiply<true>(left, weights, out, pixels, columns, depth);
 }
 
 // `weights` is [tap][input][output].
 __global__ void __launch_bounds__(256, 2) conv_forward(const float* x, const float* weights, float* z, int pixels,
                                                        int inputs, int outputs, int taps, int side) {
-  convolve(x, weights, z, pixels, inputs, outputs, taps, side);
+  convolve(x, weights, z, pixels, inputs, outputs, taps, side, taps * inputs);
 }
 
-// `weights` is [tap, turned round][output][input].
+// `weights` is [tap, turned round][output][input]. `depth` leaves out the outputs that are padding.
 __global__ void __launch_bounds__(256, 2) input_gradient(const float* dz, const float* weights, float* dx, int pixels,
-                                                         int inputs, int outputs, int taps, int side) {
-  convolve(dz, weights, dx, pixels, outputs, inputs, taps, side);
+                                                         int inputs, int outputs, int taps, int side, int depth) {
+  convolve(dz, weights, dx, pixels, outputs, inputs, taps, side, depth);
 }
 
 // Gives [tap][input][output].

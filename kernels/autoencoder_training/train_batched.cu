@@ -8,11 +8,13 @@ class Product : public Layer {
   const int resident_blocks, taps, pixels;
 
   // Returns the number of slices that hold the result.
-  int multiply(decltype(conv_forward) kernel, const float* left, const float* right, int rows, int width, int depth,
-               bool split) {
+  template <class Kernel, class... More>
+  int multiply(Kernel kernel, const float* left, const float* right, int rows, int width, int depth, bool split,
+               More... more) {
     const unsigned down = blocks(rows, GEMM_TILE), across = width / GEMM_TILE;
     const int splits = split ? std::max(1, std::min<int>(resident_blocks / (down * across), depth / 64)) : 1;
-    kernel<<<dim3(down, across, splits), BLOCK, 0, stream>>>(left, right, slices, pixels, inputs, columns, taps, side);
+    kernel<<<dim3(down, across, splits), BLOCK, 0, stream>>>(left, right, slices, pixels, inputs, columns, taps, side,
+                                                             more...);
     return splits;
   }
 
@@ -44,7 +46,8 @@ class Product : public Layer {
     const int splits = multiply(weight_gradient, x, delta, taps * inputs, columns, pixels, true);
     weight_gradient_sum<<<blocks(taps * inputs * columns), BLOCK, 0, stream>>>(slices, splits, of_weights, inputs,
                                                                                outputs, columns, taps);
-    return multiply(input_gradient, delta, backwards, pixels, inputs, taps * columns, split);
+    const int depth = blocks(9 * outputs, DEPTH) * DEPTH;
+    return multiply(input_gradient, delta, backwards, pixels, inputs, depth, split, depth);
   }
 };
 

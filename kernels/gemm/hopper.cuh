@@ -45,6 +45,11 @@ __device__ inline void publish_shared() { asm volatile("fence.proxy.async.shared
 
 __device__ inline void sync_cluster() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 
+// Lets the next kernel start its blocks, and waits until the one before has finished.
+__device__ inline void wait_for_inputs() {
+  asm volatile("griddepcontrol.launch_dependents; griddepcontrol.wait;" ::: "memory");
+}
+
 // For copies of `box_rows` × SWIZZLED_WIDTH values. What lies outside the matrix is read as zero, and not written.
 inline CUtensorMap tensor_map(const bf16* matrix, int rows, int columns, int box_rows) {
   const cuuint64_t shape[] = {cuuint64_t(columns), cuuint64_t(rows)}, row_bytes = columns * sizeof(bf16);

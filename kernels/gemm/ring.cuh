@@ -126,11 +126,14 @@ inline int tiles_in(int length, int tile) { return (length + tile - 1) / tile; }
 
 #define MAP const __grid_constant__ CUtensorMap
 
-// `b_rows` is how many rows of B one copy brings.
+// `b_rows` is how many rows of B one copy brings. A kernel that is `early` must call `wait_for_inputs`.
 template <class Kernel>
 void launch(Kernel kernel, dim3 grid, int threads, cudaStream_t stream, const bf16* a, const bf16* b, bf16* c, int m,
-            int n, int k, int b_rows = TILE_N) {
+            int n, int k, int b_rows = TILE_N, bool early = false) {
   cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, sizeof(Ring));
-  kernel<<<grid, threads, sizeof(Ring), stream>>>(tensor_map(a, m, k, TILE_M), tensor_map(b, n, k, b_rows),
-                                                  tensor_map(c, m, n, WARP_ROWS), m, n, k);
+  cudaLaunchAttribute overlap = {cudaLaunchAttributeProgrammaticStreamSerialization};
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  const cudaLaunchConfig_t config = {grid, dim3(threads), sizeof(Ring), stream, &overlap, early};
+  cudaLaunchKernelEx(&config, kernel, tensor_map(a, m, k, TILE_M), tensor_map(b, n, k, b_rows),
+                     tensor_map(c, m, n, WARP_ROWS), m, n, k);
 }

@@ -1,4 +1,4 @@
-"""shift, for a caller on the host: the batch is copied in first. PINNED says from what memory."""
+"""one_pass, for a caller on the host: the batch is copied in first. PINNED says from what memory."""
 
 from types import SimpleNamespace
 

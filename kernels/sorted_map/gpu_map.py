@@ -43,14 +43,14 @@ def _pair(first: Any, second: Any) -> tuple[cupy.ndarray, cupy.ndarray]:
 
 class SortedMap:
     def __init__(self, capacity: int = 1024) -> None:
-        self._table = Table(capacity)
+        self.table = Table(capacity)
         self._spare: Table | None = None
         self._batch: Batch | None = None
 
     def load_sorted(self, keys: Any, values: Any) -> None:
         """Replace the contents with keys that are already strictly ascending."""
         keys, values = _pair(keys, values)
-        table = self._table = self._table if keys.size <= self._table.capacity else Table(keys.size)
+        table = self.table = self.table if keys.size <= self.table.capacity else Table(keys.size)
         table.keys[: keys.size], table.values[: keys.size] = keys, values
         table.size.fill(keys.size)
         table.size_bound = keys.size
@@ -58,31 +58,31 @@ class SortedMap:
 
     def contents(self) -> tuple[cupy.ndarray, cupy.ndarray]:
         """Views of all keys and values, good until the next change."""
-        return self._table.keys[: len(self)], self._table.values[: len(self)]
+        return self.table.keys[: len(self)], self.table.values[: len(self)]
 
     def get(self, keys: Any, indexed: bool = True) -> tuple[cupy.ndarray, cupy.ndarray]:
         """The values, and whether each key was found. A missing key's value is 0."""
-        keys, table = _on_gpu(keys), self._table
+        keys, table = _on_gpu(keys), self.table
         values, found = words(keys.size), cupy.empty(keys.size, bool)
         search = cuda.load("get.cu").kernel("get_indexed" if indexed else "get_binary")
         whole = table.keys, table.values, table.index, table.size, table.capacity
         search(*whole, keys, keys.size, values, found, grid=tiles(keys.size, BLOCK), block=BLOCK)
         return values, found
 
-    def put(self, keys: Any, values: Any, merge: merges.Merge = merges.shift) -> None:
+    def put(self, keys: Any, values: Any, merge: merges.Merge = merges.one_pass) -> None:
         keys, values = _pair(keys, values)
         if not keys.size:
             return
         if self._batch is None or self._batch.count != keys.size:
             self._batch = Batch(keys.size)
-        old, new = self._table, self._next_table(keys.size)
-        self._batch.prepare(keys, values, old, new)
+        old, new = self.table, self._next_table(keys.size)
+        self._batch.sort(keys, values)
         merge(old, self._batch, new)
-        self._table, self._spare = new, old
+        self.table, self._spare = new, old
 
     def delete(self, keys: Any) -> None:
         """Keys that are missing are passed over."""
-        keys, old, new, module = _on_gpu(keys), self._table, self._next_table(0), cuda.load("delete.cu")
+        keys, old, new, module = _on_gpu(keys), self.table, self._next_table(0), cuda.load("delete.cu")
         groups = tiles(old.size_bound, DELETE_GROUP)
         marks, before_tile, in_group = cupy.zeros(groups * WIDE_BLOCK, np.uint32), words(groups * 32), words(groups + 1)
         searched = old.keys, old.index, old.size, old.capacity
@@ -93,11 +93,11 @@ class SortedMap:
         grid = tiles(old.size_bound, DELETE_TILE)
         module.kernel("compact")(*source, marks, before_tile, in_group, *target, grid=grid, block=BLOCK)
         new.pad_index()
-        self._table, self._spare = new, old
+        self.table, self._spare = new, old
 
     def ranges(self, lows: Any, highs: Any) -> tuple[cupy.ndarray, cupy.ndarray, cupy.ndarray]:
         """Offsets, keys and values. Range i, both ends included, is [offsets[i] : offsets[i + 1]] of the last two."""
-        (lows, highs), table, module = _pair(lows, highs), self._table, cuda.load("range.cu")
+        (lows, highs), table, module = _pair(lows, highs), self.table, cuda.load("range.cu")
         count, grid = lows.size, tiles(lows.size, WIDE_BLOCK)
         firsts, offsets, in_block = words(count), cupy.empty(count + 1, np.int64), cupy.empty(grid + 1, np.int64)
         searched = table.keys, table.index, table.size, table.capacity
@@ -119,7 +119,7 @@ class SortedMap:
 
     def _next_table(self, added: int) -> Table:
         """Where the next change goes. Only a map that might be full asks the GPU for its exact size."""
-        old = self._table
+        old = self.table
         capacity = old.capacity
         if old.size_bound + added > capacity and old.exact_size() + added > capacity:
             capacity = max(min(2 * capacity, MAX_CAPACITY), old.size_bound + added)
@@ -129,7 +129,7 @@ class SortedMap:
         return self._spare
 
     def __len__(self) -> int:
-        return self._table.exact_size()
+        return self.table.exact_size()
 
     def __iter__(self) -> Iterator[int]:
         return (key for key, _ in self.items())

@@ -1,4 +1,4 @@
-// What every put does with its sorted batch: overwrite the keys that are there, and collect the fresh ones.
+// What most merges need done with the sorted batch: overwrite the keys that are there, and collect the fresh ones.
 #include "block.cuh"
 #include "index.cuh"
 

@@ -5,6 +5,16 @@
 using Offset = long long;
 constexpr unsigned BLOCK = 256, TILE = 8 * BLOCK;
 
+// By every thread of a block, each with one range. Offsets count from the block's first range until they are finished.
+__device__ inline void note_range(unsigned first, unsigned length, unsigned count, unsigned* firsts, Offset* offsets,
+                                  Offset* in_block) {
+  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  Offset total;
+  const Offset before = sum_before<Offset>(length, total);
+  if (i < count) firsts[i] = first, offsets[i] = before;
+  if (threadIdx.x == 0) in_block[blockIdx.x] = total;
+}
+
 __global__ void __launch_bounds__(1024)
     locate_ranges(const unsigned* __restrict__ keys, const unsigned* __restrict__ index, const unsigned* size,
                   unsigned capacity, const unsigned* lows, const unsigned* highs, unsigned count, unsigned* firsts,
@@ -14,10 +24,7 @@ __global__ void __launch_bounds__(1024)
   const unsigned first = lower_bound(keys, index, *size, capacity, low);
   unsigned end = lower_bound(keys, index, *size, capacity, high);
   end += end < *size && keys[end] == high;
-  Offset total;
-  const Offset before = sum_before<Offset>(low <= high ? end - first : 0, total);
-  if (i < count) firsts[i] = first, offsets[i] = before;
-  if (threadIdx.x == 0) in_block[blockIdx.x] = total;
+  note_range(first, low <= high ? end - first : 0, count, firsts, offsets, in_block);
 }
 
 __global__ void scan_ranges(Offset* in_block, unsigned blocks) { scan_counts(in_block, blocks); }

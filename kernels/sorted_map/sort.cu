@@ -71,3 +71,16 @@ __global__ void __launch_bounds__(DIGITS, 4)
     out_values[to] = pair.y;
   }
 }
+
+// For a short batch, one launch in place of twelve: each thread counts the pairs that come before its own.
+__global__ void sort_by_counting(const unsigned* __restrict__ keys, const unsigned* __restrict__ values, unsigned count,
+                                 unsigned* __restrict__ out_keys, unsigned* __restrict__ out_values) {
+  const unsigned own = blockIdx.x * blockDim.x + threadIdx.x;
+  if (own >= count) return;
+  const unsigned key = keys[own];
+  unsigned before = 0;
+#pragma unroll 16
+  for (unsigned i = 0; i < count; ++i) before += keys[i] < key || (keys[i] == key && i < own);
+  out_keys[before] = key;
+  out_values[before] = values[own];
+}

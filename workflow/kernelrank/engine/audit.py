@@ -15,6 +15,7 @@ from kernelrank.engine.bench import Bench, own_memory
 from kernelrank.engine.entrant import Entrant
 from kernelrank.support import nesting
 from kernelrank.support.errors import KernelrankError, NoRoomError
+from kernelrank.timing.rounds import DISTURBED
 from kernelrank.timing.stopwatch import SLOW_RUN_S
 
 # By how much a single run must be slower than its repeats, as a share and in ms. The host's clock is the noisier.
@@ -72,6 +73,7 @@ class _Hearing:
         """With `mixed`, new inputs meet prepared ones of another draw, and the two need not fit together."""
         self.entrant, self._mixed = entrant, mixed
         self._new_ms: list[float] = []  # without what the host made it wait for a core
+        self._undisturbed_ms: list[float] = []  # those of them that hardly waited
         self._waited_ms = 0.0  # on the last new input
         self._repeats_ms: list[float] = []
 
@@ -96,6 +98,7 @@ class _Hearing:
                 if self._survives(lambda: times_ms.extend(self._sample(case) for _ in range(repeats))):
                     bench.swap(entrant.variant, entrant.player, usual)
                     self._new_ms.append(max(times_ms[0] - self._waited_ms, min(times_ms)))
+                    self._undisturbed_ms += times_ms[:1] * (self._waited_ms <= DISTURBED * times_ms[0])
                     self._repeats_ms += times_ms[1:]
                     slower = (
                         decided
@@ -134,8 +137,11 @@ class _Hearing:
         entrant = self.entrant
         repeated_ms, waits = statistics.median(entrant.ranked_ms), entrant.habits.has_hosts_noise
         # On a loaded host, the few repeats can be quicker by luck than both the new inputs and the rounds.
+        # And a stall costs more than its wait, since the caches are cold after it.
         is_slower = all(
-            is_confirmed(self._new_ms, each, entrant.clock, waits) for each in (self._repeats_ms, [repeated_ms])
+            is_confirmed(new_ms, each, entrant.clock, waits)
+            for new_ms in filter(None, (self._new_ms, self._undisturbed_ms))
+            for each in (self._repeats_ms, [repeated_ms])
         )
         if not (entrant.void or is_slower):
             return
