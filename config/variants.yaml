@@ -183,14 +183,11 @@ studies:
         params: {TILE_N: [128, 256]}
       specialised: {<<: *hopper, source: kernels/gemm/specialised.cu}
       persistent: {<<: *hopper, source: kernels/gemm/persistent.cu}
-      clusters:
+      clusters: &clustered
         <<: *hopper
         source: kernels/gemm/clusters.cu
         params: {TILE_N: [128, 256], BLOCKS_SHARING: [1, 2]}
-      overlapped:
-        <<: *hopper
-        source: kernels/gemm/overlapped.cu
-        params: {TILE_N: [128, 256], BLOCKS_SHARING: [1, 2], EARLY: [0, 1]}
+      overlapped: {<<: *clustered, source: kernels/gemm/overlapped.cu}
       cublas: {source: kernels/gemm/cublas.py}
     targets:
       - {variant: best, speedup: ">= 1.03", size: medium}
@@ -219,9 +216,11 @@ studies:
       numpy: {source: kernels/map_get/numpy_array.py, <<: *on_cpu}
       torch: {source: kernels/map_get/torch_get.py, arrays: torch}
       binary_search: {source: kernels/map_get/binary_search.py}
+      in_wgsl: {source: kernels/map_get/binary_search.wgsl, threads: batch / 4, sizes: [tiny, few, small]}
       indexed: {source: kernels/map_get/indexed.py}
-      in_piles: {source: kernels/map_get/in_piles.py, params: {PILE_BITS: [6, 8]}}
-      by_prefix: {source: kernels/map_get/by_prefix.py, params: {PILE_BITS: [0, 6, 8]}}
+      in_piles: {source: kernels/map_get/in_piles.py, params: {PILE_BITS: 8}}
+      by_prefix: {source: kernels/map_get/by_prefix.py}
+      prefix_in_piles: {source: kernels/map_get/prefix_in_piles.py, params: {PILE_BITS: [6, 7]}}
       # These two move the batch to the host beforehand, since that is where their caller has it.
       pinned: {source: kernels/map_get/from_host.py, params: {PINNED: true}, prepared: [keys]}
       pageable: {source: kernels/map_get/from_host.py, params: {PINNED: false}, prepared: [keys]}
@@ -247,6 +246,7 @@ studies:
       numpy: {source: kernels/map_put/numpy_array.py, <<: *on_cpu}
       torch: {source: kernels/map_put/torch_put.py, arrays: torch}
       single_thread: {source: kernels/map_put/single_thread.py, sizes: [small]}
+      in_wgsl: {source: kernels/map_put/in_wgsl.py, arrays: wgpu, sizes: [tiny, few, small]}
       merge_path: {source: kernels/map_put/merge_path.py}
       shift: {source: kernels/map_put/shift.py}
       one_pass: {source: kernels/map_put/one_pass.py}

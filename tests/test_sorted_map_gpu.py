@@ -40,8 +40,9 @@ def test_random_operations_agree_with_a_dictionary(merge, seed):
             for key in keys.tolist():
                 model.pop(key, None)
         elif operation == "get":
-            by_prefix = Directory(numbers.table).get(cupy.asarray(keys))
-            for values, found in (numbers.get(keys, indexed=rng.random() < 0.8), by_prefix):
+            directory, on_gpu = Directory(numbers.table), cupy.asarray(keys)
+            by_prefix = directory.get(on_gpu), directory.get_in_piles(on_gpu, 6)
+            for values, found in (numbers.get(keys, indexed=rng.random() < 0.8), *by_prefix):
                 assert values.tolist() == [model.get(key, 0) for key in keys.tolist()]
                 assert found.tolist() == [key in model for key in keys.tolist()]
         else:

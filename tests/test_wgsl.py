@@ -1,15 +1,22 @@
 """WGSL variants, live on whatever adapter there is. Without a GPU that is Mesa's lavapipe."""
 
+import contextlib
 import json
+import os
 import re
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import pytest
 
+from kernelrank.device import claims
 from kernelrank.device.webgpu import adapter
 from kernelrank.device.webgpu.declarations import Declarations
 from kernelrank.kinds import load_studies
 from kernelrank.support.errors import KernelrankError
-from support import DOUBLING, NO_GPU, ROOT, Project, kernelrank
+from support import DOUBLING, NO_GPU, ROOT, Project, kernelrank, mock_cards
 
 HAS_ADAPTER, ADAPTER = adapter.probe()
 live = pytest.mark.skipif(not HAS_ADAPTER, reason=ADAPTER)
@@ -285,9 +292,44 @@ def test_timestamps_are_never_ranked_against_cudas_clocks(project, monkeypatch):
     configure(project, variants)
     assert load_studies()["s"].rank_by == "end_to_end"
     for clock, lacking in (("cold", "wgsl"), ("timestamps", "cupy")):
-        configure(project, variants, rank_by=clock)
+        configure(project, variants, rank_by=clock, baseline=lacking)
         with pytest.raises(KernelrankError, match=f"'{lacking}' has no {clock} clock.*Rank by end_to_end"):
             load_studies()
+
+
+@live
+def test_beside_another_devices_clock_it_is_checked_and_timed_but_not_ranked(project):
+    slow = "import time\ndef run(x):\n    time.sleep(0.02)\n    return 2 * x\n"
+    wrong = shader("if (i < n) { out[i] = 3 * x[i]; }")
+    variants = {"slow": (slow, {"arrays": "numpy"}), "quick": shader(), "wrong": wrong}
+    configure(project, variants, rank_by="steady").run(env=NO_GPU)
+    study = project.summary()["studies"]["s"]
+    quick, at = study["variants"]["quick"], study["variants"]["quick"]["sizes"]["only"]
+
+    assert (quick["status"], study["variants"]["wrong"]["status"]) == ("ok", "wrong")
+    assert at["median_ms"] == pytest.approx(at["clocks_ms"]["timestamps"], rel=0.5) and at["median_ms"] < 20
+    assert (quick["rank"], at["rank"], at["speedup"]) == (None, None, None)
+    assert (study["selected"], study["by_size"]) == ("slow", {})
+    assert "Not ranked: its clock is timestamps" in project.read("results/report.html")
+    project.write({"quick.wgsl": shader(width=32)}).run(env=NO_GPU)
+    project.write({"slow.py": slow.replace("2 * x", "x + x")}).run(env=NO_GPU)
+    assert project.summary()["studies"]["s"]["variants"]["quick"]["status"] == "ok"
+    tried = json.loads(kernelrank("try", "s", "quick", "--json", cwd=project.folder, env=NO_GPU).stdout)
+    assert (tried["variants"]["quick"]["status"], tried["variants"]["quick"]["speedup"]) == ("ok", None)
+    assert "quick" in kernelrank("try", "s", "quick", cwd=project.folder, env=NO_GPU).stdout
+
+
+@live
+def test_it_waits_while_another_study_times_on_a_card(project, tmp_path):
+    env = os.environ | mock_cards(["NVIDIA H200"], tmp_path) | NO_GPU
+    command = [sys.executable, "-m", "kernelrank", "try", "s"]
+    with contextlib.closing(claims.SharedLock([tmp_path / "kernelrank-GPU-0-mock.turn"])) as other:
+        other.keep_alone()
+        trial = subprocess.Popen(command, cwd=configure(project, {"v": shader()}).folder, env=env)
+        while not re.search(rf"-> FLOCK.* {trial.pid} ", Path("/proc/locks").read_text()):
+            assert trial.poll() is None
+            time.sleep(0.1)
+    assert trial.wait() == 0
 
 
 @pytest.mark.parametrize(

@@ -64,26 +64,11 @@ inline CUtensorMap tensor_map(const bf16* matrix, int rows, int columns, int box
 // The copy engine reads a map from memory, which a block can start while it sets up its barriers.
 __device__ inline void prefetch(const CUtensorMap& map) { asm volatile("prefetch.tensormap [%0];" ::"l"(&map)); }
 
-// What is used only once leaves L2 first, and so displaces nothing that is still needed.
-__device__ inline uint64_t used_once() {
-  uint64_t policy;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
-  return policy;
-}
-
 __device__ inline void load_box(bf16* to, const CUtensorMap& map, int row, int column, Barrier& done) {
   asm volatile(
       "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(
           address_of(to)),
       "l"(&map), "r"(column), "r"(row), "r"(address_of(&done))
-      : "memory");
-}
-
-__device__ inline void load_box_once(bf16* to, const CUtensorMap& map, int row, int column, Barrier& done) {
-  asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
-      "[%0], [%1, {%2, %3}], [%4], %5;" ::"r"(address_of(to)),
-      "l"(&map), "r"(column), "r"(row), "r"(address_of(&done)), "l"(used_once())
       : "memory");
 }
 

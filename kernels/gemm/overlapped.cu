@@ -1,6 +1,6 @@
 // The tensor cores no longer wait for a tile to be written. Its sums are rounded into spare registers, which the
-// copying warps give up, and leave one TMA box at a time between the next tile's products. With EARLY, a block
-// also sets itself up while the kernel before it still runs.
+// copying warps give up, and leave one TMA box at a time between the next tile's products. A block also
+// sets itself up while the kernel before it still runs.
 #include "schedule.cuh"
 
 constexpr int THREADS = SUMMING_THREADS + 128, PART_ROWS = TILE_N / BLOCKS_SHARING;
@@ -11,7 +11,7 @@ __global__ void __cluster_dims__(BLOCKS_SHARING, 1, 1) __launch_bounds__(THREADS
     overlapped(MAP a, MAP b, MAP c, int m, int n, int k) {
   if (threadIdx.x == SUMMING_THREADS) prefetch(a), prefetch(b), prefetch(c);
   Ring& ring = Ring::begin(BLOCKS_SHARING);
-  if (EARLY) wait_for_inputs();
+  wait_for_inputs();
   Cursor at;
   if (threadIdx.x < SUMMING_THREADS) {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
@@ -46,8 +46,6 @@ __global__ void __cluster_dims__(BLOCKS_SHARING, 1, 1) __launch_bounds__(THREADS
           load_box(stage.a, a, row, start, ring.full[at.stage]);
           if (BLOCKS_SHARING > 1)
             share_box(stage.b + part * TILE_K, b, column + part, start, ring.full[at.stage], BLOCKS_SHARING);
-          else if (m <= TILE_M)
-            load_box_once(stage.b, b, column, start, ring.full[at.stage]);
           else
             load_box(stage.b, b, column, start, ring.full[at.stage]);
         }
@@ -57,5 +55,5 @@ __global__ void __cluster_dims__(BLOCKS_SHARING, 1, 1) __launch_bounds__(THREADS
 }
 
 void gemm(const bf16* a, const bf16* b, bf16* c, int m, int n, int k, cudaStream_t stream) {
-  launch(overlapped, persistent_blocks(m, n, BLOCKS_SHARING), THREADS, stream, a, b, c, m, n, k, PART_ROWS, EARLY);
+  launch(overlapped, persistent_blocks(m, n, BLOCKS_SHARING), THREADS, stream, a, b, c, m, n, k, PART_ROWS, true);
 }

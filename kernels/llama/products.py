@@ -8,30 +8,32 @@ from kernels.llama.overlap import prefetch, wait_for_inputs
 WARPS = tl.constexpr(4)
 # The rows of a tensor core's tile. Fewer rows serve one token only, with plain multiplications.
 TENSOR_ROWS = tl.constexpr(16)
-# The elements of a weight that a block loads at a time. With many tokens it takes fewer, to leave them room.
-TILE = tl.constexpr(8192)
 
 
 @triton.jit
 def products(
-    x, residual, norm, eps, weights, rows, batch, WIDTH: tl.constexpr, BATCH: tl.constexpr, AHEAD: tl.constexpr
-):
+    x, residual, norm, eps, weights, rows, batch,
+    WIDTH: tl.constexpr, BATCH: tl.constexpr, DEPTH: tl.constexpr, AHEAD: tl.constexpr,
+):  # fmt: skip
     """Returns tokens × rows. `residual` is added to `x` first, and `norm` weights an RMSNorm; either may be None.
 
     The norm's divisor is the same for a whole token, so it is applied to the sums, and `x` is read only once.
+    A warp loads DEPTH columns at a time. With AHEAD, so many columns are fetched while the kernel before still runs.
     """
     ROWS: tl.constexpr = rows.shape[0]
-    DEPTH: tl.constexpr = min(TILE // max(ROWS, 2 * BATCH), WIDTH) // WARPS
     tl.static_assert(WIDTH // (WARPS * DEPTH) * WARPS * DEPTH == WIDTH and (ROWS >= TENSOR_ROWS or BATCH == 1))
-    if AHEAD:
+    columns = tl.arange(0, WARPS)[:, None, None] * DEPTH + tl.arange(0, DEPTH)[None, None, :]
+    if WARPS * DEPTH == WIDTH:  # all of its weights fit into a block's registers
+        tile = tl.load(weights + rows[None, :, None] * WIDTH + columns)
+    elif AHEAD:
         prefetch(weights + rows * WIDTH, min(AHEAD, WIDTH))
     wait_for_inputs(AHEAD > 0)
-    columns = tl.arange(0, WARPS)[:, None, None] * DEPTH + tl.arange(0, DEPTH)[None, None, :]
     tokens = tl.arange(0, BATCH)[None, :, None]
     sums = tl.zeros([WARPS, ROWS, BATCH if ROWS >= TENSOR_ROWS else DEPTH], tl.float32)
     squares = tl.zeros([WARPS, BATCH, DEPTH], tl.float32)
     for start in range(0, WIDTH, WARPS * DEPTH):
-        tile = tl.load(weights + rows[None, :, None] * WIDTH + start + columns)
+        if WARPS * DEPTH < WIDTH:
+            tile = tl.load(weights + rows[None, :, None] * WIDTH + start + columns)
         at = tokens * WIDTH + start + columns
         part = tl.load(x + at, tokens < batch, 0.0)
         if residual is not None:
@@ -52,9 +54,9 @@ def products(
 @triton.jit
 def paired_products(
     x, residual, norm, eps, weights, first, apart, batch,
-    WIDTH: tl.constexpr, BATCH: tl.constexpr, ROWS: tl.constexpr, AHEAD: tl.constexpr,
+    WIDTH: tl.constexpr, BATCH: tl.constexpr, ROWS: tl.constexpr, DEPTH: tl.constexpr, AHEAD: tl.constexpr,
 ):  # fmt: skip
     """Those of half the rows from `first` on, and those of the rows that lie `apart` from them."""
     rows = first + tl.arange(0, ROWS) // 2 + tl.arange(0, ROWS) % 2 * apart
-    both = products(x, residual, norm, eps, weights, rows, batch, WIDTH, BATCH, AHEAD)
+    both = products(x, residual, norm, eps, weights, rows, batch, WIDTH, BATCH, DEPTH, AHEAD)
     return tl.split(tl.reshape(both, [BATCH, ROWS // 2, 2]))

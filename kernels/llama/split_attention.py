@@ -3,26 +3,33 @@
 import torch
 import triton
 import triton.language as tl
-from kernels.llama.overlap import wait_for_inputs
+from kernels.llama.overlap import PIECES, prefetch, wait_for_inputs
 from torch import Tensor
 
 # The queries of one key head are padded to the fewest rows that a tensor core takes.
-PADDED, TILE = tl.constexpr(16), tl.constexpr(64)
+PADDED = tl.constexpr(16)
+# From so many places in a part on, it is read in larger tiles.
+LONG_PART = 512
 
 
 @triton.jit
 def attend_to_part(
     queries, keys, values, parts, log_sums, length, head_stride, scale,
-    GROUP: tl.constexpr, WIDTH: tl.constexpr, OVERLAP: tl.constexpr,
+    GROUP: tl.constexpr, WIDTH: tl.constexpr, TILE: tl.constexpr, OVERLAP: tl.constexpr,
 ):  # fmt: skip
-    wait_for_inputs(OVERLAP)
     head, part, splits = tl.program_id(0).to(tl.int64), tl.program_id(1), tl.num_programs(1)
+    begin, end = part * length // splits, (part + 1) * length // splits
+    if OVERLAP and end - begin >= PIECES:
+        firsts = head * head_stride + (begin + tl.arange(0, PIECES)) * WIDTH
+        prefetch(keys + firsts, WIDTH)
+        prefetch(values + firsts, WIDTH)
+    wait_for_inputs(OVERLAP)
     members, lanes = tl.arange(0, PADDED), tl.arange(0, WIDTH)[None, :]
     rows, is_real = head * GROUP + members, members < GROUP
     query = tl.load(queries + rows[:, None] * WIDTH + lanes, is_real[:, None], 0.0)
     top, total = tl.full([PADDED], -float("inf"), tl.float32), tl.zeros([PADDED], tl.float32)
-    mixed, end = tl.zeros([PADDED, WIDTH], tl.float32), (part + 1) * length // splits
-    for start in range(part * length // splits, end, TILE):
+    mixed = tl.zeros([PADDED, WIDTH], tl.float32)
+    for start in range(begin, end, TILE):
         places = start + tl.arange(0, TILE)
         at, inside = head * head_stride + places[:, None] * WIDTH + lanes, places < end
         key, value = tl.load(keys + at, inside[:, None], 0.0), tl.load(values + at, inside[:, None], 0.0)
@@ -51,9 +58,12 @@ def run(queries: Tensor, keys: Tensor, values: Tensor, SPLITS: int, OVERLAP: boo
     parts = out if splits == 1 else out.new_empty(batch * heads, splits, width, dtype=torch.float32)
     log_sums = out.new_empty(batch * heads, splits, dtype=torch.float32)
     early = {"OVERLAP": OVERLAP, "launch_pdl": OVERLAP}
+    tile, most_stages = (128, 3) if length // splits >= LONG_PART else (64, 4)
+    stages = min(triton.cdiv(length, splits * tile) + 1, most_stages)
     attend_to_part[batch * kv_heads, splits](
-        queries, keys, values, parts, log_sums, length, keys.stride(1), width**-0.5, heads // kv_heads, width, **early
-    )
+        queries, keys, values, parts, log_sums, length, keys.stride(1), width**-0.5, heads // kv_heads, width, tile,
+        num_stages=stages, **early,
+    )  # fmt: skip
     if splits > 1:
         join_parts[(batch * heads,)](parts, log_sums, out, splits, SPLITS, width, num_warps=1, **early)
     return out

@@ -35,7 +35,7 @@ studies:
     site: {study: llama, at: Attend}
     variants:
       original: *eager
-      split: {source: kernels/llama/split_attention.py, params: {SPLITS: [1, 4, 16]}}
+      split: {source: kernels/llama/split_attention.py, params: {SPLITS: [2, 8, 32]}}
   llama_rope:
     site: {study: llama, at: RotateAndAppend}
     variants:
@@ -57,14 +57,11 @@ studies:
       original: *eager
       composed:
         source: kernels/llama/composed_layer.py
-        params: {ROWS: 64, SPLITS: [1, 4, 16]}
-        # Enough blocks of attention to fill the GPU once or a few times.
-        where: &filling 16 <= SPLITS * x_0 <= 64
-      fused:
+        params: {ROWS: 64, SPLITS: [2, 8, 32]}
+        # Enough blocks of attention to fill the GPU a few times.
+        where: &filling 32 <= SPLITS * x_0 <= 128
+      fused: &fused
         source: kernels/llama/fused_layer.py
-        params: {ROWS: [4, 16], SPLITS: [1, 4, 16], AHEAD: 0}
-        where: &few_rows_for_one [*filling, ROWS == 16 or x_0 == 1]
-      overlapped:
-        source: kernels/llama/fused_layer.py
-        params: {ROWS: [4, 16], SPLITS: [1, 4, 16], AHEAD: [512, 2048]}
-        where: *few_rows_for_one
+        params: {SPLITS: [2, 8, 32], OVERLAP: false}
+        where: *filling
+      overlapped: {<<: *fused, params: {SPLITS: [2, 8, 32], OVERLAP: true}}

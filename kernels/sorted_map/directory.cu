@@ -28,19 +28,31 @@ __device__ inline unsigned rank_in_node(const unsigned* __restrict__ keys, unsig
   return both >> 8 * lane & 255;
 }
 
-__global__ void get_by_prefix(const unsigned* __restrict__ keys, const unsigned* __restrict__ values,
-                              const unsigned* __restrict__ index, const unsigned* size, unsigned capacity,
-                              const unsigned* __restrict__ directory, unsigned shift,
-                              const unsigned* __restrict__ wanted, unsigned count, unsigned* out, bool* found) {
-  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x, key = i < count ? wanted[i] : 0;
-  unsigned node = directory[key >> shift], rank = rank_in_node(keys, node, key);
-  for (unsigned seen = 1; __any_sync(~0u, rank == FANOUT); ++seen) {
-    node = seen < MOST_NODES ? node + (rank == FANOUT) : lower_bound(keys, index, *size, capacity, key) / FANOUT;
-    rank = rank_in_node(keys, node, key);
+struct Answer {
+  unsigned value;
+  bool found;
+};
+
+struct Directory {
+  const unsigned *__restrict__ keys, *__restrict__ values, *__restrict__ index, *__restrict__ size, *__restrict__ nodes;
+  unsigned capacity, shift;
+
+  // Every thread of the warp must call it.
+  __device__ Answer look_up(unsigned key) const {
+    unsigned node = __ldg(nodes + (key >> shift)), rank = rank_in_node(keys, node, key);
+    for (unsigned seen = 1; __any_sync(~0u, rank == FANOUT); ++seen) {
+      node = seen < MOST_NODES ? node + (rank == FANOUT) : lower_bound(keys, index, *size, capacity, key) / FANOUT;
+      rank = rank_in_node(keys, node, key);
+    }
+    const unsigned position = node * FANOUT + rank % 32;
+    const bool found = rank >= 32 && position < *size;
+    return {found ? __ldg(values + position) : 0, found};
   }
-  if (i >= count) return;
-  const unsigned position = node * FANOUT + rank % 32;
-  const bool present = rank >= 32 && position < *size;
-  out[i] = present ? values[position] : 0;
-  found[i] = present;
+};
+
+__global__ void get_by_prefix(Directory map, const unsigned* __restrict__ wanted, unsigned count, unsigned* out,
+                              bool* found) {
+  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  const Answer answer = map.look_up(i < count ? wanted[i] : 0);
+  if (i < count) out[i] = answer.value, found[i] = answer.found;
 }

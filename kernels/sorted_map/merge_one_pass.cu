@@ -3,7 +3,7 @@
 #include "block.cuh"
 #include "index.cuh"
 
-constexpr unsigned ITEMS = 8, TILE = BLOCK * ITEMS, WORDS = TILE / 32;
+constexpr unsigned BLOCK = 512, ITEMS = 16, TILE = BLOCK * ITEMS, WORDS = TILE / 32, NOWHERE = ~0u;
 
 // A tile's count of dropped pairs, with a mark above it that says what it covers. Zero is not known yet.
 using Tally = unsigned long long;
@@ -39,7 +39,7 @@ struct __align__(16) Marks {
   unsigned from_batch, dropped, from_batch_before, dropped_before;
 };
 
-__global__ void __launch_bounds__(BLOCK)
+__global__ void __launch_bounds__(BLOCK, 2)
     merge_one_pass(const unsigned* __restrict__ keys, const unsigned* __restrict__ values, const unsigned* size,
                    const unsigned* __restrict__ batch_keys, const unsigned* __restrict__ batch_values, unsigned count,
                    const unsigned* splits, Tally* tallies, unsigned* __restrict__ out_keys,
@@ -52,9 +52,12 @@ __global__ void __launch_bounds__(BLOCK)
   const auto source = [=](const unsigned* of_map, const unsigned* of_batch, unsigned i) {
     return i < olds ? of_map + (start - first + i) : of_batch + (first + i - olds);
   };
-  unsigned own[ITEMS];
+  unsigned own[ITEMS], routes[ITEMS];
+  if (threadIdx.x * 32 < olds)  // the values are read once their order is known
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(source(values, batch_values, threadIdx.x * 32)));
 #pragma unroll
-  for (unsigned k = 0, i = threadIdx.x; k < ITEMS; ++k, i += BLOCK) own[k] = i < length ? *source(keys, batch_keys, i) : 0;
+  for (unsigned k = 0, i = threadIdx.x; k < ITEMS; ++k, i += BLOCK)
+    own[k] = i < length ? *source(keys, batch_keys, i) : 0;
 #pragma unroll
   for (unsigned k = 0, i = threadIdx.x; k < ITEMS; ++k, i += BLOCK) held[i] = own[k];
   if (threadIdx.x < WORDS) marks[threadIdx.x] = {};
@@ -79,15 +82,17 @@ __global__ void __launch_bounds__(BLOCK)
   if (threadIdx.x < WORDS) marks[threadIdx.x] = {word.from_batch, word.dropped, before & 0xffff, before >> 16};
   __syncthreads();
 
+  // A route is where a pair is held, and above that its place in the tile's output.
   const unsigned bit = 1u << threadIdx.x % 32;
-  const auto held_at = [&](unsigned i) {
+#pragma unroll
+  for (unsigned k = 0, i = threadIdx.x; k < ITEMS; ++k, i += BLOCK) {
     const Marks near = marks[i / 32];
     const unsigned rank = near.from_batch_before + __popc(near.from_batch & (bit - 1));
-    return near.from_batch & bit ? olds + rank : i - rank;
-  };
-#pragma unroll
-  for (unsigned k = 0, i = threadIdx.x; k < ITEMS; ++k, i += BLOCK)
-    if (i < length) own[k] = *source(values, batch_values, held_at(i));
+    const unsigned from = near.from_batch & bit ? olds + rank : i - rank;
+    const unsigned to = i - near.dropped_before - __popc(near.dropped & (bit - 1));
+    routes[k] = i >= length || near.dropped & bit ? NOWHERE : from | to << 16;
+    if (routes[k] != NOWHERE) own[k] = *source(values, batch_values, from);
+  }
   if (threadIdx.x < 32) {
     const unsigned earlier = dropped_before(tallies, both >> 16);
     if (threadIdx.x == 0) dropped_earlier = earlier;
@@ -95,14 +100,15 @@ __global__ void __launch_bounds__(BLOCK)
   }
   __syncthreads();
 
+  const unsigned base = start - dropped_earlier;
+  unsigned* const lowest_level = index + level_start(capacity, 1);
 #pragma unroll
-  for (unsigned k = 0, i = threadIdx.x; k < ITEMS; ++k, i += BLOCK) {
-    const Marks near = marks[i / 32];
-    if (i >= length || near.dropped & bit) continue;
-    const unsigned to = start + i - dropped_earlier - near.dropped_before - __popc(near.dropped & (bit - 1));
-    const unsigned key = held[held_at(i)];
+  for (unsigned k = 0; k < ITEMS; ++k) {
+    if (routes[k] == NOWHERE) continue;
+    const unsigned to = base + (routes[k] >> 16), key = held[routes[k] & 0xffff];
     out_keys[to] = key;
     out_values[to] = own[k];
-    enter(index, capacity, to, key);
+    if ((to + 1) % FANOUT == 0) lowest_level[to / FANOUT] = key;
+    if ((to + 1) % (FANOUT * FANOUT) == 0) enter(index, capacity, to, key);
   }
 }

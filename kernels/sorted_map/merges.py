@@ -11,7 +11,7 @@ from kernelrank import cuda
 Merge = Callable[[Table, Batch, Table], None]
 
 BLOCK, PATH_TILE, SHIFT_TILE = 256, 256 * 7, 256 * 4
-ONE_PASS_BLOCK, ONE_PASS_ITEMS = 512, 8
+ONE_PASS_BLOCK, ONE_PASS_TILE = 512, 512 * 16
 
 
 def single_thread(old: Table, batch: Batch, new: Table) -> None:
@@ -57,8 +57,7 @@ def shift(old: Table, batch: Batch, new: Table) -> None:
 
 
 def one_pass(old: Table, batch: Batch, new: Table) -> None:
-    module = cuda.load("merge_one_pass.cu", BLOCK=ONE_PASS_BLOCK)
-    grid = tiles(new.size_bound, ONE_PASS_BLOCK * ONE_PASS_ITEMS)
+    module, grid = cuda.load("merge_one_pass.cu"), tiles(new.size_bound, ONE_PASS_TILE)
     shared = words(grid + 1), cupy.empty(grid + 1, cupy.uint64)
     module.kernel("one_pass_split")(
         old.keys, old.size, batch.sorted[0], batch.count, grid, *shared, threads=grid + 1, block=BLOCK

@@ -70,6 +70,7 @@ def _joined(old: SizeTiming, new: SizeTiming | None, clock: str) -> SizeTiming:
     if new is None:
         return old
     both = [(old.variants[name], now) for name, now in new.variants.items() if name in old.variants]
+    both = [(then, now) for then, now in both if now.on(COLD if clock == STEADY else clock)]  # not on another device's
     clock = COLD if clock == STEADY and not all(each.on(STEADY) for pair in both for each in pair) else clock
     moves = [
         abs(math.log(_median_ms(now, clock) / _median_ms(then, clock))) for then, now in both if then.point == now.point

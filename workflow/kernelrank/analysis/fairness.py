@@ -24,7 +24,7 @@ def prepares(study: Study, measured: Measurements, name: str) -> list[str]:
         return []
     finishes = any(
         (each.collect_ms or 0)
-        > COLLECT_SHARE * min(map(min, each.on("end_to_end") or each.on(COLD) or each.on(study.rank_by)))
+        > COLLECT_SHARE * min(map(min, each.on("end_to_end") or each.on(COLD) or each.on(study.clock_of(name))))
         + COLLECT_SLACK_MS
         for each in _samples(measured, name)
     )

@@ -40,7 +40,7 @@ class Standings:
 
     def time(self, name: str, size: str, clock: str | None = None) -> Estimate | None:
         """In ms."""
-        key = name, size, clock or self.study.rank_by
+        key = name, size, clock or self.study.clock_of(name)
         if key not in self._times:
             if profile := self.imported(name):
                 busy_ns = profile.busy_ns if size in self.study.variants[name].sizes else None
@@ -95,7 +95,7 @@ class Standings:
 
     def is_comparable(self, name: str) -> bool:
         """Traces that do not name their GPU are taken at the user's word, among traces."""
-        if self.reference is None:
+        if self.reference is None or self.study.clock_of(name) != self.study.rank_by:
             return False
         traces = [self.imported(each) is not None for each in (name, self.reference)]
         gpu, wanted = self.gpu_of(name), self.gpu_of(self.reference)

@@ -108,7 +108,7 @@ def _size_result(
         result.breakdown = breakdown(part.profile)
     if samples is None:
         return result
-    values = np.concatenate(samples.on(standings.study.rank_by))
+    values = np.concatenate(samples.on(standings.study.clock_of(variant.name)))
     result.samples, result.quantiles_ms = len(values), np.quantile(values, [0.05, 0.25, 0.5, 0.75, 0.95]).tolist()
     result.tuned = check.points[samples.point].observed.get(size, Observed()).tuned
     result.params = variant.labelled_points[samples.point]
@@ -205,7 +205,8 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
         notes.append(f"It has no {study.rank_by} GPU time, so its time is the host's.")
     if result.adapter:
         notes.append(f"It ran on {result.adapter}." + " That says little of its speed on a GPU." * result.on_cpu)
-    if result.adapter and any(TIMESTAMPS not in each.clocks for each in study.variants.values()):
+    is_mixed = any(TIMESTAMPS not in each.clocks for each in study.variants.values())
+    if result.adapter and is_mixed and study.rank_by == "end_to_end":
         notes.append("Its timestamps are no clock of the other variants, so it is ranked on the host's time.")
     notes += variant.remarks()
     for size, at in result.sizes.items():
@@ -229,7 +230,9 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
         )
     result.warnings += filter(None, [result.message])
     gpu = standings.gpu_of(variant.name)
-    if not standings.is_comparable(variant.name):
+    if (clock := study.clock_of(variant.name)) != study.rank_by:
+        notes.append(f"Not ranked: its clock is {clock}, which does not agree with the study's, {study.rank_by}.")
+    elif not standings.is_comparable(variant.name):
         result.warnings.append(
             f"Not ranked: it ran on {gpu or 'an unknown machine'}, and {standings.reference} did not."
         )

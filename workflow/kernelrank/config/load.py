@@ -75,15 +75,16 @@ def _study(
     calls = _calls(entry, sizes, place / "calls")
     final_sizes = [(place / "final").require(entry.final, sizes, "size")] if entry.final else list(calls or sizes)
     metrics = {metric for variant in variants.values() for metric in variant.metrics}
+    baseline = (place / "baseline").require(entry.baseline or next(iter(variants)), variants, "baseline")
     return Study(
         name=name,
         problem=problem,
         sizes=sizes,
         check_sizes=entry.check_sizes,
         variants=variants,
-        baseline=(place / "baseline").require(entry.baseline or next(iter(variants)), variants, "baseline"),
+        baseline=baseline,
         final_sizes=final_sizes,
-        rank_by=_rank_by(entry, variants, final_sizes, metrics, place / "rank_by"),
+        rank_by=_rank_by(entry, variants, baseline, final_sizes, metrics, place / "rank_by"),
         tie=entry.tie,
         time_budget_s=entry.time_budget,
         recording=models.recording_of(name, entry),
@@ -166,7 +167,12 @@ def _check_problem(path: str, size: Values, dialect: Dialect) -> None:
 
 
 def _rank_by(
-    entry: StudyEntry, variants: dict[str, Variant], final_sizes: list[str], metrics: set[str], place: Place
+    entry: StudyEntry,
+    variants: dict[str, Variant],
+    baseline: str,
+    final_sizes: list[str],
+    metrics: set[str],
+    place: Place,
 ) -> str:
     shared = [clock for clock in CLOCKS if all(clock in variant.clocks for variant in variants.values())]
     if entry.rank_by is None:
@@ -175,12 +181,9 @@ def _rank_by(
         on_host = any(each.on_cpu or each.starts_programs or (entry.model and not each.graph) for each in ranked)
         return "end_to_end" if on_host else shared[0]
     place.require(entry.rank_by, [*CLOCKS, *sorted(metrics)], "clock or metric")
+    if entry.rank_by in CLOCKS and entry.rank_by not in variants[baseline].clocks:
+        raise place.error(f"the baseline {baseline!r} has no {entry.rank_by} clock. Rank by {' or '.join(shared)}.")
     for variant in variants.values():
-        if entry.rank_by in CLOCKS and entry.rank_by not in variant.clocks:
-            raise place.error(
-                f"variant {variant.name!r} has no {entry.rank_by} clock, and times from two devices' own clocks are "
-                f"never ranked against each other. Rank by {' or '.join(shared)}."
-            )
         if entry.rank_by not in CLOCKS and entry.rank_by not in variant.metrics and not variant.imported:
             raise place.error(f"variant {variant.name!r} has no metric {entry.rank_by!r}. Add it, or rank by a clock.")
     return entry.rank_by

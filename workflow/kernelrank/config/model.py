@@ -125,6 +125,11 @@ class Study:
         values = (self.sizes | self.check_sizes)[size].values()
         return math.prod(max(value, 1) for value in values if not isinstance(value, str))
 
+    def clock_of(self, name: str) -> str:
+        """The ranking clock, unless that is another device's. Then the variant is timed on its own, and not ranked."""
+        clocks = self.variants[name].clocks
+        return clocks[0] if self.rank_by in CLOCKS and self.rank_by not in clocks else self.rank_by
+
     def by_size(self, names: list[str]) -> list[str]:
         """Size names from the smallest to the largest, by the product of their numbers."""
         return sorted(names, key=self._volume)

@@ -63,7 +63,8 @@ class Entrant:
         self.run_s, self.habits = self.player.warm_up()
         bench.check_untouched(variant)
         # The clock of the runs that are checked, audited and searched for bursts. A graph only adds to those.
-        self._ranking = COLD if bench.study.rank_by == STEADY else bench.study.rank_by
+        self._own = bench.study.clock_of(variant.name)
+        self._ranking = COLD if self._own == STEADY else self._own
         self.clock = self._ranking if self.on_device else "end_to_end"
         shown = variant.clocks if all_clocks and self.on_device else ()
         self._others = [clock for clock in shown if clock not in (self.clock, STEADY)]
@@ -173,8 +174,8 @@ class Entrant:
         return median_ms
 
     def _is_due(self, clock: str) -> bool:
-        study = self.bench.study
-        return self._turns <= TURNS_OF_OTHER_CLOCKS or clock in (study.rank_by, *(t.clock for t in study.targets))
+        of_targets = (target.clock for target in self.bench.study.targets)
+        return self._turns <= TURNS_OF_OTHER_CLOCKS or clock in (self._own, *of_targets)
 
     def _replay(self, graph: replays.Proven, checked: bool, length_s: float) -> float | None:
         bench, count = self.bench, samples_in_turn(graph.calls * graph.call_ms / 1e3, length_s / 4, False)

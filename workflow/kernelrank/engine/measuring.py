@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from kernelrank.analysis import carrying
-from kernelrank.config.model import Study
+from kernelrank.config.model import TIMESTAMPS, Study
 from kernelrank.device import claims
-from kernelrank.device.cards import Card, alike_cards
+from kernelrank.device.cards import Card, alike_cards, census
 from kernelrank.engine import fork_client, fork_server, preloading, sanitizing
 from kernelrank.engine.host import Host, Storage
 from kernelrank.engine.link import CrowdedError, Link, RemoteLink
@@ -35,6 +35,7 @@ class Engine:
         self.lock = claims.SharedLock([])
         self._stores: dict[str, str | None] = {}  # of the code that each variant's process has loaded
         self._scratch = ""
+        self._also_used: list[Card] = []
         self.progress: Progress | None = None
 
     def measure(
@@ -51,6 +52,9 @@ class Engine:
 
         All sizes are checked, even if only some `sizes` are timed.
         """
+        # An adapter may be any of the cards, whatever CUDA_VISIBLE_DEVICES says.
+        on_adapter = any(TIMESTAMPS in study.variants[name].clocks for name in entries)
+        self._also_used = census().usable if on_adapter else []
         return self.on_card(lambda: self._measure(self.begin(study, entries), pace, earlier, changed, sizes))
 
     def _measure(
@@ -161,7 +165,7 @@ class Engine:
                         f"This job got a {self.card.name}, but its variants were built for a {self.host.machine.gpu}. "
                         "Ask the cluster for one model of GPU (gpu_model in the profile)."
                     )
-            own = [claims.lock_path(self.card)] if self.card else []
+            own = sorted({claims.lock_path(card) for card in (self.card, *self._also_used) if card})
             # Studies on several cards are timed side by side.
             beside = bool(self.card) and len(alike_cards()) > 1
             lock = (

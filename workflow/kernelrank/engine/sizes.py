@@ -5,6 +5,7 @@ import functools
 import random
 import time
 
+from kernelrank.config.model import STEADY
 from kernelrank.engine import screening
 from kernelrank.engine.audit import audit
 from kernelrank.engine.bench import Bench
@@ -77,7 +78,7 @@ def _hold_rounds(bench: Bench, entrants: list[Entrant], rule: StoppingRule, turn
     while True:
         for entrant in entrants:
             entrant.start_over()
-        by_graph = all(each.graph for each in entrants if each.on_device)
+        by_graph = all(each.graph for each in entrants if each.on_device and STEADY in each.variant.clocks)
         turns = [functools.partial(each.turn, length_s=turn_s, by_graph=by_graph) for each in entrants]
         take_turns(turns, rule, random.Random())
         for entrant in entrants:

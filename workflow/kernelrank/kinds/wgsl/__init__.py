@@ -41,7 +41,7 @@ class OnWebGpu(Variant):
 
     @property
     def clocks(self) -> tuple[str, ...]:
-        """Timestamps have not been shown to agree with CUDA's events, so they are a clock of their own."""
+        """Timestamps do not agree with CUDA's events, so they are a clock of their own."""
         return TIMESTAMPS, "end_to_end"
 
     @property
@@ -57,7 +57,7 @@ class OnWebGpu(Variant):
         return False
 
     def remarks(self) -> list[str]:
-        return ["Not profiled: WebGPU's work has no trace, no counters and no sanitizer."]
+        return ["Not profiled: WebGPU's work has no trace, since nsys sees Vulkan's calls but not the dispatches."]
 
     def packages(self) -> list[str]:
         return sorted({*super().packages(), "wgpu"})
