@@ -28,5 +28,6 @@ void ranges(const unsigned* map_keys, const unsigned* map_values, const unsigned
   finish_offsets<<<blocks, WIDE_BLOCK, 0, stream>>>(offsets, batch, in_block);
   Offset total;  // a caller must wait for it, as the other variants do, to allocate the outputs
   cudaMemcpy(&total, offsets + batch, sizeof(total), cudaMemcpyDeviceToHost);
-  copy_ranges<<<total / TILE + 1, BLOCK, 0, stream>>>(map_keys, map_values, firsts, offsets, batch, total, keys, values);
+  const unsigned tiles = total / TILE + 1;
+  copy_ranges<<<tiles, BLOCK, 0, stream>>>(map_keys, map_values, firsts, offsets, batch, total, keys, values);
 }

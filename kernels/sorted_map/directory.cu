@@ -1,4 +1,4 @@
-// A table from a key's leading bits to the first node of keys that can hold it. It takes the place of the tree's levels.
+// A table from a key's leading bits to the first node of keys that can hold it. It stands in for the tree's levels.
 #include "index.cuh"
 
 // Where keys crowd under one prefix, the tree is asked after so many nodes.

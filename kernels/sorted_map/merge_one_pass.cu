@@ -1,5 +1,5 @@
 // A merge that needs no lookups before it. A block takes a tile of the map and the batch together, looks the batch's
-// keys up in shared memory, and drops every pair whose key comes again. It learns where to write from the blocks before.
+// keys up in shared memory, and drops every pair whose key comes again. Earlier blocks tell it where to write.
 #include "block.cuh"
 #include "index.cuh"
 
