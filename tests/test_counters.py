@@ -14,6 +14,7 @@ from kernelrank import api
 from kernelrank.analysis import gap
 from kernelrank.analysis.kernels import differences, faults, findings, limits
 from kernelrank.compilers.flags import Flags
+from kernelrank.profilers.ncu import lines
 from kernelrank.support import tools
 from support import DOUBLING, NO_GPU, ROOT, Project, kernelrank
 
@@ -190,6 +191,26 @@ def test_line_information_leaves_the_code_as_it_is(tmp_path, monkeypatch):
     code = [name for name in without if name.startswith(".text.")]
     assert len(code) >= 2 and [with_lines[name] for name in code] == [without[name] for name in code]
     assert ".debug_line" in with_lines.keys() - without.keys()
+
+
+def test_generated_code_is_shown_at_the_lines_that_its_comments_name():
+    written = "import helion\n\nfor tile in tiles:\n    out[tile] = 2 * x[tile]\n"
+    generated = """def _helion_twice(x, out):
+    # src[twice.py:3]: for tile in tiles:
+    at = tl.program_id(0)
+    # src[twice.py:4]: out[tile] = 2 * x[tile]
+    loaded = tl.load(x + at)
+    tl.store(out + at, 2 * loaded)
+"""
+    used = {1: ["head"], 3: ["index"], 5: ["load"], 6: ["store"]}
+    sources = {"kernels/helper.py": written, "kernels/twice.py": written}
+
+    assert lines.as_written("/cache/c3f.py", generated, used, sources) == (
+        "kernels/twice.py",
+        written.splitlines(),
+        {3: ["head", "index"], 4: ["load", "store"]},
+    )
+    assert lines.as_written("/cache/c3f.py", generated, used, {"other.py": written})[0] == "c3f.py"
 
 
 @pytest.mark.gpu

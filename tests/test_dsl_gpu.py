@@ -35,5 +35,6 @@ def test_it_is_checked_timed_and_traced(project, language):
     at = found["right"]["sizes"]["only"]
     assert any("saxpy" in name for name in at["breakdown"]["kernels_ns"]), at["breakdown"]
     lines = [line for kernel in found["right"]["profile"]["counters"] for line in kernel["lines"]]
-    assert any("a * " in line["text"] for line in lines if line["file"] == "right.py"), lines
+    has_its_line = any("a * " in line["text"] for line in lines if line["file"] == "right.py")
+    assert lines and has_its_line == (language != "pallas"), lines  # jax compiles without line information
     assert ("steady" in at["clocks_ms"]) == (language != "pallas"), found["right"]["notes"]

@@ -1,7 +1,6 @@
 """The pages, made from the shipped recordings and from a study with awkward names."""
 
 import csv
-import dataclasses
 import io
 import json
 import lzma
@@ -52,10 +51,10 @@ def awkward(tmp_path_factory):
 def test_every_shipped_variant_is_ok_profiled_and_said_to_be_recorded(shipped):
     for name, study in shipped.summary()["studies"].items():
         assert study["origin"] == "recorded"
-        assert f"{name}: recorded on {study['machine']['gpu']}" in shipped.output
+        assert f"{name}: recorded on {study['machine']['gpu']}, 20" in shipped.output
         for variant in study["variants"].values():
             assert variant["status"] == "ok"
-            assert variant["on_cpu"] or variant["profile"]["kernels"]
+            assert variant["on_cpu"] or variant["adapter"] or variant["profile"]["kernels"]
         for gap in study["gaps"]:
             assert sum(row["difference_ns"] for row in gap["rows"]) == pytest.approx(gap["difference_ns"], abs=0.01)
     assert (shipped.folder / "results/report.html").stat().st_size < 3e6
@@ -85,7 +84,7 @@ def test_the_studies_are_explained_unprompted(shipped):
     assert "strided_2d makes uncoalesced accesses (strided_2d.cu:8)" in sentence(
         "embedding", "strided_2d", "coalesced_1d"
     )
-    assert "on merge_single_thread" in sentence("map_put", "single_thread", "merge_path")
+    assert "on merge_single_thread" in sentence("map_put", "single_thread", "torch")
     assert "on conv forward, against" in sentence("autoencoder", "v2_fused", "v1_tiled")
     assert "v1_tiled is 1.16× faster than v2_fused" in shipped.read("results/report_short.md")
     assert "the CPU (btree) is the fastest at tiny" in shipped.read("results/logs/map_put_log.md")
@@ -98,17 +97,16 @@ def test_a_studys_answer_gives_each_target_that_it_missed_with_its_own_cause(shi
         failed = [target["metric"] for target in study["targets"] if target["status"] == "fail"]
         assert re.findall("Missed:</b> The (.*?) is ", answer) == failed
         missed[name] = re.findall("Missed:</b> (.*)", answer)
-    assert "over cub at its worst size (tiny) is 0.30×" in missed["map_range"][0] and "idle" in missed["map_range"][0]
-    assert "large" not in missed["map_range"][0] + missed["gemm"][0]
-    assert "18% less time" in missed["map_get"][0] and "in the kernel get_indexed" in missed["map_get"][0]
+    assert "at its worst size (small) is 0.94×" in missed["embedding"][1] and "idle" in missed["embedding"][1]
+    assert "large" not in missed["embedding"][1] + missed["gemm"][0]
+    assert "3.4% less time" in missed["map_get"][0] and "in the kernel search_piles" in missed["map_get"][0]
     assert "v1_tiled is 1.16× faster than v2_fused" in missed["autoencoder"][0]
 
 
 def test_a_miss_on_the_final_names_the_sizes_that_fall_short(shipped):
     study = load_summary(shipped.folder / "results/summary.json").studies["embedding"]
-    study.targets = [dataclasses.replace(study.targets[1], target=">= 1.15", status="fail")]
-    (sentence,) = misses.sentences(study)
-    assert "falls short only at sizes small (1.10×) and medium (1.06×)" in sentence and "large" not in sentence
+    sentence = misses.sentences(study)[0]
+    assert "falls short only at sizes small (0.94×) and medium (1.05×)" in sentence and "large" not in sentence
 
 
 def test_the_first_screen_has_every_study_and_names_the_gpu_once(browser, shipped):
@@ -122,7 +120,7 @@ def test_the_first_screen_has_every_study_and_names_the_gpu_once(browser, shippe
     assert results.bounding_box()["y"] + results.bounding_box()["height"] <= 900
     text = results.inner_text()
     assert (text.count("H100"), text.startswith("Recorded on")) == (1, True)
-    assert "A peer is" in text and "partial means" in text and "indexed at tiny, few and small" in text
+    assert "A peer is" in text and "partial means" in text and "by_prefix at tiny, few and small" in text
     assert "tokens=4096, vocab=10000, dim=512" in page.locator(".sizes").first.inner_text()
 
 
@@ -136,10 +134,10 @@ def test_a_study_with_two_clocks_says_which_answer_is_from_which(browser, shippe
     page, _ = visit(browser, shipped)
     study = page.locator("#" + anchor("map_get"))
     assert re.search(
-        r"indexed is .* at tiny.* GPU time.*numpy \(on the CPU\) at tiny", study.locator(".answer").inner_text()
+        r"by_prefix is .* at tiny.* GPU time.*numpy \(on the CPU\) at tiny", study.locator(".answer").inner_text()
     )
     assert study.locator(".ranking").first.locator("tr", has_text="CPU").locator(".best").count() == 0
-    assert "With both timed on the host, pinned is 425× faster." in study.text_content()
+    assert "With both timed on the host, pinned is 289× faster." in study.text_content()
 
 
 def test_a_chart_that_says_nothing_is_left_out(shipped):
@@ -197,7 +195,7 @@ def test_the_page_works_in_a_browser(browser, shipped):
     table = page.locator(".ranking").first
     table.locator("th", has_text="Final").click()
     table.locator("th", has_text="Final").click()
-    assert table.locator("tbody a").first.inner_text() == "strided_2d"
+    assert table.locator("tbody a").first.inner_text() == "mojo_strided"
     link = page.locator(".evidence a").first
     row = page.locator(link.get_attribute("href"))
     assert not row.is_visible()

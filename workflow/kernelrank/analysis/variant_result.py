@@ -58,7 +58,7 @@ def variant_result(standings: Standings, variant: Variant, about: Description) -
     result.prepares, result.message = fairness.prepares(study, standings.measured, name), standings.objection(name)
     if (doubt := standings.measured.timing.sanitized.get(name)) is not None:
         result.sanitized = not doubt
-        result.warnings += [f"It may have memory faults, since it could not be sanitized: {doubt}"] if doubt else []
+        result.warnings += [f"The sanitizer did not finish with it, so faults may be hidden: {doubt}"] if doubt else []
     if drifts := [each.drift for size in result.sizes if (each := standings.samples(name, size)) and each.age]:
         result.notes.append(
             "It was timed in earlier rounds than some others, beside the same baseline. Its intervals allow for the "

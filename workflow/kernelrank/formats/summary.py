@@ -240,9 +240,10 @@ class StudyResult:
 
     @property
     def timed_on(self) -> str:
-        """The GPU and any adapter. Empty if there was only the CPU."""
-        adapters = dict.fromkeys(variant.adapter for variant in self.variants.values())
-        return " and ".join(filter(None, (self.machine.gpu, *adapters)))
+        """The GPU, and any adapter that is another device. Empty if there was only the CPU."""
+        gpu, adapters = self.machine.gpu, dict.fromkeys(variant.adapter for variant in self.variants.values())
+        others = (each for each in adapters if each and not each.startswith(f"{gpu},"))
+        return " and ".join(filter(None, (gpu, *others)))
 
     def in_rank_order(self) -> list[tuple[str, VariantResult]]:
         def place(item: tuple[str, VariantResult]) -> tuple[bool, bool, bool, float]:

@@ -57,7 +57,7 @@ class OnWebGpu(Variant):
         return False
 
     def remarks(self) -> list[str]:
-        return ["Not profiled: WebGPU's work has no trace, since nsys sees Vulkan's calls but not the dispatches."]
+        return ["Not profiled: WGSL has no trace, since nsys sees Vulkan's calls but not the dispatches."]
 
     def packages(self) -> list[str]:
         return sorted({*super().packages(), "wgpu"})

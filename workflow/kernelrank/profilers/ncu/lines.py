@@ -18,6 +18,8 @@ FOREIGN = re.compile(
     r"(?:site|dist)-packages/|^/usr/(?:include|lib)/|/(?:targets/[^/]+|cuda[-.\d]*|bin/\.\.)/include/"
     r"|kernelrank_\w+\.|kernelrank/(?:compilers/headers/)?\w+\.h$"
 )
+# How Helion's generated code names the line that the next ones come from.
+ORIGIN = re.compile(r"\s*# src\[(.+):(\d+)(?:-\d+)?\]:")
 # Lines without instructions are kept, so far from one that has some.
 CONTEXT = 3
 MAX_TEXT = 200
@@ -28,7 +30,7 @@ COUNTED = (
 
 
 def read_lines(launch: Any, sources: Mapping[str, str]) -> list[Line]:
-    """`sources` are the user's files by path. Code that was generated from a string in one is shown there."""
+    """`sources` are the user's files by path. Code that was generated from one is shown there."""
     code = _instructions(launch)
     sass.blame_causes(code)
     _leave_libraries(code)
@@ -39,7 +41,7 @@ def read_lines(launch: Any, sources: Mapping[str, str]) -> list[Line]:
     embedded = dict(launch.source_files().items())
     for path, places in itertools.groupby(sorted(by_place), key=lambda place: place[0]):
         used = {number: by_place[path, number] for _, number in places}
-        name, text, used = _as_written(path, embedded.get(path) or "", used, sources)
+        name, text, used = as_written(path, embedded.get(path) or "", used, sources)
         near = {number + step for number in used for step in range(-CONTEXT, CONTEXT + 1)}
         for number in sorted(used.keys() | {number for number in near if 1 <= number <= len(text)}):
             words = text[number - 1].rstrip()[:MAX_TEXT] if 1 <= number <= len(text) else ""
@@ -73,7 +75,7 @@ def _leave_libraries(code: list[sass.Instruction]) -> None:
         instruction.place = last = place or last
 
 
-def _as_written(
+def as_written(
     path: str, embedded: str, used: dict[int, list[sass.Instruction]], sources: Mapping[str, str]
 ) -> tuple[str, list[str], dict[int, list[sass.Instruction]]]:
     """The file's name for the page, its lines, and `used` by their numbers there."""
@@ -82,12 +84,32 @@ def _as_written(
             return name, _split(text), used
     generated = _split(embedded)
     for name, text in sources.items():
-        ours, theirs = ([line.strip() for line in lines] for lines in (generated, _split(text)))
-        blocks = difflib.SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks()
-        moved = {first + step + 1: second + step + 1 for first, second, size in blocks for step in range(size)}
+        moved = _origins(generated, name) or _copies(generated, _split(text))
         if used.keys() <= moved.keys():
-            return name, _split(text), {moved[number]: code for number, code in used.items()}
+            joined = defaultdict(list)
+            for number, code in used.items():
+                joined[moved[number]] += code
+            return name, _split(text), joined
     return re.split(r"[/\\]", path)[-1], generated, used
+
+
+def _copies(generated: list[str], written: list[str]) -> dict[int, int]:
+    """The lines that stand in both, as those of a kernel in a string do."""
+    ours, theirs = ([line.strip() for line in lines] for lines in (generated, written))
+    blocks = difflib.SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks()
+    return {first + step + 1: second + step + 1 for first, second, size in blocks for step in range(size)}
+
+
+def _origins(generated: list[str], name: str) -> dict[int, int]:
+    """Each line goes to the one of this file that a comment above it names. The kernel's head goes to the first."""
+    marks = [(number, found) for number, line in enumerate(generated, 1) if (found := ORIGIN.match(line))]
+    named = {number: int(found[2]) for number, found in marks if found[1] == os.path.basename(name)}
+    if not named:
+        return {}
+    last, origins = named[min(named)], {}
+    for number in range(1, len(generated) + 1):
+        origins[number] = last = named.get(number, last)
+    return origins
 
 
 def _split(text: str) -> list[str]:
