@@ -96,7 +96,7 @@ def test_a_studys_answer_gives_each_target_that_it_missed_with_its_own_cause(shi
     for answer, (name, study) in zip(answers, shipped.summary()["studies"].items(), strict=True):
         failed = [target["metric"] for target in study["targets"] if target["status"] == "fail"]
         assert re.findall("Missed:</b> The (.*?) is ", answer) == failed
-        missed[name] = re.findall("Missed:</b> (.*)", answer)
+        missed[name] = re.findall("Missed:</b> (.*?)</p>", answer)
     assert "at its worst size (small) is 0.94×" in missed["embedding"][1] and "idle" in missed["embedding"][1]
     assert "large" not in missed["embedding"][1] + missed["gemm"][0]
     assert "3.4% less time" in missed["map_get"][0] and "in the kernel search_piles" in missed["map_get"][0]
