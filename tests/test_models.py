@@ -1,6 +1,7 @@
 """A model as a study: its sites, their captured calls, and the way of the winners back into it."""
 
 import json
+import re
 import shutil
 from dataclasses import replace
 
@@ -112,7 +113,8 @@ def test_the_model_runs_with_the_winners_and_saves_what_was_predicted(tuned):
     assert [(each["calls"], each["fallbacks"]) for each in ours["applied"].values()] == [(6, 0), (6, 0)]
     assert ours["applied"]["mlp"]["predicted_saving_ms"] == pytest.approx(60, rel=0.3)
     assert ours["sizes"]["b8"]["saving_ms"] == pytest.approx(ours["sizes"]["b8"]["predicted_saving_ms"], rel=0.3)
-    assert "Predicted" in tuned.output
+    assert 0 < ours["sizes"]["b8"]["saving_error_ms"] < ours["sizes"]["b8"]["saving_ms"]
+    assert re.search("Predicted +Measured +Give or take", tuned.output)
     (target,), at = study["targets"], ours["sizes"]["b8"]
     assert target["metric"] == "predicted over measured saving of ours at b8" and target["interval"]
     assert target["actual"] == pytest.approx(at["predicted_saving_ms"] / at["saving_ms"])
@@ -141,6 +143,42 @@ def test_apply_changes_no_weight_counts_what_was_never_checked_and_can_be_undone
     )
 
     assert printed == ["[['MLP', 6, 3], ['*.norm', 6, 3]]", "[['MLP', 6, 0], ['*.norm', 6, 0]]"]
+
+
+def test_torch_compile_goes_around_an_applied_site(tuned):
+    printed = in_project(
+        tuned,
+        """
+        import torch, model
+        from kernelrank import api
+
+        torch.set_grad_enabled(False)
+        net, x = model.load(24), torch.randn(8, 24)
+        before, applied, compiled = net(x), api.apply(net, "m"), torch.compile(net, backend="eager")
+        torch.testing.assert_close([compiled(x), compiled(x)], [before, before])
+        print(applied.calls()[["calls", "fallbacks"]].values.tolist())
+        """,
+    )
+
+    assert printed == ["[[6, 0], [6, 0]]"]
+
+
+@pytest.mark.parametrize(
+    ("args", "options"),
+    [((1,), {}), ((1, 2), {"c": 3}), ((1, 2, 7, 8), {"e": 9, "c": 0}), ((), {"b": 4, "a": 5})],
+)
+def test_a_calls_arguments_get_their_names_and_reach_the_original_again(args, options):
+    from kernelrank.models.parts import Part
+
+    def original(a, b=-1, *rest, c=-2, **others):
+        return {"a": a, "b": b, "rest": rest, "c": c} | others
+
+    part = Part("original", original, [])
+    part.arguments(tuple(map(str, args)), dict.fromkeys(options))  # an earlier call leaves nothing behind
+    named = part.arguments(args, options)
+
+    assert list(named.items()) == list(original(*args, **options).items())
+    assert part.with_own(named)(**named) == named
 
 
 def test_try_works_on_a_site_and_on_the_model(tuned):

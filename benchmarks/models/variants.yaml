@@ -75,6 +75,8 @@ studies:
     variants:
       plain: *eager
       ours: {<<: *eager, apply: [resnet_pool]}
+      graph: *in_graph
+      ours_in_graph: {<<: *in_graph, apply: [resnet_pool]}
   resnet_pool:
     site: {study: resnet, at: MaxPool2d}
     variants:

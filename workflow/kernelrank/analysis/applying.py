@@ -1,5 +1,6 @@
 """What the winners of sites should save a model, beside what they did save."""
 
+import math
 from dataclasses import dataclass, field
 
 from kernelrank.config.model import Study
@@ -88,3 +89,5 @@ def _add_measured(results: dict[str, VariantResult], study: Study, variant: Vari
         if plain := results[twin].sizes.get(size):
             at.predicted_saving_ms = sum(each.by_size_ms.get(size, 0.0) for each in outcome.applied.values())
             at.saving_ms = plain.median_ms - at.median_ms
+            if plain.interval_ms and at.interval_ms:
+                at.saving_error_ms = math.hypot(*(high - low for low, high in (plain.interval_ms, at.interval_ms))) / 2

@@ -23,7 +23,7 @@ TURN_S, MAX_SAMPLES_PER_TURN = 0.01, 5
 MAX_SAMPLES_OF_OTHER_CLOCKS, TURNS_OF_OTHER_CLOCKS, MAX_CALLS_IF_SHOWN = 2, 5, 8
 MAX_REPLAYS_PER_TURN = 3
 # What no round shows: a time's standard deviation from one run to the next, as a share and in ms.
-SPREAD = {STEADY: (0.002, 0.00001), COLD: (0.002, 0.00005)}
+SPREAD = {STEADY: (0.002, 0.00001), COLD: (0.002, 0.00005), "end_to_end": (0.002, 0.00005)}
 # One run, chosen at random, is checked in each of these turns and in the last. A variant cannot tell which.
 CHECKED_TURNS = (2, 3, 5)
 # The calls in one stretch, of a variant whose times are uneven.

@@ -63,6 +63,7 @@ class SizeResult:
     breakdown: Breakdown | None = None
     profiler_overhead: float | None = None
     saving_ms: float | None = None  # of a model's step, over the same variant without `apply`
+    saving_error_ms: float | None = None  # half of its 95% interval
     predicted_saving_ms: float | None = None
     tuned: dict[str, dict[str, str]] = field(default_factory=dict)  # kernel -> Triton's key -> the config that it chose
 

@@ -135,7 +135,8 @@ class Site:
             self.detours_s.append(time.perf_counter() - start - self._own_s)
             return result
 
-        return torch.compiler.disable(call)  # type: ignore[no-any-return]
+        untraced = torch.compiler.disable(call)
+        return lambda *args, **options: (untraced if torch.compiler.is_compiling() else call)(*args, **options)
 
     def _outputs(self, call: Call, form: Form, named: Named) -> Named:
         trained = (

@@ -9,7 +9,7 @@ import os
 import pkgutil
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -31,6 +31,7 @@ class Part:
         self.path, self.original, self._holders = path, original, holders
         self._signature = _signature(original)
         self._before: list[Any] = []
+        self._binders: dict[tuple[Any, ...], Callable[[tuple[Any, ...], Named], Named]] = {}
 
     def replace(self, function: Callable[..., Any]) -> None:
         self._before = [holder.get(key) for holder, key in self._holders]
@@ -45,38 +46,60 @@ class Part:
         self._before = []
 
     def arguments(self, args: tuple[Any, ...], options: Named) -> Named:
-        bound = self._signature.bind(*args, **options)
+        """By name, with the defaults. `inspect` is slow, so it is asked once for each way to call."""
+        way = len(args), *options
+        if way not in self._binders:
+            self._binders[way] = self._binder(len(args), options)
+        return self._binders[way](args, options)
+
+    def _binder(self, count: int, keywords: Iterable[str]) -> Callable[[tuple[Any, ...], Named], Named]:
+        bound = self._signature.bind(*[None] * count, **dict.fromkeys(keywords))
         bound.apply_defaults()
-        named: Named = {}
+        defaults: Named = {}
+        kinds = {name: each.kind for name, each in self._signature.parameters.items()}
         for name, value in bound.arguments.items():
-            is_rest = self._signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
-            named |= value if is_rest else {name: value}
-        return named
+            defaults |= value if kinds[name] is inspect.Parameter.VAR_KEYWORD else {name: value}
+        in_order = [name for name, kind in kinds.items() if kind < inspect.Parameter.VAR_POSITIONAL]
+        rest = next((name for name, kind in kinds.items() if kind is inspect.Parameter.VAR_POSITIONAL), None)
+
+        def bind(args: tuple[Any, ...], options: Named) -> Named:
+            named = defaults | options
+            named.update(zip(in_order, args, strict=False))
+            if rest:
+                named[rest] = args[len(in_order) :]
+            return named
+
+        return bind
 
     def own(self) -> Named:
         """What belongs to it, and not to a call."""
         return {}
 
-    def _invoke(self, function: Callable[..., Any], named: Named, own: Named) -> Any:
-        args: list[Any] = []
-        options: Named = {}
+    def _by_name(self, function: Callable[..., Any], named: Named, own: Named) -> Callable[..., Any]:
+        """The function, for values like these. What goes where is settled here, outside the original's time."""
+        in_order: list[str] = []
+        keywords: list[str] = []
         parameters = self._signature.parameters
-        by_position = any(each.kind is each.VAR_POSITIONAL for each in parameters.values())
+        rest = next((name for name, each in parameters.items() if each.kind is each.VAR_POSITIONAL), "")
         for name, each in parameters.items():
             if each.kind is each.VAR_KEYWORD:
-                options |= {key: value for key, value in named.items() if key not in own and key not in parameters}
-            elif each.kind is each.VAR_POSITIONAL:
-                args += named.get(name, ())
-            elif name in named and each.kind is not each.KEYWORD_ONLY and (by_position or each.default is each.empty):
-                args.append(named[name])
-            elif name in named and named[name] is not each.default:
-                options[name] = named[name]
-        return function(*args, **options)
+                keywords += [key for key in named if key not in own and key not in parameters]
+            elif name not in named or name == rest:
+                continue
+            elif each.kind is not each.KEYWORD_ONLY and (rest or each.default is each.empty):
+                in_order.append(name)
+            elif named[name] is not each.default:
+                keywords.append(name)
+
+        def call(**given: Any) -> Any:
+            return function(*map(given.get, in_order), *given.get(rest, ()), **{key: given[key] for key in keywords})
+
+        return call
 
     def with_own(self, named: Named, compiled: bool = False) -> Callable[..., Any]:
         """Its own code as a function of named values, with the weights that are among these."""
         function = torch.compile(self.original) if compiled else self.original
-        return lambda **given: self._invoke(function, given, {})
+        return self._by_name(function, named, {})
 
 
 class ModulePart(Part):
@@ -105,7 +128,7 @@ class ModulePart(Part):
                 self._copy = given, made
             function = self._copy[1].forward
         function = torch.compile(function) if compiled else function
-        return lambda **values: self._invoke(function, values, own)
+        return self._by_name(function, named, own)
 
 
 def _places(module: Any) -> Iterator[tuple[str, dict[str, Any], str]]:

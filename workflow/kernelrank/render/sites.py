@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from kernelrank.formats.sites import SiteTime, Step
-from kernelrank.formats.summary import StudyResult
+from kernelrank.formats.summary import SizeResult, StudyResult
 from kernelrank.render.study_tables import variant_cells
 from kernelrank.render.table import Cell, Row, Table, anchor, figure, whole_number, without_empty_columns
 from kernelrank.support import units
@@ -87,10 +87,14 @@ def applied(name: str, study: StudyResult) -> Table:
 def savings(name: str, study: StudyResult) -> Table:
     names = variant_cells(name, study)
     rows = [
-        Row([names[variant], Cell(size), figure(at.predicted_saving_ms, units.ms), figure(at.saving_ms, units.ms)])
+        Row([names[variant], Cell(size), *(figure(each, units.ms) for each in _savings_ms(at))])
         for variant, result in study.variants.items()
         for size, at in result.sizes.items()
         if at.saving_ms is not None
     ]
     remark = "The time saved in one step, against the same variant without the winners."
-    return Table(["Variant", "Size", "Predicted", "Measured"], rows, note=remark, sortable=False)
+    return Table(["Variant", "Size", "Predicted", "Measured", "Give or take"], rows, note=remark, sortable=False)
+
+
+def _savings_ms(at: SizeResult) -> list[float | None]:
+    return [at.predicted_saving_ms, at.saving_ms, at.saving_error_ms]

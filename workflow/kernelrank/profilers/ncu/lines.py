@@ -86,7 +86,7 @@ def as_written(
     for name, text in sources.items():
         moved = _origins(generated, name) or _copies(generated, _split(text))
         if used.keys() <= moved.keys():
-            joined = defaultdict(list)
+            joined: dict[int, list[sass.Instruction]] = defaultdict(list)
             for number, code in used.items():
                 joined[moved[number]] += code
             return name, _split(text), joined
