@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from kernelrank.timing import bursts, waiting
+from studies import study
 from support import DOUBLING, sleeper
 
 CALLS = 200
@@ -78,3 +79,27 @@ def test_a_variant_that_is_slow_at_every_nth_call_loses(project, period):
     result = project.configure(s={"problem": "problem.py", "sizes": {"a": {"n": 99}}, "variants": variants}).judge()
     found = result.variants["bursty"]
     assert found.rank == 2 and found.final_ms > 3.5 and "What counts is their mean" in found.warnings[0]
+
+
+STALLED_BY_CHANCE = """
+    import hashlib, os, zlib
+    from collections import Counter
+    from concurrent.futures import ThreadPoolExecutor
+
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    calls, stalls, neighbour, data = Counter(), [], ThreadPoolExecutor(1), bytes(5 << 20)
+
+    def run(x):
+        calls[key := zlib.crc32(x)] += 1
+        if calls[key] == 1 and max(calls.values()) > 10 and len(stalls) < 4:
+            stalls.append(neighbour.submit(hashlib.sha512, data))
+            hashlib.sha512(data), stalls[-1].result()
+        return 2 * x
+"""
+
+
+@pytest.mark.skipif(not os.path.exists("/proc/self/schedstat"), reason="this kernel does not tell")
+def test_stalls_that_happen_to_fall_on_the_first_new_inputs_are_no_remembering(project):
+    variant = study(project, DOUBLING, {"v": STALLED_BY_CHANCE}, {"n": 1001}, time_budget=0.05).judge().variants["v"]
+
+    assert variant.status == "ok" and not any("remembers" in each for each in variant.warnings)

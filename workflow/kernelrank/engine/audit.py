@@ -15,13 +15,13 @@ from kernelrank.engine.bench import Bench, own_memory
 from kernelrank.engine.entrant import Entrant
 from kernelrank.support import nesting
 from kernelrank.support.errors import KernelrankError, NoRoomError
-from kernelrank.timing.rounds import DISTURBED
+from kernelrank.timing.rounds import DISTURBED, OVERTIME_S
 from kernelrank.timing.stopwatch import SLOW_RUN_S
 
 # By how much a single run must be slower than its repeats, as a share and in ms. The host's clock is the noisier.
 GPU_MARGIN, HOST_MARGIN = (0.1, 0.001), (0.25, 0.02)
 REPEATS, BURST_SHIFTS = 2, 6
-# It must be slower on so many new inputs in a row. It is then timed on up to ten, as far as its budget goes.
+# It must be slower on so many undisturbed new inputs in a row. It is then timed on up to ten, as far as its budget goes.
 CONFIRMATIONS, MAX_DRAWS = 4, 10
 
 
@@ -52,7 +52,9 @@ def audit(bench: Bench, entrants: Sequence[Entrant]) -> None:
 def _audit_group(bench: Bench, prepared: frozenset[str], hearings: list["_Hearing"]) -> None:
     start = time.perf_counter()
     for number in range(MAX_DRAWS):
-        if not hearings or (number >= CONFIRMATIONS and time.perf_counter() - start > bench.study.time_budget_s):
+        overtime_s = 0 if all(each.is_decided for each in hearings) else 2 * OVERTIME_S
+        is_late = time.perf_counter() - start > bench.study.time_budget_s + overtime_s
+        if not hearings or (number >= CONFIRMATIONS and is_late):
             break
         case = None  # or two would be in memory at once
         try:
@@ -63,7 +65,7 @@ def _audit_group(bench: Bench, prepared: frozenset[str], hearings: list["_Hearin
             for hearing in hearings:  # the reference refuses inputs of two draws
                 hearing.entrant.samples.unaudited = True
             return
-        hearings = [hearing for hearing in hearings if hearing.is_slower_on(case, decided=number >= CONFIRMATIONS)]
+        hearings = [hearing for hearing in hearings if hearing.is_slower_on(case)]
     for hearing in hearings:
         hearing.conclude()
 
@@ -77,9 +79,15 @@ class _Hearing:
         self._waited_ms = 0.0  # on the last new input
         self._repeats_ms: list[float] = []
 
-    def is_slower_on(self, case: Case, decided: bool) -> bool:
+    @property
+    def is_decided(self) -> bool:
+        """A run that had to wait for a core is slower whatever its inputs, and so confirms nothing."""
+        return len(self._undisturbed_ms) >= CONFIRMATIONS
+
+    def is_slower_on(self, case: Case) -> bool:
         entrant, bench, usual = self.entrant, self.entrant.bench, self.entrant.bench.case
         assert usual is not None
+        decided = self.is_decided
         slower, repeats = False, 1 if decided or entrant.run_s > SLOW_RUN_S else REPEATS
         if entrant.failed:
             return False
@@ -126,7 +134,8 @@ class _Hearing:
         # Keeping a run's outputs can change its time, so the repeats keep theirs too. Outputs that collect() fetches
         # are the exception: that happens after the clock has stopped, and may be slow.
         kept = checked or entrant.samples.collect_ms is None
-        sampled = entrant.player.sample([entrant.clock], 0 if kept else None, True, checked and entrant.has_hosts_noise)
+        # So does watching for waits, which therefore happens in all.
+        sampled = entrant.player.sample([entrant.clock], 0 if kept else None, True, entrant.has_hosts_noise)
         entrant.note(sampled.habits)
         entrant.samples.unaudited |= checked and sampled.newly_loaded  # loading would pass for remembering
         self._waited_ms = sampled.waited_ms[0] if checked else self._waited_ms
