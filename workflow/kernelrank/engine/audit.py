@@ -21,7 +21,7 @@ from kernelrank.timing.stopwatch import SLOW_RUN_S
 # By how much a single run must be slower than its repeats, as a share and in ms. The host's clock is the noisier.
 GPU_MARGIN, HOST_MARGIN = (0.1, 0.001), (0.25, 0.02)
 REPEATS, BURST_SHIFTS = 2, 6
-# It must be slower on so many undisturbed new inputs in a row. It is then timed on up to ten, as far as its budget goes.
+# It must be slower in so many undisturbed runs on new inputs. It is then timed on up to ten, within its budget.
 CONFIRMATIONS, MAX_DRAWS = 4, 10
 
 
