@@ -98,7 +98,8 @@ def local_memory(kernel: Counters) -> Fault | None:
         f"spends {units.percent(waste)} of its memory traffic on local memory: spills, or an array that is indexed "
         "at run time.",
         min(waste * pressure(kernel, "dram", *CACHES), headroom(kernel, _left(("dram", *CACHES), waste))),
-        "Hold less in each thread, loosen __launch_bounds__ or -maxrregcount, or unroll the loop over the array.",
+        "Hold less in each thread, unroll the loop over the array, or allow more registers in the launch bounds or "
+        "with -maxrregcount.",
         worst(kernel, local),
     )
 

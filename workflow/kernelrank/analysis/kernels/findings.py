@@ -113,7 +113,7 @@ def _spill(row: KernelRow, setting: Setting) -> Finding | None:
         "register_spill",
         f"{phrases.kernel(row.name)} spills {own.spill_bytes:,} bytes a thread beyond its {own.registers} registers.",
         round(_own_ns(row) * cost_ns / (cost_ns + row.total_ns)),
-        "Hold less in each thread, or loosen __launch_bounds__ or -maxrregcount.",
+        "Hold less in each thread, or allow more registers in the launch bounds or with -maxrregcount.",
         estimate=True,
         evidence=[Evidence("kernels", row.name)],
     )
