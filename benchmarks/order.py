@@ -39,7 +39,7 @@ def main() -> None:
         for size in SIZES:
             bench = bench_at(task, size)
             theirs, ours, third = (
-                Entrant(bench, each, bench.points(each)[0], True, False) for each in variants.values()
+                Entrant(bench, each, bench.points(each)[0], True, False, ranked=True) for each in variants.values()
             )
             orders = [theirs, ours], [ours, theirs], [third, theirs, ours], [third, ours, theirs]
             print(f"| {size} | {' | '.join(ratio(order, theirs, ours) for order in orders)} |", flush=True)

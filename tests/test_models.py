@@ -451,3 +451,14 @@ def test_a_recorded_model_is_reported_without_running_until_a_winner_changes(pro
 
     project.configure(m=model_study(ours=["mlp"]), mlp=site_study("MLP")).run(env=ENV)
     assert statuses(project.summary()["studies"]["m"]) == {"eager": "ok", "ours": "not_measured"}
+
+
+def test_a_sites_process_keeps_only_the_modules_that_it_calls(project):
+    code = """
+        import gc, torch
+        from kernelrank.models.problems import _only_parts
+
+        found = _only_parts("kernels/llama/model.py", SIZE, "MLP", frozenset(["layers.1.mlp"]), torch.device("cpu"))
+        print(*found, sum(each.numel() for each in gc.get_objects() if type(each) is torch.nn.Parameter))
+    """.replace("SIZE", repr((("hidden", 64), ("intermediate", 32), ("kv_heads", 1), ("vocabulary", 50))))
+    assert in_project(project.copy("kernels/llama"), code) == [f"layers.1.mlp {3 * 64 * 32}"]

@@ -125,3 +125,35 @@ def test_one_rounding_at_1_is_allowed_in_a_sparse_activation_and_not_in_a_probab
     got[1] = 0
 
     assert Comparison(adopt(got), case, case.expected["out"], None).scan().bad == (0 if passes else 1)
+
+
+CACHE = """
+import ml_dtypes, numpy as np
+def inputs(rng): return {"cache": np.resize(rng.standard_normal(1009), (17, 2**20)).astype(ml_dtypes.bfloat16)}
+def reference(cache):
+    cache = cache.copy()
+    cache[:, 5] = 1
+    return {"cache": cache}
+"""
+
+
+def test_one_wrong_element_of_a_large_cache_is_found_at_its_place(tmp_path):
+    (tmp_path / "cache.py").write_text(CACHE)
+    case = problems.draw(str(tmp_path / "cache.py"), {}, 0)
+    got = case.expected["cache"].values.typed().copy()
+    got[:, 5] += 2**-7
+    scan = Comparison(adopt(got), case, case.expected["cache"], None).scan()
+    assert (scan.bad, scan.error) == (0, pytest.approx(2**-8, rel=0.1))
+    got[16, 77] = np.nan
+    with pytest.raises(VariantError, match=r"1 of 17,825,792 elements are wrong. The first is at \[16, 77\]"):
+        require(Comparison(adopt(got), case, case.expected["cache"], None), "this")
+
+
+def test_the_movement_of_a_narrow_output_takes_no_more_memory_than_the_output(tmp_path):
+    compute, shapes, dtype, draw = PROBLEMS["product"]
+    (tmp_path / "product.py").write_text(FRAME.format(compute=compute, shapes=shapes, dtype=dtype, draw=draw))
+    case = problems.draw(str(tmp_path / "product.py"), {}, 0)
+    expected = case.expected["out"]
+    case.reruns.nudge(expected.step)
+    assert expected.movement.data.nbytes == 2 * 64 * 64
+    assert np.median(expected.moved()) == pytest.approx(expected.step * expected.scale, rel=0.3)

@@ -23,7 +23,7 @@ NO_RERUNS = SimpleNamespace(reruns=SimpleNamespace(nudge=lambda amount: False, m
 def scan(got, reference, on_gpu, stated=None, movement=0.0):
     gpu = CUDA if on_gpu else devices.HOST
     values = adopt(reference).to(gpu)
-    movement = movement if np.isscalar(movement) else adopt(movement).to(gpu).data
+    movement = movement if np.isscalar(movement) else adopt(movement).to(gpu)
     expected = Expected("out", values, got.dtype, reference.shape, movement)
     return Comparison(adopt(got).to(gpu), NO_RERUNS, expected, stated).scan(), expected.scale
 
@@ -47,8 +47,9 @@ def test_one_wrong_element_at_the_end_is_found(have, want, stated):
     assert (found.bad, found.first) == (1, COUNT - 1)
 
 
-def test_each_element_has_its_own_movement():
-    got, reference, movement = np.ones(COUNT, np.float32), np.ones(COUNT), np.zeros(COUNT)
+@pytest.mark.parametrize("dtype", [np.float64, np.float16, ml_dtypes.bfloat16])
+def test_each_element_has_its_own_movement(dtype):
+    got, reference, movement = np.ones(COUNT, np.float32), np.ones(COUNT), np.zeros(COUNT, dtype)
     got[7], movement[7] = 1.001, 0.002
     assert scan(got, reference, True, movement=movement)[0].bad == 0
     assert scan(got, reference, True, movement=np.roll(movement, 1))[0].bad == 1
@@ -69,3 +70,12 @@ def test_wrong_and_unwritten_elements_are_counted_as_on_the_host(dtype):
         expected = Expected("out", adopt(reference).to(gpu), got.dtype, reference.shape)
         found = Comparison(adopt(got).to(gpu), NO_RERUNS, expected, None, poison).scan()
         assert (found.bad, found.unwritten, found.first) == (5, 3, 5)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_one_wrong_element_among_many_with_the_same_bytes_is_found(dtype):
+    reference = np.ones(2**24 + 9, dtype)
+    got = reference.copy()
+    got[[3, -2]] = 1 + 2**-7 * (dtype is not np.float16), 9
+    found = scan(got, reference, True)[0]
+    assert (found.bad, found.first, found.error) == (1, 2**24 + 7, 4)

@@ -46,7 +46,7 @@ class Expected:
     values: Tensor
     dtype: DType  # of the output; the reference may be wider
     shape: tuple[int, ...]
-    movement: Any = 0.0  # the most that each element has moved under a nudge so far
+    movement: Tensor | float = 0.0  # the most that each element has moved under a nudge so far
     in_tf32: bool = False  # the reference rounds to it on the way, which is as coarse as float16
     noise: float | None = None  # how far one rounding of the inputs moves a typical element, once that is measured
     is_noise: bool = False
@@ -54,6 +54,9 @@ class Expected:
 
     def at(self, place: int) -> str:
         return f"{self.name}[{', '.join(str(int(axis)) for axis in np.unravel_index(place, self.shape))}]"
+
+    def moved(self, part: slice = slice(None)) -> Any:
+        return self.movement.numbers(part) if isinstance(self.movement, Tensor) else self.movement
 
     def note_noise(self, noise: float, input_size: float) -> None:
         """A reference with a jump moves as much, but by far more than a rounding of anything that it was given."""

@@ -116,7 +116,9 @@ class Reruns:
             if name in moved and moved[name].data.size == expected.values.data.size:
                 distance = xp.abs(moved[name].numbers() - expected.values.numbers())
                 distance += amount * expected.scale * (is_stiff and expected.is_16_bit)
-                expected.movement = xp.fmin(xp.fmax(distance, expected.movement), expected.most_movement)
+                distance = xp.fmin(xp.fmax(distance, expected.moved()), expected.most_movement)
+                is_half = expected.dtype.itemsize == 2  # or a model's cache would need four times its memory for this
+                expected.movement = values.rounded(distance, expected.dtype if is_half else distance.dtype)
             else:
                 expected.movement = amount * expected.scale
         if not moved:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kernelrank.checking import values
-from kernelrank.checking.limits import Expected, chunks
+from kernelrank.checking.limits import CHUNK, Expected, chunks
 from kernelrank.checking.problem import Case
 from kernelrank.checking.tensors import Tensor, count
 from kernelrank.config.variant import Tolerance
@@ -93,20 +93,31 @@ class Comparison:
     def _scan(self) -> Scan:
         got, expected = self.got, self.expected
         if self._is_float:
-            limits = *expected.limits(self.stated), 0.0 if self.stated else expected.movement
+            moved = 0.0 if self.stated else expected.movement
+            limits = *expected.limits(self.stated), (moved.data, moved.dtype) if isinstance(moved, Tensor) else moved
             pair = got.data, expected.values.data, (got.dtype, expected.values.dtype)
             if (error := got.device.largest_error(*pair, limits, expected.scale or 1.0)) is not None:
                 return Scan(error=error)
         scan = Scan(hopeless=self.stated is not None or not self._is_float)
-        for part in chunks(got.data.size):
+        for part in self._parts():
             if (bad := got.device.census(~self.passes(part, scan))).total:
-                scan.first = scan.first if scan.bad else part.start + bad.first
+                first = part.start + bad.first if isinstance(part, slice) else int(part[bad.first])
+                scan.first = scan.first if scan.bad else first
                 scan.bad += bad.total
         scan.hopeless |= scan.unwritten > 0
         return scan
 
+    def _parts(self) -> list[Any]:
+        """A step changes little of a large cache, and what has kept the reference's bytes needs no look."""
+        got, want = self.got, self.expected.values
+        if got.data.size > CHUNK and self.poison is None and got.dtype == want.dtype:
+            differs = got.data.reshape(-1) != want.data.reshape(-1)
+            if 0 < count(differs) <= CHUNK:
+                return [got.xp.flatnonzero(differs)]
+        return chunks(got.data.size)
+
     def passes(self, part: slice, scan: Scan) -> Any:
-        """For each element of a flat part. What else is seen there is added to `scan`."""
+        """For each element of a flat part, or at some flat places. What else is seen there is added to `scan`."""
         got, expected = self.got, self.expected
         if self._is_float or self.stated:
             passes = self._close(part, scan)
@@ -131,12 +142,8 @@ class Comparison:
         return got.dtype.kind == "b" or (self._is_float and count(got.xp.isnan(got.numbers(part))) > 0)
 
     def _limit(self, size: Any, part: slice) -> Any:
-        expected = self.expected
-        relative, absolute = expected.limits(self.stated)
-        movement = (
-            0.0 if self.stated else expected.movement if np.isscalar(expected.movement) else expected.movement[part]
-        )
-        return relative * size + absolute + movement
+        relative, absolute = self.expected.limits(self.stated)
+        return relative * size + absolute + (0.0 if self.stated else self.expected.moved(part))
 
     def _close(self, part: slice, scan: Scan) -> Any:
         xp, expected = self.got.xp, self.expected

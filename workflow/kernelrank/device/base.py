@@ -86,7 +86,7 @@ class Device(ABC):
     ) -> float | None:
         """A shortcut for floats that are all finite and within their limits. None leaves it to the general code.
 
-        `limits` are the relative term, the absolute term and the movement: a number, or a float64 for each element.
+        `limits` are the relative term, the absolute term and the movement: a number, or an array and its dtype.
         """
         return None
 

@@ -15,12 +15,12 @@ from kernelrank.engine.worker import RedoError
 from kernelrank.formats.measurements import Samples, Screened
 from kernelrank.store.points import Facts
 from kernelrank.timing import bursts
-from kernelrank.timing.steady import MAX_CALLS
+from kernelrank.timing.steady import FEW_CALLS, MAX_CALLS
 
 # Short turns make many rounds, which is what cancels drift; five samples give a turn a median that ignores an outlier.
 TURN_S, MAX_SAMPLES_PER_TURN = 0.01, 5
 # The clocks that are only shown need less precision than the one that ranks.
-MAX_SAMPLES_OF_OTHER_CLOCKS, TURNS_OF_OTHER_CLOCKS, MAX_CALLS_IF_SHOWN = 2, 5, 8
+MAX_SAMPLES_OF_OTHER_CLOCKS, TURNS_OF_OTHER_CLOCKS = 2, 5
 MAX_REPLAYS_PER_TURN = 3
 # What no round shows: a time's standard deviation from one run to the next, as a share and in ms.
 SPREAD = {STEADY: (0.002, 0.00001), COLD: (0.002, 0.00005), "end_to_end": (0.002, 0.00005)}
@@ -56,8 +56,8 @@ class Runs:
 
 
 class Entrant:
-    def __init__(self, bench: Bench, variant: Variant, label: str, all_clocks: bool, twin: bool) -> None:
-        self.bench, self.variant, self.label = bench, variant, label
+    def __init__(self, bench: Bench, variant: Variant, label: str, all_clocks: bool, twin: bool, ranked: bool) -> None:
+        self.bench, self.variant, self.label, self._is_ranked = bench, variant, label, ranked
         self.on_device = devices.named(variant.device).has_clock
         self.player = bench.open(variant, label, twin)
         self.run_s, self.habits = self.player.warm_up()
@@ -83,16 +83,16 @@ class Entrant:
         """Set the variant up and warm it. None if that fails. Unless it is `ranked`, its time only chooses a point."""
         entrant, had_failed = None, variant.name in bench.task.uncaptured
         with bench.attempt(variant, label, "while being timed"):
-            entrant = cls(bench, variant, label, all_clocks, twin)
+            entrant = cls(bench, variant, label, all_clocks, twin, ranked)
         is_wanted = STEADY in variant.clocks and (all_clocks or bench.study.rank_by == STEADY)
         if entrant and entrant.on_device and is_wanted:
-            entrant._uncaptured = entrant._capture(ranked)
+            entrant._uncaptured = entrant._capture()
             if variant.name in bench.task.uncaptured and not had_failed and bench.hosted(variant):
                 return cls.enter(bench, variant, label, all_clocks, twin, ranked)
             entrant.start_over()
         return None if entrant is None or entrant.failed else entrant
 
-    def _capture(self, ranked: bool) -> str:
+    def _capture(self) -> str:
         """Returns why it has no graph."""
         bench, variant, new = self.bench, self.variant, None
         with bench.attempt(variant, self.label, "while being timed"):
@@ -104,10 +104,10 @@ class Entrant:
         if bench.size_name in bench.task.cramped:
             return replays.NO_ROOM
         bench.has_graphs = bool(bench.pool)
-        if ranked and not (new := replays.other_case(bench, bench.task.prepares.get(variant.name, ()))):
+        if self._is_ranked and not (new := replays.other_case(bench, bench.task.prepares.get(variant.name, ()))):
             return replays.RESHAPED
         with bench.attempt_in_graph(variant):
-            most_calls = MAX_CALLS if bench.study.rank_by == STEADY else MAX_CALLS_IF_SHOWN
+            most_calls = MAX_CALLS if bench.study.rank_by == STEADY else FEW_CALLS
             self.graph = (
                 replays.prove(bench, variant, self.player, new, most_calls)
                 if new
@@ -161,6 +161,9 @@ class Entrant:
             return None
         self._turns, median_ms = self._turns + 1, None
         bench, checked = self.bench, (last or self._turns in CHECKED_TURNS) and not self.proven
+        by_graph &= bench.study.rank_by == STEADY
+        if self.graph and by_graph and not self._needs_single_runs(checked):
+            return self._replay(self.graph, checked, length_s) or statistics.median(self.ranked_ms)
         with bench.attempt(self.variant, self.label, "while being timed"):
             self._sample(checked, length_s)
             if checked and bench.case:
@@ -170,8 +173,14 @@ class Entrant:
             median_ms = statistics.median(self.samples.on(self._ranking)[-1])
         if median_ms and self.graph and self._is_due(STEADY):
             replayed_ms = self._replay(self.graph, checked, length_s)
-            return replayed_ms if replayed_ms and by_graph and bench.study.rank_by == STEADY else median_ms
+            return replayed_ms if replayed_ms and by_graph else median_ms
         return median_ms
+
+    def _needs_single_runs(self, checked: bool) -> bool:
+        """Beside the replays that rank. Only single runs show a burst of host code, or a trick that fools a graph."""
+        if not self._is_ranked:
+            return self._turns == 1
+        return checked or self.variant.runs_host_code or any(map(self._is_due, (COLD, *self._others)))
 
     def _is_due(self, clock: str) -> bool:
         of_targets = (target.clock for target in self.bench.study.targets)

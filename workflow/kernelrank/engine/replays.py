@@ -20,7 +20,7 @@ from kernelrank.engine.bench import Bench, own_memory
 from kernelrank.engine.player import Player
 from kernelrank.support import dtypes, nesting, units, usercode
 from kernelrank.support.errors import ProblemError, UncapturableError
-from kernelrank.timing.steady import MAX_CALLS, REPLAY_S, Room
+from kernelrank.timing.steady import FEW_CALLS, MAX_CALLS, REPLAY_S, Room
 
 ONE, MANY = "one", "many"
 NO_ROOM = "the GPU has no memory to spare for graphs"
@@ -109,7 +109,7 @@ def prove(bench: Bench, variant: Variant, player: Player, new: Case, most_calls:
 
 def sketch(bench: Bench, variant: Variant, player: Player, call_ms: float) -> Proven:
     """A graph that is checked on the usual inputs only. It chooses a sweep's point, which `prove` then gets."""
-    calls = _many(bench, variant, player, None, MAX_CALLS, call_ms)
+    calls = _many(bench, variant, player, None, FEW_CALLS, call_ms)
     if not calls:
         player.capture(ONE, Room())
     return Proven(MANY if calls else ONE, calls or 1, call_ms)

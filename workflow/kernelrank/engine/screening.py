@@ -1,6 +1,7 @@
 """Quick times of a sweep's points, which only choose among them."""
 
 import dataclasses
+import functools
 import math
 import random
 
@@ -16,7 +17,8 @@ from kernelrank.timing.rounds import StoppingRule, take_turns
 # One turn is good to a few percent, so a point this far behind after it cannot be the best.
 CLEAR_LOSER = 1.10
 MAX_FINALISTS = 8
-SCREENING_ROUNDS = (5, 15)
+# A point that wins by luck is then within the default tie of the best.
+AMONG_FINALISTS = StoppingRule(0, precision=0.005, min_rounds=5, max_rounds=15)
 # In a search, which steers by them, a point that is no clear loser gets so many turns.
 PROMISING_TURNS = 3
 
@@ -65,10 +67,9 @@ def screen(bench: Bench, variant: Variant) -> dict[str, Screened]:
             for label in close
             if (entrant := Entrant.enter(bench, variant, label, all_clocks=False, ranked=False))
         ]
-        rule = StoppingRule(
-            bench.study.time_budget_s / 2, min_rounds=SCREENING_ROUNDS[0], max_rounds=SCREENING_ROUNDS[1]
-        )
-        take_turns([entrant.turn for entrant in finalists], rule, random.Random())
+        rule = dataclasses.replace(AMONG_FINALISTS, budget_s=bench.study.time_budget_s / 2)
+        by_graph = all(each.graph for each in finalists)
+        take_turns([functools.partial(each.turn, by_graph=by_graph) for each in finalists], rule, random.Random())
         for entrant in (each for each in finalists if not each.failed):
             timed = screened[entrant.label] = entrant.screened(dropped=False)
             store.add(Facts(variant.labelled_points[entrant.label], screened={bench.size_name: timed}))

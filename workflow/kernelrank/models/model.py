@@ -16,6 +16,7 @@ from kernelrank.formats.measurements import Values
 from kernelrank.support import nesting, usercode
 
 Named = dict[str, Any]
+Arguments = tuple[tuple[str, Any], ...]
 # Besides what a step returns: the tensors that it puts into its inputs' objects, and the model's own that it changes.
 RESULT, REBOUND, STATE, GRADIENTS = "out", "after", "model_state", "gradients"
 WEIGHTS_SEED, UPSTREAM_SEED = 0, 1 << 32
@@ -79,6 +80,7 @@ class Model:
         if not isinstance(self.module, torch.nn.Module):
             raise TypeError(f"load() must return a torch.nn.Module, and returned {type(self.module).__name__}")
         self.module.to(device)
+        torch.cuda.empty_cache()  # of weights that were made in a wider type
         self._state = {name: (holder, key, holder[key]) for name, holder, key in self._holdings()}
         self._starts = {name: each.detach().clone() for name, each in self.state().items()}
         self._patch: Any = None
@@ -202,14 +204,18 @@ def _is_same(first: Any, second: Any) -> bool:
     return bool(((first == second) | ((first != first) & (second != second))).all())
 
 
-def loaded(path: str, size: Values, device: Any) -> Model:
+def load_arguments(path: str, size: Values) -> Arguments:
     """Sizes that `load` does not tell apart share one model."""
     load = getattr(usercode.load(path), "load", None)
     if not callable(load):
         raise TypeError("a model's file must define load(), which returns the module")
-    return _loaded(path, tuple((name, size[name]) for name in naming.asked(load, size)), torch.device(device))
+    return tuple((name, size[name]) for name in naming.asked(load, size))
+
+
+def loaded(path: str, size: Values, device: Any) -> Model:
+    return _loaded(path, load_arguments(path, size), torch.device(device))
 
 
 @functools.lru_cache(1)
-def _loaded(path: str, size: tuple[tuple[str, Any], ...], device: Any) -> Model:
+def _loaded(path: str, size: Arguments, device: Any) -> Model:
     return Model(path, dict(size), device)

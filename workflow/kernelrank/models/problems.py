@@ -1,6 +1,7 @@
 """A model's step, and a site's captured calls, as problems in torch."""
 
 import functools
+import gc
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -68,6 +69,16 @@ class ModelProblem:
         return outputs | {name: each for name, each in tensors.items() if each._version != versions[name]}
 
 
+@functools.lru_cache(1)
+def _only_parts(path: str, size: model.Arguments, at: str, paths: frozenset[str], device: Any) -> dict[str, parts.Part]:
+    """The rest of the model is let go, so that the processes of several sites fit on one card."""
+    found = parts.find(model.Model(path, dict(size), device).module, at)
+    found = [each for each in found if each.path in paths]
+    gc.collect()
+    torch.cuda.empty_cache()
+    return {each.path: each for each in found}
+
+
 class CapturedSite:
     """One size of a site, with the code that was called."""
 
@@ -75,8 +86,9 @@ class CapturedSite:
         self.captured = serial.load(Path(dialect.capture, sites.CAPTURED), sites.Captured)
         self.size, self.folder, self.device = self.captured.sizes[size], dialect.capture, device
         self.exchange = samples.load_exchange(self.folder, self.size.stem)
-        loaded = model.loaded(path, self.size.model_size, device)
-        self.part = next(each for each in parts.find(loaded.module, dialect.site) if each.path == self.size.path)
+        arguments = model.load_arguments(path, self.size.model_size)
+        called = frozenset(each.path for each in self.captured.sizes.values())
+        self.part = _only_parts(path, arguments, dialect.site, called, device)[self.size.path]
         self.names = nesting.roots([*self.exchange.form.arrays, *self.exchange.form.scalars])
 
     def outputs(self, call: Callable[[], Any], named: Named) -> Named:

@@ -13,6 +13,8 @@ from kernelrank.checking.snapshot import Snapshot
 
 # More calls than this, or a longer replay, would change a call's share by less than the noise.
 MAX_CALLS, REPLAY_S = 32, 0.002
+# Enough for a time that is only shown, or that chooses a sweep's point.
+FEW_CALLS = 8
 # For setting up and queuing all calls.
 SET_UP_S = 0.2
 # The blocker waits for the replay's launch alone.

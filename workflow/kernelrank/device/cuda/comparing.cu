@@ -14,14 +14,14 @@ __device__ double value_at(const void* array, int type, size_t i) {
 
 // Each warp leaves its largest error, or infinity if one of its elements is beyond its limit or is not finite.
 extern "C" __global__ void kernelrank_error(const void* got, int got_type, const void* expected, int expected_type,
-                                            unsigned long long count, double relative, double absolute,
-                                            const double* movement, double scale, double* by_warp) {
+                                            const void* movement, int movement_type, unsigned long long count,
+                                            double relative, double absolute, double scale, double* by_warp) {
   const size_t first = blockIdx.x * size_t(blockDim.x) + threadIdx.x, stride = size_t(gridDim.x) * blockDim.x;
   double largest = 0;
   for (size_t i = first; i < count; i += stride) {
     const double want = value_at(expected, expected_type, i), size = fabs(want);
     const double distance = fabs(value_at(got, got_type, i) - want);
-    const double limit = relative * size + absolute + (movement ? movement[i] : 0);
+    const double limit = relative * size + absolute + (movement ? value_at(movement, movement_type, i) : 0);
     if (!(distance - limit <= 0)) largest = __longlong_as_double(0x7ff0000000000000);
     else if (distance > largest * (size + scale)) largest = distance / (size + scale);
   }

@@ -23,9 +23,10 @@ def largest_error(
     if not (_is_usual(got, dtypes[0]) and _is_usual(expected, dtypes[1]) and got.size == expected.size):
         return None
     relative, absolute, moved = limits
-    absolute, movement = (absolute + moved, None) if isinstance(moved, float) else (absolute, moved)
-    arrays = (got, TYPES.index(dtypes[0].name), expected, TYPES.index(dtypes[1].name))
-    error = float(_by_warp("kernelrank_error", *arrays, got.size, relative, absolute, movement, scale).max())
+    movement, kind = moved if isinstance(moved, tuple) else (None, dtypes[0])
+    absolute += moved if movement is None else 0.0
+    arrays = (got, TYPES.index(dtypes[0].name), expected, TYPES.index(dtypes[1].name), movement, TYPES.index(kind.name))
+    error = float(_by_warp("kernelrank_error", *arrays, got.size, relative, absolute, scale).max())
     return error if math.isfinite(error) else None
 
 
