@@ -59,9 +59,14 @@ def wait_until(condition):
         time.sleep(0.02)
 
 
+def importing(folder):
+    """The environment in which this folder's modules hide those that are installed."""
+    return {"PYTHONPATH": os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))}
+
+
 def mock_cards(models, locks):
     """The environment of a host with these cards. No profiler may be started for them."""
-    mock = {"PYTHONPATH": str(ROOT / "tests/mock_nvml"), "MOCK_CARDS": ",".join(models), "KERNELRANK_LOCKS": str(locks)}
+    mock = importing(ROOT / "tests/mock_nvml") | {"MOCK_CARDS": ",".join(models), "KERNELRANK_LOCKS": str(locks)}
     return mock | {"KERNELRANK_NSYS": "", "KERNELRANK_NCU": ""}
 
 

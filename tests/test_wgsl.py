@@ -11,12 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from kernelrank.device import claims
+from kernelrank.device import cards, claims
 from kernelrank.device.webgpu import adapter
 from kernelrank.device.webgpu.declarations import Declarations
 from kernelrank.kinds import load_studies
 from kernelrank.support.errors import KernelrankError
-from support import DOUBLING, NO_GPU, ROOT, Project, kernelrank, mock_cards
+from support import DOUBLING, NO_GPU, ROOT, Project, importing, kernelrank, mock_cards
 
 HAS_ADAPTER, ADAPTER = adapter.probe()
 live = pytest.mark.skipif(not HAS_ADAPTER, reason=ADAPTER)
@@ -267,7 +267,7 @@ def test_work_in_place_is_restored_and_ranked_with_numpy_on_the_hosts_clock(proj
     assert study.rank_by == "end_to_end" and variant.rank and "timestamps" in at.clocks_ms
     assert at.median_ms == pytest.approx(at.clocks_ms["end_to_end"], rel=0.5)
     assert any("ranked on the host's time" in note for note in variant.notes)
-    assert study.variants["on_cuda"].status == "not_measured"
+    assert study.variants["on_cuda"].status == ("ok" if cards.cards() else "not_measured")
     assert "Declare both `read_write`" in study.variants["aliased"].message
 
 
@@ -276,7 +276,7 @@ def test_what_is_missing_is_named_with_its_command(project, lacking):
     configure(project, {"shader": shader(), "python": python("pass")})
     project.write({"hidden/wgpu.py": "raise ImportError"})
     env, remedy = {
-        "wgpu": ({"PYTHONPATH": str(project.folder / "hidden")}, "pip install 'kernelrank[wgpu]'"),
+        "wgpu": (importing(project.folder / "hidden"), "pip install 'kernelrank[wgpu]'"),
         "adapter": (dict.fromkeys(("VK_ICD_FILENAMES", "VK_DRIVER_FILES"), "none"), "apt install mesa-vulkan-drivers"),
     }[lacking]
     project.run(env=env | NO_GPU)
