@@ -120,3 +120,26 @@ def test_a_guess_at_a_value_cannot_be_tested_without_the_users_key(tmp_path):
 
     assert digest("owner", "hunter2") == digest("owner", "hunter2") != digest("owner", "hunter3")
     assert digest("owner", "hunter2") not in (digest("guesser", "hunter2"), hashlib.sha256(b"hunter2").hexdigest()[:16])
+
+
+@needs_following
+def test_a_variable_that_compiled_code_reads_breaks_no_graph_and_still_outdates_it(project, monkeypatch):
+    pytest.importorskip("torch")
+    compiled = """
+        import os, torch
+
+        @torch.compile(fullgraph=True, backend="eager")
+        def scaled(x):
+            return x * int(os.environ.get("ELACS_YM"[::-1], "2"))
+
+        def run(x):
+            return scaled(torch.tensor(x)).numpy()
+    """
+    variants = {"compiled": {"source": "compiled.py", "arrays": "numpy"}}
+    study = {"problem": "problem.py", "sizes": {"only": {"n": 9}}, "time_budget": 0.02, "variants": variants}
+    project.write({"problem.py": DOUBLING, "compiled.py": compiled}).configure(s=study).run(env=NO_GPU)
+    found = project.summary()["studies"]["s"]["variants"]["compiled"]
+    assert found["status"] == "ok", found["message"]
+    assert not project.outdated()
+    monkeypatch.setenv("MY_SCALE", "3")
+    assert project.outdated() - {"timing"} == {"compiled"}

@@ -8,7 +8,7 @@ import importlib.util
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any
 
@@ -50,25 +50,39 @@ def report_to(pipe: int) -> None:
 
 def _asker() -> tuple[object, int] | None:
     """The line, outside the standard library, that is asking. None if it is kernelrank's own."""
-    frame: FrameType | None = sys._getframe(2)
+    frame: FrameType | None = sys._getframe(3)
     while frame and frame.f_code.co_filename.startswith(STANDARD) and "-packages" not in frame.f_code.co_filename:
         frame = frame.f_back
     return (frame.f_code, frame.f_lineno) if frame and not frame.f_code.co_filename.startswith(PACKAGE) else None
+
+
+def _outside_graphs(function: Callable[..., None]) -> Callable[..., None]:
+    """With the mark of `assume_constant_result`, torch.compile calls it. Tracing it would break the graph."""
+    vars(function)["_dynamo_marked_constant"] = True
+    return function
 
 
 def watch_variables() -> None:
     environment: Any = type(os.environ)
     look_up, go_through, scanners = environment.__getitem__, environment.__iter__, set[object]([None])
 
-    def looked_up(self: Any, key: Any) -> Any:
+    @_outside_graphs
+    def note_one(key: Any) -> None:
         if isinstance(key, str | bytes) and (VARIABLE, key) not in _told and _asker() not in scanners:
             _tell(VARIABLE, os.fsdecode(key))
-        return look_up(self, key)
 
-    def gone_through(self: Any) -> Iterator[Any]:
+    @_outside_graphs
+    def note_all() -> None:
         if asker := _asker():
             scanners.add(asker)
             _tell(VARIABLE, ALL_VARIABLES)
+
+    def looked_up(self: Any, key: Any) -> Any:
+        note_one(key)
+        return look_up(self, key)
+
+    def gone_through(self: Any) -> Iterator[Any]:
+        note_all()
         keys: Iterator[Any] = go_through(self)
         return keys
 
