@@ -1,13 +1,14 @@
 """Choosing GPUs, with a stand-in for NVML."""
 
 import ast
+import json
 import os
 import subprocess
 import sys
 
 import pytest
 
-from support import kernelrank, mock_cards
+from support import DOUBLING, kernelrank, mock_cards
 
 # It ends only when a job on another card is running too, so it times out unless the studies run side by side.
 MEETS_ANOTHER_CARD = """
@@ -137,3 +138,15 @@ def test_a_search_on_a_card_with_one_seat_does_not_announce_its_own_checks(proje
     project.configure(s={"time_budget": 0.05, "variants": {"sweep": sweep}})
     said = project.run(env=mock_cards("A", project.folder) | {"CUDA_VISIBLE_DEVICES": "0"}, cores=2)
     assert "4 of 4 points" in said and "Waiting for another" not in said
+
+
+def test_a_study_that_tunes_or_searches_gets_no_neighbours(project, tmp_path):
+    run = "def run(x): return 2 * x\n"
+    texts = {"plain": run, "tuned": f"# triton.autotune\n{run}", "compiled": f"# torch.compile\n{run}", "searched": run}
+    project.write({f"{name}.py": text for name, text in texts.items()} | {"problem.py": DOUBLING})
+    own = {"searched": {"params": {"K": list(range(20))}, "search": 10}}
+    study = {"problem": "problem.py", "sizes": {"only": {"n": 9}}}
+    project.configure(**{n: study | {"variants": {"v": {"source": f"{n}.py"} | own.get(n, {})}} for n in texts})
+    project.run("--until", "build", env=mock_cards(["A"], tmp_path), cores=4)
+    jobs = (json.loads(path.read_text()) for path in project.folder.glob("results/*/timing/*/job.json"))
+    assert {job["label"] for job in jobs if job.get("seats", 1) > 1} == {"plain"}

@@ -200,6 +200,10 @@ class Variant:
         """Whether each run is a process of its own, which gets files, and which only the host's clock can time."""
         return False
 
+    def tunes_itself(self) -> bool:
+        """Whether it chooses its kernels by timing them, which other work on the card would mislead."""
+        return bool(self.search)
+
     @property
     def imported(self) -> bool:
         """Whether it was measured elsewhere, so that it is neither built, checked nor timed."""

@@ -187,14 +187,15 @@ class Project:
                 self._checkpoints.capture.get(study=files.slug(study.name), key=os.path.basename(folder))
 
     def _share_host(self, here: Machine, measured: list[StudyJob], pending: list[StudyJob]) -> None:
-        """Studies are checked side by side, as far as the cores and the card's memory go. Programs run alone."""
+        """Studies are checked side by side, as far as the cores and the card's memory go."""
         seats = 1
         if "gpu" not in self._workflow.resource_settings.resources:
             seats, count = claims.seats_on(here), len(cards.alike_cards()) if here.gpu else 1
             self._seats = min(seats, self._cores)
             self._workflow.register_resource("gpu", count * self._seats)
         for job in measured:
-            is_alone = any(variant.starts_programs for variant in job.study.variants.values())
+            variants = job.study.variants.values()
+            is_alone = any(each.starts_programs or (each.may_use_gpu and each.tunes_itself()) for each in variants)
             job.seats = 1 if is_alone else max(1, min(self._seats, sum(each.gpus for each in pending)))
             job.profile_seats, job.cores, job.threads = seats, self._cores, self._threads()
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import sys
 from dataclasses import dataclass, replace
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from kernelrank.checking.runner import RunContext, Runner
 
 
+TUNING = re.compile(r"autotune|cudnn\.benchmark|\b(helion|jax)\b")
 # A variant that imports one of these has kernels that only a GPU can run.
 GPU_PACKAGES = frozenset(
     ("triton", "cupy", "cuda", "cutlass", "tilelang", "helion", "numba", "flash_attn", "flashinfer")
@@ -98,6 +100,9 @@ class PythonVariant(Variant):
 
     def uses_torch_compile(self) -> bool:
         return any("torch.compile" in text for text in self.texts().values())
+
+    def tunes_itself(self) -> bool:
+        return super().tunes_itself() or self.uses_torch_compile() or any(map(TUNING.search, self.texts().values()))
 
     def compiles_extensions(self) -> bool:
         return any("cpp_extension" in text for path, text in self.texts().items() if path.endswith(".py"))
