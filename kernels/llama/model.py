@@ -75,13 +75,20 @@ class Layer(nn.Module):
 
 class Llama(nn.Module):
     def __init__(
-        self, hidden: int, intermediate: int, layers: int, kv_heads: int, vocabulary: int, context: int
+        self,
+        hidden: int,
+        intermediate: int,
+        layers: int,
+        kv_heads: int,
+        vocabulary: int,
+        context: int,
+        dtype: torch.dtype,
     ) -> None:
         super().__init__()
         self.kv_heads, self.context = kv_heads, context
-        self.embedding, self.norm = nn.Embedding(vocabulary, hidden), AddNorm(hidden)
-        self.layers = nn.ModuleList(Layer(hidden, intermediate, kv_heads) for _ in range(layers))
-        self.head, self.sample = nn.Linear(hidden, vocabulary, bias=False), Sample()
+        self.embedding, self.norm = nn.Embedding(vocabulary, hidden, dtype=dtype), AddNorm(hidden)
+        self.layers = nn.ModuleList(Layer(hidden, intermediate, kv_heads).to(dtype) for _ in range(layers))
+        self.head, self.sample = nn.Linear(hidden, vocabulary, bias=False, device="meta"), Sample()
         self.head.weight = self.embedding.weight
         angles = torch.arange(context)[:, None] * ROPE_BASE ** -(torch.arange(0, HEAD, 2) / HEAD)
         self.register_buffer("cos", angles.cos(), persistent=False)
@@ -110,7 +117,7 @@ def load(
     context: int = 2048,
     dtype: torch.dtype = torch.bfloat16,
 ) -> Llama:
-    return Llama(hidden, intermediate, layers, kv_heads, vocabulary, context).to(dtype).eval()
+    return Llama(hidden, intermediate, layers, kv_heads, vocabulary, context, dtype).to(dtype).eval()
 
 
 def inputs(model: Llama, batch: int, position: int = 1024, temperature: float = 0.0) -> dict[str, object]:

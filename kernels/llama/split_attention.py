@@ -13,6 +13,22 @@ LONG_PART = 512
 
 
 @triton.jit
+def take_in(query, keys, values, begin, end, scale, top, total, mixed, TILE: tl.constexpr):
+    """Add these places of one head to a running softmax: its largest score, its sum, and its mix of the values."""
+    WIDTH: tl.constexpr = query.shape[1]
+    for start in range(begin, end, TILE):
+        places = start + tl.arange(0, TILE)
+        at, inside = places[:, None] * WIDTH + tl.arange(0, WIDTH)[None, :], places < end
+        key, value = tl.load(keys + at, inside[:, None], 0.0), tl.load(values + at, inside[:, None], 0.0)
+        scores = tl.where(inside[None, :], tl.dot(query, tl.trans(key)) * scale, -float("inf"))
+        new_top = tl.maximum(top, tl.max(scores, 1))
+        weights, fading = tl.exp(scores - new_top[:, None]), tl.exp(top - new_top)
+        mixed = tl.dot(weights.to(value.dtype), value, mixed * fading[:, None])
+        top, total = new_top, total * fading + tl.sum(weights, 1)
+    return top, total, mixed
+
+
+@triton.jit
 def attend_to_part(
     queries, keys, values, parts, log_sums, length, head_stride, scale,
     GROUP: tl.constexpr, WIDTH: tl.constexpr, TILE: tl.constexpr, OVERLAP: tl.constexpr,
@@ -29,15 +45,8 @@ def attend_to_part(
     query = tl.load(queries + rows[:, None] * WIDTH + lanes, is_real[:, None], 0.0)
     top, total = tl.full([PADDED], -float("inf"), tl.float32), tl.zeros([PADDED], tl.float32)
     mixed = tl.zeros([PADDED, WIDTH], tl.float32)
-    for start in range(begin, end, TILE):
-        places = start + tl.arange(0, TILE)
-        at, inside = head * head_stride + places[:, None] * WIDTH + lanes, places < end
-        key, value = tl.load(keys + at, inside[:, None], 0.0), tl.load(values + at, inside[:, None], 0.0)
-        scores = tl.where(inside[None, :], tl.dot(query, tl.trans(key)) * scale, -float("inf"))
-        new_top = tl.maximum(top, tl.max(scores, 1))
-        weights, fading = tl.exp(scores - new_top[:, None]), tl.exp(top - new_top)
-        mixed = tl.dot(weights.to(value.dtype), value, mixed * fading[:, None])
-        top, total = new_top, total * fading + tl.sum(weights, 1)
+    keys, values = keys + head * head_stride, values + head * head_stride
+    top, total, mixed = take_in(query, keys, values, begin, end, scale, top, total, mixed, TILE)
     tl.store(parts + (rows * splits + part)[:, None] * WIDTH + lanes, mixed / total[:, None], is_real[:, None])
     tl.store(log_sums + rows * splits + part, top + tl.log(total), is_real)
 

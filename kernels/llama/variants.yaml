@@ -8,6 +8,7 @@ studies:
       b8: {<<: *step, batch: 8}
       b64: {<<: *step, batch: 64}
     timeout: 300
+    sanitize: false  # the winners are sanitized at their sites
     variants:
       eager: &in_graph {reference: eager, graph: true}
       by_part: {<<: *in_graph, apply: [llama_norm, llama_mlp, llama_rope, llama_attention, llama_sample]}
@@ -28,31 +29,37 @@ studies:
 
   llama_mlp:
     site: {study: llama, at: MLP}
+    recording: kernels/llama/sites/mlp
     variants:
       original: &eager {reference: eager}
       swiglu: {source: kernels/llama/swiglu.py, params: {ROWS: [32, 64], STAGES: 4}}
   llama_attention:
     site: {study: llama, at: Attend}
+    recording: kernels/llama/sites/attention
     variants:
       original: *eager
       split: {source: kernels/llama/split_attention.py, params: {SPLITS: [2, 8, 32]}}
   llama_rope:
     site: {study: llama, at: RotateAndAppend}
+    recording: kernels/llama/sites/rope
     variants:
       original: *eager
       fused: {source: kernels/llama/rope_append.py}
   llama_norm:
     site: {study: llama, at: AddNorm}
+    recording: kernels/llama/sites/norm
     variants:
       original: *eager
       fused: {source: kernels/llama/add_norm.py}
   llama_sample:
     site: {study: llama, at: Sample}
+    recording: kernels/llama/sites/sample
     variants:
       original: *eager
       two_draws: {source: kernels/llama/two_draws.py}
   llama_layer:
     site: {study: llama, at: Layer}
+    recording: kernels/llama/sites/layer
     variants:
       original: *eager
       composed:
@@ -60,6 +67,7 @@ studies:
         params: {ROWS: 64, SPLITS: [2, 8, 32]}
         # Enough blocks of attention to fill the GPU a few times.
         where: &filling 32 <= SPLITS * x_0 <= 128
+      whole_heads: {source: kernels/llama/whole_heads.py, params: {OVERLAP: true}}
       fused: &fused
         source: kernels/llama/fused_layer.py
         params: {SPLITS: [2, 8, 32], OVERLAP: false}
