@@ -65,6 +65,17 @@ def test_the_manuals_example_runs_and_a_second_run_measures_nothing(project):
     assert project.jobs_run(env=NO_GPU) == []
 
 
+@live
+def test_another_programs_shaders_in_the_drivers_cache_outdate_nothing(project, tmp_path):
+    env = NO_GPU | {"XDG_CACHE_HOME": str(tmp_path / "cache")}
+    (tmp_path / "cache").mkdir()
+    configure(project, {"v": shader()}).run(env=env)
+    cached = [path for path in (tmp_path / "cache").rglob("*") if path.is_file() and "kernelrank" not in path.parts]
+    for path in cached or pytest.skip("this driver caches no shaders"):
+        path.write_bytes(path.read_bytes() + b"more")
+    assert project.jobs_run(env=env) == []
+
+
 PACKED = """/* a /* nested */ fn comment() {} */ alias Floats = array<f32>;
 struct Params { pad0: f32, shape: vec3<u32>, @align(32) factor: f32, _rest: vec2f }
 struct Out { values: Floats }

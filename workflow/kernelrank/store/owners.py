@@ -15,15 +15,17 @@ from kernelrank.support import tools
 
 Owner = Literal["user", "installed", "nobody"]
 
-# What compilers cache, wherever it lies, and what Python, git and Snakemake keep for themselves.
+# What compilers and graphics drivers cache, wherever it lies, and what Python, git and Snakemake keep for themselves.
 GENERATED = re.compile(
     r"/(__pycache__|\.git|\.snakemake|\.triton|\.cupy|\.nv|\.ccache|torchinductor_[^/]*|torch_extensions"
+    r"|GLCache|(mesa_shader_cache|radv_builtin_shaders)\w*|AMD/VkCache"
     r"|\.cache/(s?ccache|torch/kernels|numba)|[^/]*\.(dist|egg)-info)(/|$)|\.cpython-[^/]*\.pyc$"
 )
 COMPILER_CACHES = (
     *("TRITON_CACHE_DIR", "TRITON_DUMP_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH", "NUMBA_CACHE_DIR", "CCACHE_DIR"),
     *("TORCHINDUCTOR_CACHE_DIR", "TORCH_EXTENSIONS_DIR", "PYTORCH_KERNEL_CACHE_PATH", "JAX_COMPILATION_CACHE_DIR"),
     *("SCCACHE_DIR", "CUTE_DSL_CACHE_DIR", "TILELANG_CACHE_DIR", "PYTHONPYCACHEPREFIX"),
+    *("__GL_SHADER_DISK_CACHE_PATH", "MESA_SHADER_CACHE_DIR"),
 )
 PACKAGES = re.compile(r"/(site-packages|dist-packages|node_modules)/")
 # Devices, the system's own sockets and index of libraries, and what CUDA and kernelrank use to work side by side.
