@@ -12,7 +12,7 @@ import pytest
 from kernelrank.engine import pool, preloading
 from kernelrank.kinds import load_studies
 from studies import statuses, study
-from support import DOUBLING, NO_GPU, Project, kernelrank, wait_until
+from support import DOUBLING, NO_GPU, Project, importing, kernelrank, wait_until
 
 COUNTED = DOUBLING.replace(
     "def inputs(rng, n):",
@@ -83,8 +83,7 @@ def test_a_python_without_memfd_create_still_keeps_variants_apart(project):
         {"spoils": spoils, "plain": "import numpy as np\ndef run(x): return np.multiply(x, 2)"},
         {"n": 8},
     )
-    path = os.pathsep.join(filter(None, [str(project.folder / "site"), os.environ.get("PYTHONPATH")]))
-    done = kernelrank("try", "s", cwd=project.folder, env=NO_GPU | {"PYTHONPATH": path})
+    done = kernelrank("try", "s", cwd=project.folder, env=NO_GPU | importing(project.folder / "site"))
     assert done.returncode == 0 and "one process" not in done.stdout, done.stdout + done.stderr
 
 
@@ -96,8 +95,7 @@ def test_where_a_handle_to_memory_does_not_open_variants_share_a_process(project
         dict.fromkeys("ab", "def run(x): return 2 * x"),
         {"n": 8},
     )
-    path = os.pathsep.join(filter(None, [str(project.folder / "site"), os.environ.get("PYTHONPATH")]))
-    done = kernelrank("try", "s", cwd=project.folder, env=NO_GPU | {"PYTHONPATH": path})
+    done = kernelrank("try", "s", cwd=project.folder, env=NO_GPU | importing(project.folder / "site"))
     assert done.returncode == 0 and "timed in one process" in " ".join(done.stdout.split()), done.stdout + done.stderr
 
 
@@ -111,8 +109,7 @@ def test_where_processes_share_their_faults_the_others_start_again_and_get_no_bl
     victim = faults + "def run(x):\n    assert count() == BORN, 'an illegal memory access'\n    return 2 * x"
     texts = {"before": victim, "faulty": fault, "after": victim}
     study(project.write({"site/sitecustomize.py": shared}), DOUBLING, texts, {"n": 8}, check_sizes=[{"n": 3}])
-    path = os.pathsep.join(filter(None, [str(project.folder / "site"), os.environ.get("PYTHONPATH")]))
-    project.run(env=NO_GPU | {"PYTHONPATH": path})
+    project.run(env=NO_GPU | importing(project.folder / "site"))
     assert [each["status"] for each in project.summary()["studies"]["s"]["variants"].values()] == [
         "ok",
         "crashed",
@@ -125,8 +122,7 @@ def test_a_long_step_says_what_it_is_doing(project, command):
     quick = "from kernelrank.support import ticker\nticker.FIRST_S = ticker.THEN_S = 0.3"
     slow = "import time\ndef setup(): time.sleep(0.5)\ndef run(x): return 2 * x"
     study(project.write({"site/sitecustomize.py": quick}), DOUBLING, {"slow": slow}, {"n": 8})
-    path = os.pathsep.join(filter(None, [str(project.folder / "site"), os.environ.get("PYTHONPATH")]))
-    env = os.environ | NO_GPU | {"PYTHONPATH": path}
+    env = os.environ | NO_GPU | importing(project.folder / "site")
     done = subprocess.run([sys.executable, "-m", *command], cwd=project.folder, env=env, capture_output=True, text=True)
     assert " s: checking slow at size only (" in done.stderr
 

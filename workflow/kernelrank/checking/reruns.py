@@ -11,7 +11,7 @@ import numpy as np
 from kernelrank.checking import values
 from kernelrank.checking.callers import Caller
 from kernelrank.checking.limits import Expected
-from kernelrank.checking.tensors import Tensor
+from kernelrank.checking.tensors import Tensor, adopt
 from kernelrank.support import dtypes, usercode
 
 # An element's movement is the largest of this many random draws, so that it is almost never small by chance.
@@ -118,7 +118,7 @@ class Reruns:
                 distance += amount * expected.scale * (is_stiff and expected.is_16_bit)
                 distance = xp.fmin(xp.fmax(distance, expected.moved()), expected.most_movement)
                 is_half = expected.dtype.itemsize == 2  # or a model's cache would need four times its memory for this
-                expected.movement = values.rounded(distance, expected.dtype if is_half else distance.dtype)
+                expected.movement = values.rounded(distance, expected.dtype) if is_half else adopt(distance)
             else:
                 expected.movement = amount * expected.scale
         if not moved:
