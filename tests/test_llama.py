@@ -55,7 +55,8 @@ def test_a_step_that_samples_has_a_site_on_a_part_of_the_cache_and_its_own_work(
 
 @pytest.mark.gpu
 def test_all_its_kernels_and_peers_are_right(project):
-    studies = YAML(typ="safe").load(ROOT / "kernels/llama/variants.yaml")["studies"]
+    shipped = YAML(typ="safe").load(ROOT / "config/variants.yaml")["studies"]
+    studies = {name: study for name, study in shipped.items() if name.startswith("llama")}
     small = SMALL | {"intermediate": 512, "vocabulary": 5003, "context": 128, "position": 70, "temperature": 0.8}
     studies["llama"] |= {"sizes": {f"b{batch}": small | {"batch": batch} for batch in (1, 5)}, "targets": []}
     studies["llama"]["variants"]["compiled"]["params"] = {"MODE": "default"}

@@ -55,5 +55,6 @@ __global__ void __cluster_dims__(BLOCKS_SHARING, 1, 1) __launch_bounds__(THREADS
 }
 
 void gemm(const bf16* a, const bf16* b, bf16* c, int m, int n, int k, cudaStream_t stream) {
-  launch(overlapped, persistent_blocks(m, n, BLOCKS_SHARING), THREADS, stream, a, b, c, m, n, k, PART_ROWS, true);
+  const bool early = m > TILE_M;  // a product that only streams B past one row of tiles loses by it
+  launch(overlapped, persistent_blocks(m, n, BLOCKS_SHARING), THREADS, stream, a, b, c, m, n, k, PART_ROWS, early);
 }

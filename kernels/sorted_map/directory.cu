@@ -1,31 +1,27 @@
-// A table from a key's leading bits to the first node of keys that can hold it. It stands in for the tree's levels.
+// A table from a key's leading bits to where the keys with that prefix start. It stands in for the tree's levels.
+// A prefix has 16 bits or more, so a search needs only the keys' low halves, and reads half as much.
 #include "index.cuh"
 
-// Where keys crowd under one prefix, the tree is asked after so many nodes.
-constexpr unsigned MOST_NODES = 3;
+using Suffix = unsigned short;
 
-// A thread for each prefix.
+// Suffixes are read eight at a time. Where more than CROWDED keys share a prefix, they are bisected first.
+constexpr unsigned OCTET = 8, CROWDED = 32, MISSING = ~0u;
+
+// A thread for each prefix. The entry after the last is the map's size.
 __global__ void build_directory(const unsigned* __restrict__ keys, const unsigned* __restrict__ index,
-                                const unsigned* size, unsigned capacity, unsigned shift, unsigned* directory) {
+                                const unsigned* size, unsigned capacity, unsigned shift, unsigned* starts) {
   const unsigned prefix = blockIdx.x * blockDim.x + threadIdx.x;
-  directory[prefix] = lower_bound(keys, index, *size, capacity, prefix << shift) / FANOUT;
+  starts[prefix] = lower_bound(keys, index, *size, capacity, prefix << shift);
+  if (prefix == 0) starts[gridDim.x * blockDim.x] = *size;
 }
 
-// The keys of a node that are below `key`, plus 32 or more if one equals it. Four lanes read it together.
-__device__ inline unsigned rank_in_node(const unsigned* __restrict__ keys, unsigned node, unsigned key) {
-  const unsigned lane = threadIdx.x % 4;
-  unsigned below = 0, equal = 0;  // four counts, a byte each
+// A bit for each of eight suffixes that equals this one.
+__device__ inline unsigned matches(uint4 octet, Suffix suffix) {
+  const unsigned pairs[] = {octet.x, octet.y, octet.z, octet.w};
+  unsigned bits = 0;
 #pragma unroll
-  for (int k = 0; k < 4; ++k) {
-    const unsigned wanted = __shfl_sync(~0u, key, k, 4);
-    const uint4 part = reinterpret_cast<const uint4*>(keys)[__shfl_sync(~0u, node, k, 4) * 4 + lane];
-    below |= ((part.x < wanted) + (part.y < wanted) + (part.z < wanted) + (part.w < wanted)) << 8 * k;
-    equal |= (part.x == wanted || part.y == wanted || part.z == wanted || part.w == wanted) << 8 * k;
-  }
-  unsigned both = below + 32 * equal;
-  both += __shfl_xor_sync(~0u, both, 1);
-  both += __shfl_xor_sync(~0u, both, 2);
-  return both >> 8 * lane & 255;
+  for (unsigned k = 0; k < OCTET; ++k) bits |= (Suffix(pairs[k / 2] >> k % 2 * 16) == suffix) << k;
+  return bits;
 }
 
 struct Answer {
@@ -34,25 +30,36 @@ struct Answer {
 };
 
 struct Directory {
-  const unsigned *__restrict__ keys, *__restrict__ values, *__restrict__ index, *__restrict__ size, *__restrict__ nodes;
-  unsigned capacity, shift;
+  const unsigned *__restrict__ starts, *__restrict__ values;
+  const Suffix* __restrict__ suffixes;
+  unsigned shift;
 
-  // Every thread of the warp must call it.
-  __device__ Answer look_up(unsigned key) const {
-    unsigned node = __ldg(nodes + (key >> shift)), rank = rank_in_node(keys, node, key);
-    for (unsigned seen = 1; __any_sync(~0u, rank == FANOUT); ++seen) {
-      node = seen < MOST_NODES ? node + (rank == FANOUT) : lower_bound(keys, index, *size, capacity, key) / FANOUT;
-      rank = rank_in_node(keys, node, key);
+  __device__ unsigned position_of(unsigned key) const {
+    unsigned begin = __ldg(starts + (key >> shift)), end = __ldg(starts + (key >> shift) + 1);
+    while (end - begin > CROWDED) {
+      const unsigned middle = begin + (end - begin) / 2;
+      (__ldg(suffixes + middle) <= Suffix(key) ? begin : end) = middle;
     }
-    const unsigned position = node * FANOUT + rank % 32;
-    const bool found = rank >= 32 && position < *size;
-    return {found ? __ldg(values + position) : 0, found};
+    for (unsigned at = begin / OCTET * OCTET; at < end; at += 2 * OCTET) {
+      const uint4* octets = reinterpret_cast<const uint4*>(suffixes + at);
+      const uint4 first = __ldg(octets), second = at + OCTET < end ? __ldg(octets + 1) : uint4{};
+      const unsigned own = (1u << min(end - at, 2 * OCTET)) - (1u << (max(begin, at) - at));
+      const unsigned hits = own & (matches(first, key) | matches(second, key) << OCTET);
+      if (hits) return at + __ffs(hits) - 1;
+    }
+    return MISSING;
+  }
+
+  __device__ Answer look_up(unsigned key) const {
+    const unsigned position = position_of(key);
+    return {position != MISSING ? __ldg(values + position) : 0, position != MISSING};
   }
 };
 
 __global__ void get_by_prefix(Directory map, const unsigned* __restrict__ wanted, unsigned count, unsigned* out,
                               bool* found) {
   const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
-  const Answer answer = map.look_up(i < count ? wanted[i] : 0);
-  if (i < count) out[i] = answer.value, found[i] = answer.found;
+  if (i >= count) return;
+  const Answer answer = map.look_up(wanted[i]);
+  out[i] = answer.value, found[i] = answer.found;
 }

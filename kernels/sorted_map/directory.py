@@ -6,16 +6,17 @@ from kernels.sorted_map.table import FANOUT, Table, tiles, words
 from kernelrank import cuda
 
 BLOCK, WIDE_BLOCK, TILE = 256, 1024, 8192
+FEWEST_BITS = 16
 
 
 class Directory:
     def __init__(self, table: Table) -> None:
         """It has a prefix for each node of keys, or up to twice as many."""
-        bits = (max(table.exact_size() // FANOUT, BLOCK) - 1).bit_length()
-        nodes, shift = words(2**bits), 32 - bits
+        bits = max((table.exact_size() // FANOUT - 1).bit_length(), FEWEST_BITS)
+        starts, shift = words(2**bits + 1), 32 - bits
         build = cuda.load("directory.cu").kernel("build_directory")
-        build(table.keys, table.index, table.size, table.capacity, shift, nodes, threads=2**bits, block=BLOCK)
-        self._map = table.keys, table.values, table.index, table.size, nodes, table.capacity, shift
+        build(table.keys, table.index, table.size, table.capacity, shift, starts, threads=2**bits, block=BLOCK)
+        self._map = starts, table.values, table.keys.astype(cupy.uint16), shift
 
     def get(self, keys: cupy.ndarray) -> tuple[cupy.ndarray, cupy.ndarray]:
         values, found = words(keys.size), cupy.empty(keys.size, bool)

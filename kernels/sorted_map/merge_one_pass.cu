@@ -106,8 +106,8 @@ __global__ void __launch_bounds__(BLOCK, 2)
   for (unsigned k = 0; k < ITEMS; ++k) {
     if (routes[k] == NOWHERE) continue;
     const unsigned to = base + (routes[k] >> 16), key = held[routes[k] & 0xffff];
-    out_keys[to] = key;
-    out_values[to] = own[k];
+    __stcs(out_keys + to, key);
+    __stcs(out_values + to, own[k]);
     if ((to + 1) % FANOUT == 0) lowest_level[to / FANOUT] = key;
     if ((to + 1) % (FANOUT * FANOUT) == 0) enter(index, capacity, to, key);
   }

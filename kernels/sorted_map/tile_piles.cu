@@ -43,9 +43,9 @@ __global__ void __launch_bounds__(SEARCHERS, RESIDENT / SEARCHERS)
     search_piles(Directory map, const unsigned* __restrict__ starts, unsigned* dealt, bool* dealt_found) {
   const unsigned* bounds = starts + blockIdx.x * (PILES + 1) + blockIdx.y;
   const unsigned first = blockIdx.x * TILE, end = first + bounds[1];
-  for (unsigned i = first + bounds[0] + threadIdx.x; i - threadIdx.x % 32 < end; i += SEARCHERS) {
-    const Answer answer = map.look_up(i < end ? dealt[i] : 0);
-    if (i < end) dealt[i] = answer.value, dealt_found[i] = answer.found;
+  for (unsigned i = first + bounds[0] + threadIdx.x; i < end; i += SEARCHERS) {
+    const Answer answer = map.look_up(dealt[i]);
+    dealt[i] = answer.value, dealt_found[i] = answer.found;
   }
 }
 
