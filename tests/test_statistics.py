@@ -163,6 +163,12 @@ def test_tight_samples_stop_early_and_noisy_ones_go_on():
     assert (len(play({"a": 0.001}, 0.0001)), len(play({"a": 0.001}, 0.1))) == (11, 60)
 
 
+@pytest.mark.parametrize(("time", "wobble", "tight"), [(1.02, 0.004, False), (1.2, 0.004, True), (5, 0.02, False)])
+def test_a_clear_loser_keeps_the_rounds_going_only_until_it_is_good_to_one_per_cent(time, wobble, tight):
+    loser = [time * (1 + wobble * sign) for sign in (1, -1) * 5]
+    assert StoppingRule(budget_s=2).are_tight([[1.0] * 10, loser]) == tight
+
+
 @pytest.mark.parametrize(("turn_s", "disturbed", "turns"), [(0.02, None, 3), (0.02, 0, 10), (0.02, 2, 10), (0.3, 1, 3)])
 def test_one_disturbed_turn_of_a_few_moves_no_rank_if_more_are_cheap(turn_s, disturbed, turns):
     rounds, announced = [], []

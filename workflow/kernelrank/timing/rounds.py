@@ -19,6 +19,8 @@ MAD_TO_HALF_WIDTH = 3.64
 SLOW_TURN_S = 5.0
 # Two runs of a study differ by this much anyway.
 FINEST_MS = 0.00001
+# A variant that is far behind the fastest needs a median that is good only to a share of its lag, up to a limit.
+SHARE_OF_LAG, COARSEST = 0.05, 0.01
 # Among a few turns, one that is off by this share leaves no rank certain. More turns may take another budget, or this.
 DISTURBED, OVERTIME_S = 0.05, 0.5
 
@@ -32,12 +34,17 @@ class StoppingRule:
     min_rounds: int = 10
     max_rounds: int = 60
 
-    def is_tight(self, medians: Sequence[float]) -> bool:
-        if len(medians) < self.min_rounds:
+    def are_tight(self, variants: Sequence[Sequence[float]]) -> bool:
+        """Each variant is the medians of its turns."""
+        if min(map(len, variants)) < self.min_rounds:
             return False
-        centre = statistics.median(medians)
-        spread = statistics.median(abs(value - centre) for value in medians)
-        return MAD_TO_HALF_WIDTH * spread / math.sqrt(len(medians)) <= max(self.precision * centre, FINEST_MS)
+        centres = list(map(statistics.median, variants))
+        for medians, centre in zip(variants, centres, strict=True):
+            half_width = MAD_TO_HALF_WIDTH * statistics.median(abs(each - centre) for each in medians)
+            for_its_lag = min(SHARE_OF_LAG * (centre - min(centres)), COARSEST * centre)
+            if half_width / math.sqrt(len(medians)) > max(self.precision * centre, for_its_lag, FINEST_MS):
+                return False
+        return True
 
     def is_last_affordable(self, turns: int, spent_s: float) -> bool:
         """Whether the next turn is the last one within the budget. Two turns give an interval, but a very wide one."""
@@ -64,7 +71,9 @@ def take_turns(
 ) -> None:
     takers = [_Taker(turn) for turn in turns]
     for number in range(1, rule.max_rounds + 1):
-        closing = number == rule.max_rounds or all(rule.is_tight(taker.medians) for taker in takers)
+        if not takers:
+            return
+        closing = number == rule.max_rounds or rule.are_tight([taker.medians for taker in takers])
         rng.shuffle(takers)
         staying = []
         for taker in takers:
@@ -78,5 +87,3 @@ def take_turns(
             if not last or rule.needs_overtime(taker.medians, taker.spent_s):
                 staying.append(taker)
         takers = staying
-        if not takers:
-            return
