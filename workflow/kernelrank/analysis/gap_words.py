@@ -2,6 +2,7 @@
 
 from kernelrank.analysis import phrases
 from kernelrank.analysis.kernels import differences, limits
+from kernelrank.analysis.traces.findings import OF_THE_HOST
 from kernelrank.config.model import CLOCKS, GPU_CLOCKS
 from kernelrank.formats.profile import Finding
 from kernelrank.formats.summary import Breakdown, Gap, GapRow, StudyResult
@@ -57,7 +58,8 @@ def sentence(study: StudyResult, gap: Gap, counted: bool) -> str:
             told.append("These times are from the profiler, under which the two differ more.")
     if max(launches) >= NOTABLE_LAUNCHES * min(launches) and max(launches):
         told.append(f"It launches {units.count(launches[0], 'kernel')}, against {launches[1]:,}.")
-    findings = _own_findings(study, gap)[:1]
+    idles = any(row.name == IDLE and row.difference_ns > 0 for row in real)
+    findings = [each for each in _own_findings(study, gap) if idles or each.kind not in OF_THE_HOST][:1]
     why = _counters(study, gap, in_kernels_ns, findings) if counted and inside else _named(gap, findings)
     return " ".join(told + why)
 

@@ -16,7 +16,6 @@ from kernelrank.analysis.sites import Ceilings, Measured, Node, rows
 from kernelrank.config.model import Subject
 from kernelrank.formats.sites import Captured, Step
 from kernelrank.models import steps
-from kernelrank.models.model import tensors_in
 
 MARK = "kernelrank module "
 BACKWARD = "autograd::engine::evaluate_function"
@@ -53,7 +52,12 @@ def _seconds(run: Callable[[], object], wait: Callable[[], None]) -> float:
 def _step(step: steps.Prepared) -> Step:
     module, on_gpu = step.model.module, step.device.type != "cpu"
     nodes = {path: Node(type(each).__name__, _is_container(each)) for path, each in module.named_modules()}
-    with _hooked(module, functools.partial(_note_call, nodes)):
+    versions: list[list[int]] = []  # of the tensors of each call that is under way
+    with _hooked(
+        module,
+        lambda _, inputs: versions.append([each._version for each in _leaves(inputs)]),
+        lambda path, each, inputs, result: _note_call(nodes[path], each, _leaves(inputs), versions.pop(), result),
+    ):
         step.ready()()
     step_ms = 1e3 * statistics.median(_repeated(lambda: _seconds(step.ready(), step.wait)))
     profiles = _repeated(lambda: _profile(step, on_gpu))
@@ -69,21 +73,25 @@ def _is_container(module: Any) -> bool:
     return isinstance(module, torch.nn.Sequential | torch.nn.ModuleList | torch.nn.ModuleDict)
 
 
-def _note_call(nodes: dict[str, Node], path: str, module: Any, inputs: Any, result: Any) -> None:
-    """Of a cache, a call reads and writes an unknown part, so only tensors outside objects count."""
-    node, given = nodes[path], [each for each in torch.utils._pytree.tree_leaves(inputs) if torch.is_tensor(each)]
-    made = tensors_in({"": [each for each in torch.utils._pytree.tree_leaves(result) if torch.is_tensor(each)]})
+def _leaves(value: Any) -> list[torch.Tensor]:
+    return [each for each in torch.utils._pytree.tree_leaves(value) if torch.is_tensor(each)]
+
+
+def _note_call(node: Node, module: Any, given: list[torch.Tensor], versions: list[int], result: Any) -> None:
+    """Of a cache, a call uses an unknown part. So inputs count only if they lie in no object, and stay as they are."""
+    read = [each for each, version in zip(given, versions, strict=False) if each._version == version]
     weights = [] if isinstance(module, torch.nn.Embedding | torch.nn.EmbeddingBag) else module.parameters()
     node.calls += 1
-    node.bytes += sum(each.nbytes for each in {id(each): each for each in (*given, *made.values(), *weights)}.values())
+    node.bytes += sum({id(each): each.nbytes for each in (*read, *_leaves(result), *weights)}.values())
     node.shapes += [f"{str(each.dtype).removeprefix('torch.')}{list(each.shape)}" for each in given[:1]]
 
 
 @contextlib.contextmanager
-def _hooked(model: Any, after: Callable[..., None], before: Callable[[str], None] = lambda _: None) -> Iterator[None]:
+def _hooked(model: Any, before: Callable[[str, Any], None], after: Callable[..., None]) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for path, module in model.named_modules():
-            stack.enter_context(module.register_forward_pre_hook(lambda *_, path=path: before(path)))
+            hook = functools.partial(lambda path, _, args, options: before(path, (args, options)), path)
+            stack.enter_context(module.register_forward_pre_hook(hook, with_kwargs=True))
             hook = functools.partial(
                 lambda path, each, args, options, result: after(path, each, (args, options), result), path
             )
@@ -95,14 +103,14 @@ def _profile(step: steps.Prepared, on_gpu: bool) -> dict[str, Measured]:
     """Each module is an NVTX range too, for whoever runs this under nsys."""
     opened: list[contextlib.ExitStack] = []
 
-    def enter(path: str) -> None:
+    def enter(path: str, _: Any) -> None:
         opened.append(contextlib.ExitStack())
         opened[-1].enter_context(nvtx.annotate(path or "model"))
         opened[-1].enter_context(torch.profiler.record_function(MARK + path))
 
     kinds, run = torch.profiler.ProfilerActivity, step.ready()
     with (
-        _hooked(step.model.module, lambda *_: opened.pop().close(), enter),
+        _hooked(step.model.module, enter, lambda *_: opened.pop().close()),
         torch.profiler.profile(activities=[kinds.CPU, *[kinds.CUDA] * on_gpu], with_flops=True) as profile,
     ):
         with torch.profiler.record_function(MARK):

@@ -99,10 +99,11 @@ def axes(height_in: float, left_in: float, right_in: float = 0.3, top_in: float 
 
 
 def _in_two(text: str) -> list[str]:
-    """A long label as two lines, parted at the space nearest to its middle."""
+    """A long label as two lines, parted at the gap between words that is nearest to its middle."""
     if len(text) <= MAX_LABEL:
         return [text]
-    cuts = [space.start() for space in re.finditer(" ", text) if len(text) - MAX_LABEL <= space.end() <= MAX_LABEL + 1]
+    gaps = re.finditer(" |(?<=[_<])", text)
+    cuts = [gap.start() for gap in gaps if len(text) - gap.end() <= MAX_LABEL and gap.start() <= MAX_LABEL]
     cut = min(cuts, key=lambda cut: abs(2 * cut - len(text)), default=len(text) // 2)
     return [text[:cut], text[cut:].strip()]
 
@@ -176,8 +177,21 @@ def to_svg(plot: Axes, prefix: str) -> str:
 
     def tidy(tag: re.Match[str]) -> str:
         text = re.sub(r'^<g id="[^"]*"', "<g", tag[0]).replace(INK, "currentColor")
-        text = re.sub(r'( id="|href="#|url\(#)', rf"\1{prefix}", text).replace("'DejaVu Sans'", "system-ui, sans-serif")
+        text = re.sub(r'( id="|href="#|url\(#)', rf"\1{prefix}", text)
+        text = re.sub(r"font-size: 9px; font-family: 'DejaVu Sans'; | transform=.rotate\(-0 [^)]*\).", "", text)
         return re.sub(r"(\.\d\d)\d+", r"\1", " ".join(text.split()))
 
     svg = re.sub(r"<defs>\s*<style.*?</defs>", "", svg[svg.index("<svg") :], count=1, flags=re.DOTALL)
-    return re.sub(r">\s*\n\s*<", "><", re.sub(r"<[^>]*>", tidy, svg))
+    svg = re.sub(r">\s*\n\s*<", "><", re.sub(r"<[^>]*>", tidy, svg))
+    return _joined(svg).replace("<svg ", '<svg font-size="9" font-family="system-ui, sans-serif" ', 1)
+
+
+def _joined(svg: str) -> str:
+    """Shapes in a row that look alike become one path, which makes a timeline a fraction of its size."""
+
+    def one(run: re.Match[str]) -> str:
+        outlines = "".join(re.findall(r'<path d="([^"]*)"', run[0]))
+        return f'<path d="{outlines}"{run[1]}/>'
+
+    svg = re.sub(r"<g>(<(?:path|use) [^>]*/>|<text [^>]*>[^<]*</text>)</g>", r"\1", svg)
+    return re.sub(r'<path d="[^"]*"([^>]*)/>(?:<path d="[^"]*"\1/>)+', one, svg)

@@ -20,7 +20,7 @@ VERDICTS = {
     "failed": "failed means that none was met",
     "inconclusive": "inconclusive means that the measurements cannot tell",
 }
-REPLAYED = "These figures were replayed from recordings, since no GPU was in use."
+REPLAYED = "Recorded figures are replayed, since no GPU was in use."
 
 
 class Overview:
@@ -130,8 +130,10 @@ def _origins(studies: Mapping[str, StudyResult]) -> list[str]:
     for origin, names in groups.items():
         kind = studies[names[0]].origin
         days = sorted(date[:10] for name in names if (date := studies[name].date) and origin.startswith(kind))
-        text = origin.replace("measured on", "measured live on", 1)
+        text = origin[0].upper() + origin.replace("measured on", "measured live on", 1)[1:]
         text += f", {' to '.join(dict.fromkeys([days[0], days[-1]]))}" if days else ""
-        text = f"{phrases.listed(names, 12)}: {text}" if len(groups) > 1 else text[0].upper() + text[1:]
-        lines.append(f"{text}. {REPLAYED * (kind == 'recorded')}".strip())
+        listed = phrases.listed([name for name in names if studies[name].site_of not in names], 12)
+        lines.append(f"{text}: {listed}." if len(groups) > 1 else f"{text}.")
+    if any(study.origin == "recorded" for study in studies.values()):
+        lines[-1] += f" {REPLAYED}"
     return lines

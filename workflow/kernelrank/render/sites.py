@@ -11,7 +11,10 @@ from kernelrank.render.table import Cell, Row, Table, anchor, figure, whole_numb
 from kernelrank.support import units
 
 ESTIMATES = "Least is an estimate of what a site's bytes and arithmetic allow, and To gain is the rest of its time."
-ON_A_CPU = "There is no GPU, so these are the CPU's times."
+CLOCKS = {
+    "cpu": "There is no GPU, so these are the CPU's times.",
+    "gpu": "This is the model as it is, outside a graph, where the GPU idles whenever it waits for the host.",
+}
 # A smaller part of a site is not worth a study.
 MIN_PART = 0.05
 
@@ -45,22 +48,36 @@ def table(size: str, step: Step, winners: Mapping[str, Cell]) -> Table:
 
 
 def note(steps: Mapping[str, Step]) -> str:
-    return " ".join([ON_A_CPU] * any(step.clock == "cpu" for step in steps.values()) + [ESTIMATES])
+    return " ".join([*dict.fromkeys(CLOCKS[step.clock] for step in steps.values()), ESTIMATES])
 
 
 def tables(name: str, studies: Mapping[str, StudyResult]) -> list[Table]:
     """Of a model's study, with a link to the study of each site that has one."""
-    winners = {
-        study.site: Cell(study.selected or "none", link=anchor(title), detail=_gain(study))
-        for title, study in studies.items()
-        if study.site_of == name
-    }
-    return [table(size, step, winners) for size, step in studies[name].steps.items()]
+    own, made = {title: study for title, study in studies.items() if study.site_of == name}, []
+    for size, step in studies[name].steps.items():
+        winners, speedups = {}, {}
+        for title, study in own.items():
+            variant, speedup = _best(study, size)
+            is_gain = speedup and variant != study.baseline
+            winners[study.site] = Cell(variant, link=anchor(title), detail=units.ratio(speedup) if is_gain else "")
+            speedups[study.site] = speedup if size in study.by_size and step.clock == "gpu" else 0.0
+        rows = [_within_reach(row, speedups.get(row.at, 0.0)) for row in step.sites]
+        made.append(table(size, replace(step, sites=rows), winners))
+    return made
 
 
-def _gain(study: StudyResult) -> str:
-    speedup = study.selected and study.selected != study.baseline and study.variants[study.selected].speedup
-    return units.ratio(speedup) if speedup else ""
+def _best(study: StudyResult, size: str) -> tuple[str, float]:
+    """With its speedup, or 0. A site that has one shape at a size of the model has a size of that name."""
+    if choice := study.by_size.get(size):
+        return choice.variant, study.variants[choice.variant].sizes[size].speedup or 0.0
+    return (study.selected, study.variants[study.selected].speedup or 0.0) if study.selected else ("none", 0.0)
+
+
+def _within_reach(row: SiteTime, speedup: float) -> SiteTime:
+    """An estimate counts all of an input, of which a call may use only part. What a winner has reached overrules it."""
+    if not (speedup and row.least_ms) or row.least_ms <= row.time_ms / speedup:
+        return row
+    return replace(row, least_ms=row.time_ms / speedup, gain_ms=row.time_ms - row.time_ms / speedup)
 
 
 def applied(name: str, study: StudyResult) -> Table:
@@ -78,6 +95,7 @@ def applied(name: str, study: StudyResult) -> Table:
         )
         for variant, result in study.variants.items()
         for title, site in result.applied.items()
+        if result.sizes or site.calls
     ]
     header = ["Variant", "Site", "Winners", "Calls", "Fallbacks", "Predicted saving"]
     remark = "Counts are of one step at each size. A fallback is a call that was never checked, and ran the original."
