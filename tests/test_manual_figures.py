@@ -36,19 +36,21 @@ def milliseconds(cell):
 
 def test_the_readmes_speedups(studies):
     (rows,) = tables("README.md", "What it finds")
+    studies = {name: study for name, study in studies.items() if not study["site_of"]}
     assert [named(row["Study"]) for row in rows] == list(studies)
     for row, study in zip(rows, studies.values(), strict=True):
         chosen = study["variants"][study["selected"]]
         peers = sorted((each["final_ms"], peer) for peer, each in study["variants"].items() if each["peer"])
+        assert row["Card"] in study["machine"]["gpu"].split()
         assert row["Over the baseline"] == f"{units.ratio(chosen['speedup'])} over {study['baseline']}"
         assert row["Over the best peer"] == (
             f"{units.ratio(peers[0][0] / chosen['final_ms'])} over {peers[0][1]}" if peers else "no peer"
         )
 
 
-@pytest.mark.parametrize("name", ["embedding", "softmax", "layernorm", "gemm"])
+@pytest.mark.parametrize("name", ["embedding", "softmax", "layernorm", "gemm", "llama"])
 def test_a_ladders_times(studies, name):
-    (rows,), study = tables("docs/studies.md", name), studies[name]
+    (rows, *_), study = tables("docs/studies.md", name), studies[name]
     assert sorted(named(row["Variant"]) for row in rows) == sorted(study["variants"])
     for row in rows:
         variant = study["variants"][named(row["Variant"])]
@@ -56,6 +58,19 @@ def test_a_ladders_times(studies, name):
             assert variant["sizes"][size]["median_ms"] == milliseconds(f"{row[size]} µs")
         is_baseline = named(row["Variant"]) == study["baseline"]
         assert row[f"Over {study['baseline']}"] == ("" if is_baseline else units.ratio(variant["speedup"]))
+
+
+def test_the_llamas_sites(studies):
+    shown = {(named(row["Site"]), named(row["Variant"])): row for row in tables("docs/studies.md", "llama")[1]}
+    measured = {
+        (study["site"], name): variant["sizes"]
+        for study in studies.values()
+        for name, variant in study["variants"].items()
+        if study["site_of"]
+    }
+    assert shown.keys() == measured.keys()
+    for key, sizes in measured.items():
+        assert [at["median_ms"] for at in sizes.values()] == [milliseconds(f"{shown[key][size]} µs") for size in sizes]
 
 
 def test_the_maps_operations(studies):

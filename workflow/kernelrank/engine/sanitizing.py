@@ -134,7 +134,8 @@ def _sanitize(
         except KernelrankError as error:
             return Outcome(doubt=str(error))
         failure = next(iter(task.failures.get(name, {}).values()), None)
-        return Outcome(doubt=failure.message) if failure and not outcome.fault else outcome
+        is_explained = outcome.fault or sanitizer.OWN_FAULT in outcome.doubt
+        return Outcome(doubt=failure.message) if failure and not is_explained else outcome
 
     with ThreadPoolExecutor(1 if claims.is_for_one_job(card) else len(sanitizer.TOOLS)) as pool:
         worst = max(

@@ -22,7 +22,8 @@ SEVERITY = re.compile(r"(?:(Error|Warn(?:ing)?|Info): )?(?:\(Warp Level Programm
 ACCESS = re.compile(r"(?:access|Thread \S+) at (.*)")
 IN_LIBRARY = re.compile(r" in \S*include/(\S+/)?(cub|thrust|cutlass|cute|cuda)/\S+:\d+")
 SUMMARY = re.compile(r"^=+ (?:ERROR SUMMARY: |RACECHECK SUMMARY: .*\()(\d+) error", re.MULTILINE)
-TROUBLE = re.compile(r"^=+ (?:Error: (.*)|(.*(?:Internal Sanitizer Error|didn't terminate).*))", re.MULTILINE)
+OWN_FAULT = "Internal Sanitizer Error"
+TROUBLE = re.compile(rf"^=+ (?:Error: (.*)|(.*(?:{OWN_FAULT}|didn't terminate).*))", re.MULTILINE)
 
 
 @dataclass(frozen=True)
