@@ -23,7 +23,8 @@ LOADED = sorted(
     for path in (ROOT / folder).rglob("*.cu")
 )
 # The variants of which some points need a feature, and the cards that have it.
-FEATURES = {"softmax/cuda_cluster": ("sm_100", "sm_120"), "gemm/mma_pipeline": ARCHS[1:]} | {
+FEATURES = dict.fromkeys(("softmax/cuda_cluster", "embedding/early"), ("sm_100", "sm_120"))
+FEATURES |= {"gemm/mma_pipeline": ARCHS[1:]} | {
     f"gemm/{name}": () for name in ("wgmma_tma", "specialised", "persistent", "clusters", "overlapped")
 }
 

@@ -11,13 +11,14 @@ import xml.etree.ElementTree
 
 import pytest
 from markdown_it import MarkdownIt
+from ruamel.yaml import YAML
 
 from browsing import clipped_labels, overlapping_labels, printed, visit
 from kernelrank import api
 from kernelrank.formats import recording
 from kernelrank.formats.summary import TargetResult, load_summary
 from kernelrank.kinds import load_studies
-from kernelrank.render import markup, misses, study_tables
+from kernelrank.render import markup, sites, study_tables
 from kernelrank.render.table import anchor
 from kernelrank.store.keys import variant_key
 from kernelrank.support import serial, units
@@ -85,31 +86,62 @@ def test_the_studies_are_explained_unprompted(shipped):
         "embedding", "strided_2d", "coalesced_1d"
     )
     assert "on merge_single_thread" in sentence("map_put", "single_thread", "torch")
+    assert "host" not in sentence("llama_rope", "original", "fused")  # its trace waits for one, and a graph does not
     assert "on conv forward, against" in sentence("autoencoder", "v2_fused", "v1_tiled")
     assert "v1_tiled is 1.16× faster than v2_fused" in shipped.read("results/report_short.md")
     assert "the CPU (btree) is the fastest at tiny" in shipped.read("results/logs/map_put_log.md")
 
 
-def test_a_studys_answer_gives_each_target_that_it_missed_with_its_own_cause(shipped):
-    answers = re.findall(r'<div class="answer .*?</div>', shipped.read("results/report.html"), re.DOTALL)
+def missed_targets(project):
+    answers = re.findall(r'<div class="answer .*?</div>', project.read("results/report.html"), re.DOTALL)
     missed = {}
-    for answer, (name, study) in zip(answers, shipped.summary()["studies"].items(), strict=True):
+    for answer, (name, study) in zip(answers, project.summary()["studies"].items(), strict=True):
         failed = [target["metric"] for target in study["targets"] if target["status"] == "fail"]
         assert re.findall("Missed:</b> The (.*?) is ", answer) == failed
         missed[name] = re.findall("Missed:</b> (.*?)</p>", answer)
-    assert "at its worst size (small) is 0.94×" in missed["embedding"][1] and "idle" in missed["embedding"][1]
-    assert "large" not in missed["embedding"][1] + missed["gemm"][0]
-    assert "3.4% less time" in missed["map_get"][0] and "in the kernel search_piles" in missed["map_get"][0]
+    return missed
+
+
+def test_a_studys_answer_gives_each_target_that_it_missed_with_its_own_cause(shipped):
+    missed = missed_targets(shipped)
+    assert "1.0% less time. At size medium" in missed["gemm"][0] and "large" not in missed["gemm"][0]
     assert "v1_tiled is 1.16× faster than v2_fused" in missed["autoencoder"][0]
 
 
-def test_a_miss_on_the_final_names_the_sizes_that_fall_short(shipped):
-    study = load_summary(shipped.folder / "results/summary.json").studies["embedding"]
-    sentence = misses.sentences(study)[0]
-    assert "falls short only at sizes small (0.94×) and medium (1.05×)" in sentence and "large" not in sentence
+def test_a_miss_names_the_sizes_that_fall_short_and_what_holds_them_back(project):
+    studies = YAML(typ="safe").load(ROOT / "config/variants.yaml")["studies"]
+    targets = {
+        "embedding": [
+            {"speedup": ">= 1.15", "over": "torch_compile"},
+            {"variant": "row_bands", "speedup": ">= 0.98", "over": "best_peer", "size": "every"},
+        ],
+        "map_get": [{"speedup": ">= 3.3", "over": "cub", "size": "large"}],
+    }
+    project.copy("kernels").configure(**{name: studies[name] | {"targets": each} for name, each in targets.items()})
+    project.run(env=NO_GPU, cores=2)
+    (on_the_final, at_its_worst), (of_the_get,) = missed_targets(project).values()
+    assert "falls short only at sizes small (1.07×) and medium (1.04×)" in on_the_final
+    assert "at its worst size (small) is 0.79×" in at_its_worst and "torch_compile is 1.27× faster" in at_its_worst
+    assert "large" not in on_the_final + at_its_worst
+    assert "3.9% less time" in of_the_get and "in the kernel search_piles" in of_the_get
 
 
-def test_the_first_screen_has_every_study_and_names_the_gpu_once(browser, shipped):
+def test_a_models_picture_has_each_sizes_winner_and_no_least_time_that_it_beats(shipped):
+    studies = load_summary(shipped.folder / "results/summary.json").studies
+    b1, _, b64 = (
+        {row.cells[0].text: dict(zip(table.header, row.cells, strict=True)) for row in table.rows}
+        for table in sites.tables("llama", studies)
+    )
+    assert [(at["Layer"]["Winner"].text, at["Layer"]["Winner"].detail) for at in (b1, b64)] == [
+        ("overlapped", "2.10×"),
+        ("whole_heads", "1.57×"),
+    ]
+    rope = b64["RotateAndAppend"]
+    assert rope["Least"].value < rope["Time"].value / 7.8
+    assert rope["Least"].value + rope["To gain"].value == pytest.approx(rope["Time"].value)
+
+
+def test_the_first_screen_has_every_study_and_names_each_gpu_once(browser, shipped):
     page, _ = visit(browser, shipped, viewport={"width": 1440, "height": 900})
     studies = {name: study for name, study in shipped.summary()["studies"].items() if not study["site_of"]}
     rows = page.locator(".overview tbody tr:visible").all_inner_texts()
@@ -119,8 +151,9 @@ def test_the_first_screen_has_every_study_and_names_the_gpu_once(browser, shippe
     results = page.locator("[aria-label=Results]")
     assert results.bounding_box()["y"] + results.bounding_box()["height"] <= 900
     text = results.inner_text()
-    assert (text.count("H100"), text.startswith("Recorded on")) == (1, True)
-    assert "A peer is" in text and "partial means" in text and "by_prefix at tiny, few and small" in text
+    assert {text.count(study["machine"]["gpu"]) for study in studies.values()} == {1}
+    assert text.startswith("Recorded on") and text.count("are replayed") == 1 and "llama_mlp" not in text
+    assert "A peer is" in text and "partial means" in text and "by_prefix at tiny, few, small and medium" in text
     assert "tokens=4096, vocab=10000, dim=512" in page.locator(".sizes").first.inner_text()
 
 
@@ -137,7 +170,7 @@ def test_a_study_with_two_clocks_says_which_answer_is_from_which(browser, shippe
         r"by_prefix is .* at tiny.* GPU time.*numpy \(on the CPU\) at tiny", study.locator(".answer").inner_text()
     )
     assert study.locator(".ranking").first.locator("tr", has_text="CPU").locator(".best").count() == 0
-    assert "With both timed on the host, pinned is 289× faster." in study.text_content()
+    assert "With both timed on the host, pinned is 263× faster." in study.text_content()
 
 
 def test_a_chart_that_says_nothing_is_left_out(shipped):
