@@ -66,6 +66,28 @@ MLP = """
         return scale * torch.relu(x @ up_weight.T + up_bias) @ down_weight.T
 """
 NORM = "import torch\ndef run(x, weight):\n    return torch.nn.functional.rms_norm(x, weight.shape, weight, 1e-5)\n"
+APPENDING = """
+    import torch
+
+    class Append(torch.nn.Module):
+        def forward(self, x, cache):
+            cache[3] = x
+            return 2 * x
+
+    class Model(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.append = Append()
+
+        def forward(self, x, cache):
+            return self.append(x, cache)
+
+    def load():
+        return Model()
+
+    def inputs():
+        return {"x": torch.randn(16), "cache": torch.zeros(2**18, 16)}
+"""
 
 
 def sites(project, *options):
@@ -462,3 +484,28 @@ def test_a_sites_process_keeps_only_the_modules_that_it_calls(project):
         print(*found, sum(each.numel() for each in gc.get_objects() if type(each) is torch.nn.Parameter))
     """.replace("SIZE", repr((("hidden", 64), ("intermediate", 32), ("kv_heads", 1), ("vocabulary", 50))))
     assert in_project(project.copy("kernels/llama"), code) == [f"layers.1.mlp {3 * 64 * 32}"]
+
+
+def test_a_size_that_does_not_fit_is_lost_and_the_others_get_their_winners(project):
+    cramped = MODEL.replace("torch.randn(batch, d)", "torch.randn(1 if batch == 1 else 2**50, d)")
+    project.write({"model.py": cramped, "mlp.py": MLP}).configure(
+        m=model_study(ours=["mlp"]),
+        mlp=site_study("MLP", quick="mlp.py"),
+        norm=site_study("Norm") | {"final": "b8"},
+    ).run(env=ENV)
+    model, site, named = project.summary()["studies"].values()
+
+    assert list(site["by_size"]) == ["b1"] and "Size b8 was left out" in site["notes"][0]
+    assert (model["selected"], model["final_sizes"], list(model["steps"])) == ("ours", ["b1"], ["b1"])
+    assert "Size b8 does not fit in memory" in " ".join(model["warnings"])
+    assert "It names size b8, which does not fit" in named["variants"]["original"]["message"]
+    done = sites(project, "--size", "b8", "--json")
+    assert done.returncode == 2 and "does not fit" in done.stderr
+
+
+def test_a_cache_that_a_site_writes_to_is_no_part_of_its_least_time(project):
+    project.write({"model.py": APPENDING}).configure(m=model_study({"one": {}}))
+
+    (row,) = (row for row in json.loads(sites(project, "--json").stdout)["sites"] if row["at"] == "Append")
+
+    assert row["least_ms"] < 0.001

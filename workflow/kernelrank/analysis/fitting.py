@@ -11,7 +11,7 @@ RETRY = "With more memory free, run with `--config retry=true`."
 TORCH_ADVICE = re.compile(r"GPU \d+ has a total capacity .*? of which (\S+ \S+) is free\..*?Management\s+\(http\S+\)")
 
 
-def _cause(text: str) -> str:
+def cause(text: str) -> str:
     brief = TORCH_ADVICE.sub(r"Only \1 was free.", text)
     return f"{brief.rstrip('.')}. {RETRY}"
 
@@ -46,7 +46,7 @@ def about_study(study: Study, measured: Measurements) -> list[str]:
     final = fitted(study, measured).final_sizes
     moved = f", so the Final is at {', '.join(final)}" * (final != study.final_sizes)
     return [
-        f"Size {size} does not fit in memory{moved * (size in study.final_sizes)}: {_cause(text)}"
+        f"Size {size} does not fit in memory{moved * (size in study.final_sizes)}: {cause(text)}"
         for size, text in lost_sizes(study, measured).items()
     ]
 
@@ -54,7 +54,7 @@ def about_study(study: Study, measured: Measurements) -> list[str]:
 def about_variant(study: Study, measured: Measurements, name: str) -> list[str]:
     lost = lost_sizes(study, measured)
     return [
-        f"It runs out of memory at {size}{', so it has no Final' * (size in study.final_sizes)}: {_cause(text)}"
+        f"It runs out of memory at {size}{', so it has no Final' * (size in study.final_sizes)}: {cause(text)}"
         for size, text in unfit(measured, name).items()
         if size not in lost
     ]

@@ -39,6 +39,12 @@ def run(options: argparse.Namespace) -> int:
         raise KernelrankError(f"{study.name}: is no model's study, which has `model:` in place of `problem:`")
     if options.size not in (None, *study.sizes):
         raise KernelrankError(f"{study.name}: {unknown('size', options.size, study.sizes)}")
+    if options.size in captured.unfit:
+        raise KernelrankError(
+            f"{study.name}: size {options.size} does not fit in memory: {captured.unfit[options.size]}"
+        )
+    for note in captured.notes:
+        print(note, file=sys.stderr)
     for at in dict.fromkeys(options.add):
         print(_add(options.config, study, at), file=sys.stderr if options.json else sys.stdout, flush=True)
     steps = {size: step for size, step in captured.steps.items() if options.size in (None, size)}

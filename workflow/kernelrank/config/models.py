@@ -67,6 +67,7 @@ def completed(name: str, entries: dict[str, StudyEntry], captures: Captures, stu
     if not entry.site:
         dialect = Dialect(in_torch=True, model=subject.model, capture=folder, trained=subject.trained)
         return Completed(entry.model_copy(update=changes), dialect, subject, captured)
+    captured = _lacking(entry, captured) if captured else None
     changes |= _of_site(entry, model, captured) if captured and captured.sizes else _without_sizes(entry)
     gradients, fixed = (tuple(captured.gradients), tuple(captured.fixed)) if captured else ((), ())
     dialect = Dialect(
@@ -85,6 +86,14 @@ def _check_applied(name: str, entries: dict[str, StudyEntry], place: Place) -> N
             raise at.error("only a model's study can apply winners, from studies with `site:` that name it")
         for study in variant.apply:
             at.require(study, own, "site's study")
+
+
+def _lacking(entry: StudyEntry, captured: Captured) -> Captured:
+    """A site's study that names a size which did not fit cannot be measured as it is written."""
+    named = [entry.final, *(each.size for each in entry.targets)]
+    named += [size for each in entry.variants.values() for size in each.sizes or ()]
+    lost = [size for size in captured.unfit if size in (str(each).partition(" #")[0] for each in named)]
+    return Captured(f"It names size {lost[0]}, which does not fit: {captured.unfit[lost[0]]}") if lost else captured
 
 
 def _of_site(entry: StudyEntry, model: StudyEntry, captured: Captured) -> dict[str, Any]:

@@ -57,6 +57,7 @@ class Captured:
     gradients: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     weight_bytes: int = 0  # of the whole model
+    unfit: dict[str, str] = field(default_factory=dict)  # the model's size -> how it ran out of memory
 
 
 @dataclass(frozen=True)

@@ -147,19 +147,22 @@ def _described(value: Any) -> str:
 
 def capture(subject: Subject, folder: Path) -> Captured:
     recorder = _Recorder(folder)
+
+    def record(step: steps.Prepared) -> None:
+        found, run = parts.find(step.model.module, subject.site), step.ready()
+        recorder.captured.weight_bytes = max(recorder.captured.weight_bytes, step.model.weight_bytes)
+        for part in found:
+            part.replace(recorder.replacement(part))
+        try:
+            run()
+        finally:
+            for part in found:
+                part.undo()
+        recorder.end_step()
+
     for recorder.step in range(STEPS):
         for recorder.size_name, recorder.size in subject.sizes.items():
-            step = steps.Prepared(subject, recorder.size, recorder.step)
-            found, run = parts.find(step.model.module, subject.site), step.ready()
-            recorder.captured.weight_bytes = max(recorder.captured.weight_bytes, step.model.weight_bytes)
-            for part in found:
-                part.replace(recorder.replacement(part))
-            try:
-                run()
-            finally:
-                for part in found:
-                    part.undo()
-            recorder.end_step()
+            steps.at_size(subject, recorder.size_name, recorder.step, record)
     return _summed_up(recorder, subject)
 
 

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from typing import TypeVar
 
 import torch
 
@@ -13,7 +14,10 @@ from kernelrank.dispatch.calling import duplicate
 from kernelrank.formats.measurements import Values
 from kernelrank.models import model, problems
 from kernelrank.models.model import Named
-from kernelrank.support import nesting
+from kernelrank.support import nesting, usercode
+from kernelrank.support.errors import UnfitError
+
+Result = TypeVar("Result")
 
 
 class Prepared:
@@ -38,3 +42,13 @@ class Prepared:
     def wait(self) -> None:
         if self.device.type != "cpu":
             torch.cuda.synchronize()
+
+
+def at_size(subject: Subject, name: str, seed: int, use: Callable[[Prepared], Result]) -> Result:
+    """Its inputs are let go before those of the next size are made."""
+    try:
+        return use(Prepared(subject, subject.sizes[name], seed))
+    except Exception as error:
+        if not usercode.is_out_of_memory(error):
+            raise
+        raise UnfitError(usercode.explain(error)[1], name) from None

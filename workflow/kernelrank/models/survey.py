@@ -27,9 +27,11 @@ COPIED_BYTES, MATRIX = {"cpu": 1 << 27, "cuda": 1 << 29}, {"cpu": 512, "cuda": 4
 
 def survey(subject: Subject) -> Captured:
     captured = Captured()
-    for name, size in subject.sizes.items():
-        step = steps.Prepared(subject, size, 0)
-        captured.steps[name], captured.weight_bytes = _step(step), max(captured.weight_bytes, step.model.weight_bytes)
+    for name in subject.sizes:
+        captured.steps[name], weight_bytes = steps.at_size(
+            subject, name, 0, lambda step: (_step(step), step.model.weight_bytes)
+        )
+        captured.weight_bytes = max(captured.weight_bytes, weight_bytes)
     return captured
 
 

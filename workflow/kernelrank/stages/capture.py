@@ -1,8 +1,10 @@
 """The capture stage: a model's step, run to learn where its time goes, or what one of its sites is called with."""
 
 import contextlib
+from dataclasses import replace
 from pathlib import Path
 
+from kernelrank.analysis import fitting
 from kernelrank.config.model import Study, Subject
 from kernelrank.device import claims, machine
 from kernelrank.engine import fork_client, fork_server, preloading
@@ -15,31 +17,43 @@ from kernelrank.stages.plan import capture_job
 from kernelrank.store import captures, current, layout, learning, pruning
 from kernelrank.store.owners import Owners
 from kernelrank.support import files, serial, ticker, usercode
-from kernelrank.support.errors import KernelrankError, MachineError
+from kernelrank.support.errors import KernelrankError, MachineError, UnfitError
 
 
 def capture(folder: Path) -> None:
-    """A model that fails costs its own studies, and no other."""
-    job, log = read_job(folder, CaptureJob), layout.log("capture", folder)
-    assert job.study.subject is not None
+    """A model that fails costs its own studies, and no other. A size that does not fit, even alone, is left out."""
+    job = read_job(folder, CaptureJob)
+    subject, unfit = job.study.subject, dict[str, str]()
+    assert subject is not None
     with contextlib.ExitStack() as stack:
         cards = [claims.lock_path(stack.enter_context(claims.claim_gpu()))] if job.gpus else []
         lock = stack.enter_context(contextlib.closing(claims.SharedLock([*fork_client.run_lock(), *cards])))
-        if not job.study.subject.site:  # it is timed
+        # A model's own step is timed, so it is alone from the start.
+        captured = _attempt(job, subject, folder) if subject.site else Captured()
+        if captured.unfit or not subject.site:
             lock.keep_alone()
-        server = fork_server.for_libraries(preloading.of_problem(job.study, bool(job.gpus)))
-        worker = stack.enter_context(contextlib.closing(ForkedWorker(server, log, followed=True)))
-        worker.limit_s = float("inf")  # a model may be downloading
-        try:
-            captured = worker.call(_run, job.study.subject, folder.resolve())
-        except EndedError as ended:
-            captured = Captured(f"{job.study.subject.model}: its process {ended.finished.describe()}")
-        if captured.error:
-            Blame(log).require_own(job.label, captured.error)
-        variant = next(iter(job.study.variants.values()))
-        current.add(str(folder), learning.learn(variant, worker.accesses(), Owners.shared(None), job.planner))
+            while (captured := _attempt(job, subject, folder)).unfit and len(subject.sizes) > 1:
+                unfit |= captured.unfit
+                subject = replace(subject, sizes={name: at for name, at in subject.sizes.items() if name not in unfit})
+    if captured.error:
+        Blame(layout.log("capture", folder)).require_own(job.label, captured.error)
+    captured.unfit |= unfit
+    captured.notes += [f"Size {size} was left out of the capture: {fitting.cause(why)}" for size, why in unfit.items()]
     serial.save(layout.output("capture", folder), captured)
     pruning.prune(folder.parent, keep=1)  # each may hold gigabytes
+
+
+def _attempt(job: CaptureJob, subject: Subject, folder: Path) -> Captured:
+    server = fork_server.for_libraries(preloading.of_problem(job.study, bool(job.gpus)))
+    with contextlib.closing(ForkedWorker(server, layout.log("capture", folder), followed=True)) as worker:
+        worker.limit_s = float("inf")  # a model may be downloading
+        try:
+            captured: Captured = worker.call(_run, subject, folder.resolve())
+        except EndedError as ended:
+            captured = Captured(f"{subject.model}: its process {ended.finished.describe()}")
+        variant = next(iter(job.study.variants.values()))
+        current.add(str(folder), learning.learn(variant, worker.accesses(), Owners.shared(None), job.planner))
+    return captured
 
 
 def _run(subject: Subject, folder: Path) -> Captured:
@@ -50,6 +64,10 @@ def _run(subject: Subject, folder: Path) -> Captured:
         return calls_of(subject, folder) if subject.site else survey(subject)
     except MachineError:
         raise
+    except UnfitError as error:
+        return Captured(
+            f"Size {error.size} does not fit in memory: {fitting.cause(str(error))}", unfit={error.size: str(error)}
+        )
     except KernelrankError as error:
         return Captured(str(error))
     except (Exception, SystemExit) as error:

@@ -22,7 +22,7 @@ class Current:
     """The one that holds for the model and all that it reads, or else a new folder. It stays with its first answer."""
 
     anew: list[str] | None = field(default_factory=list)  # the studies to capture again, or None for all
-    retry: bool = False  # whether one that has failed is made again
+    retry: bool = False  # whether one that has failed, or has lost a size, is made again
     _chosen: dict[str, str] = field(default_factory=dict)
 
     def replay(self, subjects: Iterable[Subject]) -> None:
@@ -44,7 +44,7 @@ class Current:
             planned = layout.folder(layout.CAPTURE_FOLDER, key, subject.study)
             folder = current.choose(planned, Present(), self.anew is None or subject.study in self.anew)
             made = layout.output("capture", folder)
-            if self.retry and made.exists() and serial.load(made, Captured).error:
+            if self.retry and made.exists() and ((old := serial.load(made, Captured)).error or old.unfit):
                 folder = current.choose(planned, Present(), anew=True)
             self._chosen[subject.study] = folder
         return self._chosen[subject.study]

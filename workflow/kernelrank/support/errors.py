@@ -36,6 +36,14 @@ class ProblemError(KernelrankError):
     """A study's problem failed. That costs the study, and no other."""
 
 
+class UnfitError(KernelrankError):
+    """A model's step runs out of memory at one size, while it is being captured."""
+
+    def __init__(self, message: str, size: str) -> None:
+        super().__init__(message)
+        self.size = size
+
+
 class NoRoomError(KernelrankError):
     """A size does not fit in memory. That costs the size: one variant's, or with none named, everyone's."""
 
