@@ -155,6 +155,7 @@ def test_the_first_screen_has_every_study_and_names_each_gpu_once(browser, shipp
     assert text.startswith("Recorded on") and text.count("are replayed") == 1 and "llama_mlp" not in text
     assert "A peer is" in text and "partial means" in text and "by_prefix at tiny, few, small and medium" in text
     assert "tokens=4096, vocab=10000, dim=512" in page.locator(".sizes").first.inner_text()
+    assert "b8 x_0=8 b64 x_0=64 At every size x_1=2048" in page.locator(f"#{anchor('llama_mlp')} .sizes").text_content()
 
 
 def test_sentences_are_for_people(browser, shipped):

@@ -216,10 +216,11 @@ def _add_remarks(result: VariantResult, standings: Standings, variant: Variant, 
         notes += [f"At {size}, Triton's autotuner chose {' and '.join(choices)}."] * bool(choices)
     slow_host = {size: at for size, at in result.sizes.items() if (at.host_ms or 0) > at.median_ms}
     if slow_host and study.rank_by in GPU_CLOCKS:
-        at = next(reversed(slow_host.values()))
+        size, at = next(reversed(slow_host.items()))
         notes.append(
             f"At {phrases.listed(list(slow_host))}, a call costs the host more than the GPU: "
-            f"{units.ms(at.host_ms or 0)} against {units.ms(at.median_ms)}. Outside a graph, the host sets the pace."
+            f"{units.ms(at.host_ms or 0)} against {units.ms(at.median_ms)}{f' at {size}' * (len(slow_host) > 1)}. "
+            "Outside a graph, the host sets the pace."
         )
     size, at = next(reversed(result.sizes.items()))
     gpu_ms = at.clocks_ms.get("cold")

@@ -125,7 +125,7 @@ class StudyView:
         )
         self.end_to_end, self.passes = study_tables.end_to_end(name, study), study_tables.passes(name, study)
         (self.claim, self.certainty), self.misses = headlines.claim_and_certainty(study), misses.sentences(study)
-        self.sizes = {size: words.settings(values) for size, values in study.sizes.items() if values}
+        self.sizes = words.sizes(study)
         self.steps, self.steps_note = sites.tables(name, studies), sites.note(study.steps)
         self.applied, self.savings = sites.applied(name, study), sites.savings(name, study)
         self.gaps = [(gap, study_tables.gap(gap)) for gap in study.gaps]

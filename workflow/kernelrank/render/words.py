@@ -18,6 +18,8 @@ ABOVE_ROOF = (
     "Roofline can pass 100% because a cache serves some of the bytes that the problem counts, or because the variant "
     "needs less arithmetic."
 )
+# Fewer shared values are easier to read beside each size.
+MANY_VALUES = 3
 
 
 def settings(values: Values) -> str:
@@ -35,6 +37,15 @@ def telling(sizes: dict[str, Values], size: str) -> Values:
 def energy(joules: float) -> str:
     unit, size = ("J", 1.0) if joules >= 1 else ("mJ", 1e-3) if joules >= 1e-3 else ("µJ", 1e-6)
     return f"{units.number(joules / size)} {unit}"
+
+
+def sizes(study: StudyResult) -> dict[str, str]:
+    """Each one's values. Where many are the same at all sizes, those stand once, at the end."""
+    first, *others = study.sizes.values() or [{}]
+    common = {name: value for name, value in first.items() if all(each.get(name) == value for each in others)}
+    common = common if others and len(common) >= MANY_VALUES else {}
+    own = {size: {name: at[name] for name in at if name not in common} for size, at in study.sizes.items()}
+    return {size: text for size, values in (own | {"At every size": common}).items() if (text := settings(values))}
 
 
 def roles(study: StudyResult, name: str) -> list[str]:
