@@ -14,7 +14,9 @@ import pytest
 from kernelrank.device import cards, claims
 from kernelrank.device.webgpu import adapter
 from kernelrank.device.webgpu.declarations import Declarations
+from kernelrank.formats.summary import load_summary
 from kernelrank.kinds import load_studies
+from kernelrank.store import layout
 from kernelrank.support.errors import KernelrankError
 from support import DOUBLING, NO_GPU, ROOT, Project, importing, kernelrank, mock_cards
 
@@ -268,12 +270,13 @@ def test_python_variants_are_isolated_and_cannot_hide_work(project):
 def test_work_in_place_is_restored_and_ranked_with_numpy_on_the_hosts_clock(project):
     problem = DOUBLING + "\n    def outputs():\n        return {'out': {'start': 'x'}}\n"
     variants = {
-        "numpy": ("def run(out):\n    out *= 2\n", {"arrays": "numpy"}),
+        "in_numpy": ("def run(out):\n    out *= 2\n", {"arrays": "numpy"}),
         "in_place": shader("if (i < n) { out[i] *= 2; }"),
         "aliased": shader(),
         "on_cuda": ("def run(out):\n    out *= 2\n", {"arrays": "cupy"}),
     }
-    study = configure(project, variants, problem).judge()
+    configure(project, variants, problem).run()
+    study = load_summary(project.folder / layout.SUMMARY).study("s")
     variant, at = study.variants["in_place"], study.variants["in_place"].sizes["only"]
     assert study.rank_by == "end_to_end" and variant.rank and "timestamps" in at.clocks_ms
     assert at.median_ms == pytest.approx(at.clocks_ms["end_to_end"], rel=0.5)
