@@ -5,11 +5,11 @@ import functools
 import math
 import operator
 import re
-import warnings
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from kernelrank.formats.measurements import Value
+from kernelrank.support import code_text
 
 # Real launch expressions are a few dozen characters; this also bounds their depth.
 MAX_LENGTH = 300
@@ -64,8 +64,7 @@ def parse(text: str) -> ast.expr:
     if len(text) > MAX_LENGTH:
         raise ExpressionError(f"an expression may have at most {MAX_LENGTH} characters")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text.strip().replace("×", "*"), mode="eval").body
+        return cast(ast.expr, code_text.parsed(text.strip().replace("×", "*"), "eval").body)
     except (SyntaxError, ValueError, MemoryError, RecursionError):
         raise ExpressionError(f"{text!r} is not an arithmetic expression") from None
 

@@ -2,18 +2,27 @@
 
 import ast
 import re
+import threading
 import warnings
+from typing import Any, cast
 
 C_SUFFIXES = (".cu", ".cuh", ".h", ".hpp", ".inl", ".inc", ".cpp", ".cc", ".c")
 WITH_C_COMMENTS = (*C_SUFFIXES, ".ptx", ".wgsl")
 SOURCE_SUFFIXES = (*WITH_C_COMMENTS, ".py", ".mojo", ".sh", ".jl", ".pl")
 C_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"', re.DOTALL)
 
+_parsing = threading.Lock()
+
+
+def parsed(text: str, mode: str = "exec") -> Any:
+    """Points are built in threads, and neither Python 3.11's parser nor the filter of warnings allows for that."""
+    with _parsing, warnings.catch_warnings(action="ignore"):
+        return ast.parse(text, mode=mode)
+
 
 def python_tree(text: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
+        return cast(ast.Module, parsed(text))
     except (SyntaxError, ValueError, RecursionError):
         return None
 
