@@ -264,7 +264,7 @@ def test_answers_name_the_best_peer_a_lone_baseline_and_the_true_cause_of_no_tim
     assert ahead.startswith("ours is ") and "faster than the best peer, theirs" in ahead
     over_peers = page.locator(".overview [data-title$=peer]").all_inner_texts()
     assert "loses to theirs" in over_peers[0] and "over theirs" in over_peers[1]
-    assert page.locator(".origin").last.inner_text() == "broken: nothing was timed, since no variant passed."
+    assert page.locator(".origin").last.inner_text() == "Nothing was timed, since no variant passed: broken."
     assert (
         "GPU" not in page.locator(".study").last.locator("h2").inner_text() + page.locator(".origin").last.inner_text()
     )

@@ -356,8 +356,8 @@ def test_an_edited_variant_is_not_passed_off_as_recorded(project):
     )
 
 
-def test_recordings_are_current_small_and_say_nothing_of_their_host(monkeypatch):
-    monkeypatch.chdir(ROOT)
+def test_recordings_are_current_small_and_say_nothing_of_their_host(shipped, monkeypatch):
+    monkeypatch.chdir(shipped.folder)  # a site's sizes are known only after a report
     for study in load_studies().values():
         keys = {name: variant_key(study, variant) for name, variant in study.variants.items()}
         assert recording.manifest(study.recording).keys == keys
