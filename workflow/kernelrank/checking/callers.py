@@ -110,9 +110,9 @@ class Caller:
         """The outputs' gradients, as further inputs. `dtypes` are those that outputs() declares."""
         return {}
 
-    def in_tf32(self, inputs: Arrays, scalars: dict[str, Any], references: Arrays) -> set[str]:
-        """The float32 outputs that the reference itself computes no better than TF32 does."""
-        return set()
+    def coarse(self, inputs: Arrays, scalars: dict[str, Any], references: Arrays) -> dict[str, str]:
+        """The float32 outputs that the reference has just computed in a narrower type, with that type's name."""
+        return {}
 
     def nudged(self, inputs: Arrays, amount: float, seed: int) -> Arrays:
         """Float inputs, with each element off by about this share."""

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
+from kernelrank.checking import mixed_precision
 from kernelrank.checking.callers import Arrays, Caller
+from kernelrank.checking.limits import TF32
 from kernelrank.checking.tensors import Tensor, adopt
 from kernelrank.config.variant import Dialect
 from kernelrank.device.base import Device
@@ -24,7 +26,8 @@ TF32_SHARE = 3e-5
 # The outputs' gradients are drawn from another stream of numbers than the inputs, or the two would be equal.
 UPSTREAM_SEEDS, WEIGHT_SEEDS = 1 << 32, 2 << 32
 
-_in_tf32: "weakref.WeakKeyDictionary[Any, dict[str, set[str]]]" = weakref.WeakKeyDictionary()  # by problem and size
+# By problem and size.
+_coarse: "weakref.WeakKeyDictionary[Any, dict[str, dict[str, str]]]" = weakref.WeakKeyDictionary()
 
 
 class Generator(torch.Generator):  # type: ignore[misc]
@@ -70,6 +73,7 @@ class TorchCaller(Caller):
         self.dialect = dialect
         self.torch_device = torch.device(device.name if getattr(torch, device.name).is_available() else "cpu")
         self.weights: Callable[[], Iterable[Any]] = tuple  # those that the reference holds itself
+        self._autocasts = set[Any]()  # the dtypes, in the reference's last run
 
     def _float_weights(self) -> list[Any]:
         return [each.data for each in self.weights() if each.is_floating_point() and each.numel()]
@@ -145,7 +149,8 @@ class TorchCaller(Caller):
 
     def reference(self, inputs: Arrays, scalars: dict[str, Any]) -> Arrays:
         before = self._generators()
-        tensors, outputs = self._forward(inputs, scalars)
+        with mixed_precision.autocasts() as self._autocasts:
+            tensors, outputs = self._forward(inputs, scalars)
         # On a GPU, the order of atomic operations also differs from run to run, and no variant need follow that.
         self.may_be_random = self.torch_device.type == "cpu" or not all(map(torch.equal, before, self._generators()))
         self.note_changes(inputs, tensors)
@@ -185,19 +190,30 @@ class TorchCaller(Caller):
             for name, y in outputs.items()
         }
 
-    def in_tf32(self, inputs: Arrays, scalars: dict[str, Any], references: Arrays) -> set[str]:
-        """The outputs that the reference computes only to TF32's precision, as torch's convolutions do by default."""
+    def coarse(self, inputs: Arrays, scalars: dict[str, Any], references: Arrays) -> dict[str, str]:
+        """Through autocast, or through TF32, which torch's convolutions use on a GPU by default."""
         names = [name for name, each in references.items() if each.dtype == np.float32]
-        known, key = _in_tf32.setdefault(self.module, {}), str(self.size)
-        if key not in known and names and self.torch_device.type == "cuda":
-            with _without_tf32():
+        known, key = _coarse.setdefault(self.module, {}), str(self.size)
+        narrowest = max(self._autocasts, key=lambda each: torch.finfo(each).eps, default=None)
+        if key not in known and names and (narrowest or self.torch_device.type == "cuda"):
+            known[key] = dict.fromkeys(
+                self._moved_by_float32(inputs, scalars, {name: references[name] for name in names}),
+                dtypes.resolve(narrowest).name if narrowest else TF32,
+            )
+        return known.get(key, {})
+
+    def _moved_by_float32(self, inputs: Arrays, scalars: dict[str, Any], references: Arrays) -> list[str]:
+        is_autocast = bool(self._autocasts)
+        try:
+            with mixed_precision.in_float32():
                 exact = self.reference(inputs, scalars)
-            norm = functools.partial(torch.linalg.vector_norm, dtype=torch.float32)
-            pairs = {name: (references[name].as_torch(), exact[name].as_torch()) for name in names}
-            known[key] = {
-                name for name, (a, b) in pairs.items() if a.shape == b.shape and norm(a - b) > TF32_SHARE * norm(b)
-            }
-        return known.get(key, set())
+        except Exception as error:
+            if not is_autocast or usercode.is_out_of_memory(error):
+                raise
+            return list(references)  # a kernel in it, such as FlashAttention, takes only 16 bits
+        norm = functools.partial(torch.linalg.vector_norm, dtype=torch.float32)
+        pairs = {name: (each.as_torch(), exact[name].as_torch()) for name, each in references.items()}
+        return [name for name, (a, b) in pairs.items() if a.shape == b.shape and norm(a - b) > TF32_SHARE * norm(b)]
 
     def nudged(self, inputs: Arrays, amount: float, seed: int) -> Arrays:
         """The inputs with small random errors, in their own dtypes, since torch refuses to mix dtypes."""
@@ -220,13 +236,3 @@ def _differentiable(outputs: dict[str, Any]) -> dict[str, Any]:
 
 def _torch_dtype(dtype: Any) -> Any:
     return getattr(torch, dtypes.torch_name(dtypes.resolve(dtype)))
-
-
-@contextlib.contextmanager
-def _without_tf32() -> Iterator[None]:
-    with contextlib.ExitStack() as stack:
-        for owner in (torch.backends.cudnn, torch.backends.cuda.matmul):
-            with contextlib.suppress(RuntimeError):  # torch refuses once a problem has used its newer switches
-                stack.callback(setattr, owner, "allow_tf32", owner.allow_tf32)
-                owner.allow_tf32 = False
-        yield

@@ -36,6 +36,8 @@ GROSS_SHARES, GROSS_STEPS = {23: 1e-3, 52: 1e-8}, 8
 NOISE_SHARE, NOISE_REACH = 0.25, 16
 # Bounds the float64 temporaries.
 CHUNK = 1 << 24
+# It is as coarse as float16.
+TF32 = "TF32"
 
 
 @dataclass
@@ -47,7 +49,7 @@ class Expected:
     dtype: DType  # of the output; the reference may be wider
     shape: tuple[int, ...]
     movement: Tensor | float = 0.0  # the most that each element has moved under a nudge so far
-    in_tf32: bool = False  # the reference rounds to it on the way, which is as coarse as float16
+    computed_in: str | None = None  # a narrower type that the reference rounds to on the way
     noise: float | None = None  # how far one rounding of the inputs moves a typical element, once that is measured
     is_noise: bool = False
     exceeds_one: bool | None = None  # in some element, once that is looked for
@@ -108,7 +110,7 @@ class Expected:
     def _precision(self) -> Any:
         if not dtypes.is_float(self.dtype):  # it is rounded from some float
             return np.finfo(np.float32)
-        return dtypes.finfo(np.dtype(np.float16) if self.in_tf32 else self.dtype)
+        return dtypes.finfo(dtypes.resolve("float16" if self.computed_in == TF32 else self.computed_in or self.dtype))
 
     @property
     def is_narrow(self) -> bool:
@@ -130,7 +132,7 @@ class Expected:
     @property
     def is_16_bit(self) -> bool:
         """Code for these types rounds its intermediate values as coarsely as its result."""
-        return self.dtype.itemsize == 2 or self.in_tf32
+        return self.dtype.itemsize == 2 or bool(self.computed_in)
 
     @property
     def most_movement(self) -> float:

@@ -59,7 +59,7 @@ class Case:
         with self._blamed("reference()"):
             references = self._caller.reference(self.inputs, self.scalars)
             self.results, self.is_bare = dict(self._caller.results), self._caller.is_bare
-            in_tf32 = self._caller.in_tf32(self.inputs, self.scalars, references)
+            coarse = self._caller.coarse(self.inputs, self.scalars, references)
         with self._blamed("outputs()"):
             for name in self._declared.keys() - references.keys() - self.results.keys():
                 raise ValueError(f"reference() returns no {name!r}, only {', '.join(self.results)}")
@@ -70,7 +70,7 @@ class Case:
                 references[spec.name],
                 dtypes.resolve(spec.dtype),
                 tuple(spec.shape),
-                in_tf32=spec.name in in_tf32,
+                computed_in=coarse.get(spec.name),
             )
             for spec in self.outputs
         }

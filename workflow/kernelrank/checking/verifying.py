@@ -128,7 +128,7 @@ def rule(case: Case, variant: Variant, spec: ArraySpec) -> tuple[Tolerance | Non
         least = expected.step * (FLOOR_STEPS if expected.dtype.itemsize > 2 else 0.5)
         return Tolerance(max(given.times * error, least)), f"{given.times:g} × the error of {given.like}"
     if given.rtol is None:
-        precision = "TF32, which the reference uses" if expected.in_tf32 else spec.dtype
+        precision = f"{expected.computed_in}, which the reference uses" if expected.computed_in else spec.dtype
         return None, f"default for {precision}" + (f", since {given.like} is not right" if given.like else "")
     return given, f"rtol {given.rtol:g}, atol " + (f"{given.rtol:g} × RMS" if given.atol is None else f"{given.atol:g}")
 

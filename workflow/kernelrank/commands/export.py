@@ -7,6 +7,7 @@ from pathlib import Path
 
 from kernelrank.commands.options import add_config, add_summary
 from kernelrank.config.model import Study
+from kernelrank.config.variant import Variant
 from kernelrank.device import devices, machine
 from kernelrank.engine import preloading
 from kernelrank.exporting import defaults, forms, imports, package, winners
@@ -50,6 +51,8 @@ def run(options: argparse.Namespace) -> int:
             warning = f"{each} {fault}. It is exported only because --variant asked for it."
     if options.variant:
         chosen = dict.fromkeys(outcome.sizes or study.variants[name].sizes, name)
+    for each in (each for each in chosen.values() if study.dialect.site and _needs_the_model(study.variants[each])):
+        raise KernelrankError(f"{study.name}: {each} needs the model's own code, which no package has. Use api.apply.")
     sources = _sources(study, result, name, folder)
     written = [*sources, *_package(study, result, chosen, folder, warning)]
     for path, content in sources.items():
@@ -58,6 +61,12 @@ def run(options: argparse.Namespace) -> int:
     if warning:
         print(f"kernelrank: {warning}", file=sys.stderr)
     return 0
+
+
+def _needs_the_model(variant: Variant) -> bool:
+    from kernelrank.models import apply
+
+    return not variant.source or (variant.source.endswith(".py") and apply.asks_for_original(variant.source))
 
 
 def _sources(study: Study, result: StudyResult, name: str, folder: Path) -> dict[Path, str | bytes]:

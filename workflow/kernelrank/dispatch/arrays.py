@@ -98,6 +98,11 @@ def copied(array: Any) -> Any:
     return array.clone() if library_of(array) == "torch" else array.copy(order="K")
 
 
+def version(array: Any) -> int | None:
+    """It grows with each change in place. Only torch counts those, and not for what is made in inference mode."""
+    return int(array._version) if library_of(array) == "torch" and not array.is_inference() else None
+
+
 def cast(array: Any, dtype: str) -> Any:
     library = library_of(array) or "numpy"
     if dtype_of(array) == dtype:

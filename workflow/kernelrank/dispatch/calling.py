@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType, ModuleType
 from typing import Any, NamedTuple
 
-from kernelrank.dispatch import arrays, naming, tuning
+from kernelrank.dispatch import arrays, naming, torch_modes, tuning
 from kernelrank.dispatch.table import Code, Form, Output, gradient_of
 from kernelrank.support import nesting
 
@@ -67,9 +67,10 @@ class Call:
         size = naming.with_torch_dtypes(function, size) if self._code.library == "torch" else size
         settled = {name: size[name] for name in naming.asked(function, size) if name not in inputs}
         names = naming.asked(function, [*inputs, *self._form.results, "state"])
+        call = torch_modes.as_called(function, self._form.scalars)
 
         def hook(named: Named) -> Any:
-            return function(**settled, **{name: named[name] for name in names if name in named})
+            return call(**settled, **{name: named[name] for name in names if name in named})
 
         hook.names = names  # type: ignore[attr-defined]
         return hook
@@ -97,7 +98,9 @@ class Call:
         self._copies = set()
         try:
             held = dict.fromkeys(inputs, object()) | dict(held)
-            earlier, outputs = self._checked(spare, held), self._checked(inputs, held)
+            with torch_modes.rehearsal(inputs):
+                earlier = self._checked(spare, held)
+            outputs = self._checked(inputs, held)
         except BaseException:
             self._copies = None
             raise
@@ -210,5 +213,5 @@ def _is_number(value: Any) -> bool:
 
 
 def _version(value: Any) -> object:
-    can_tell = arrays.library_of(value) == "torch" and not value.is_inference()
-    return (value._version, value.data_ptr()) if can_tell else None
+    version = arrays.version(value)
+    return None if version is None else (version, value.data_ptr())

@@ -52,6 +52,7 @@ class Package:
 
         Inputs that were never checked go to the reference, or with `nearest=True` to the nearest measured size.
         """
+        inputs = {**self.table.settled, **inputs}
         if self._is_compiling() or (self.table.gradients and self.operator and self._needs_operator(inputs, nearest)):
             return self._whole(*self.operator(inputs, nearest))
         return self._whole(*self.outputs(inputs, nearest))
@@ -60,7 +61,8 @@ class Package:
         """`run` with these inputs filled in. They must stay as they are, so that a variant's `setup` runs only once."""
 
         def run(nearest: bool = False, **inputs: Any) -> Any:
-            return self._whole(*self.outputs(held | inputs, nearest, dict.fromkeys(held.keys() - inputs.keys(), run)))
+            promised = dict.fromkeys(held.keys() - inputs.keys(), run)
+            return self._whole(*self.outputs(self.table.settled | held | inputs, nearest, promised))
 
         return run
 
@@ -92,7 +94,8 @@ class Package:
         missing, unknown = self._required - set(names), set(names) - self._names
         if missing or unknown:
             mistake = f"got {min(unknown)!r}" if unknown else f"lacks {min(missing)!r}"
-            raise TypeError(f"{self.table.study}: run() {mistake}. Its inputs are: {', '.join(sorted(self._required))}")
+            wanted = sorted(self._required - self.table.settled.keys())
+            raise TypeError(f"{self.table.study}: run() {mistake}. Its inputs are: {', '.join(wanted)}")
         self._accepted.add(names)
 
     def _whole(self, outputs: Named, results: Named) -> Any:

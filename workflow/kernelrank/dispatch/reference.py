@@ -59,7 +59,7 @@ class Reference:
     def __call__(self, inputs: Named, form: Form | None = None, in_place: bool = True) -> tuple[Named, Named, Named]:
         """The outputs by flat name, their outlines, and how each starts. `form` is that of these inputs, if known."""
         if self._table.problem is None:
-            raise ValueError(f"{self._table.study}: no variant was checked on such inputs, and there is no reference")
+            raise ValueError(f"{self._table.study}: no variant here is for such inputs, and there is no reference")
         flat, size = nesting.flattened(inputs, arrays.is_array), form.size if form else self.size(inputs)
         first = next(value for value in flat.values() if arrays.is_array(value))
         caller, device = arrays.library_of(first) or "", arrays.device_of(first)

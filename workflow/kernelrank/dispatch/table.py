@@ -76,5 +76,6 @@ class Table:
     is_random: bool = False
     is_ragged: bool = False  # the outputs' shapes depend on the inputs' values, so only a variant can allocate them
     free: tuple[str, ...] = ()  # scalars that may have any value, for a variant that asks for them
+    settled: dict[str, Any] = field(default_factory=dict)  # scalars that a caller may leave out, with their values
     # For a size's number that the shapes depend on: the input and the axis that have it, or None if none has.
     axes: dict[str, tuple[str, int] | None] = field(default_factory=dict)

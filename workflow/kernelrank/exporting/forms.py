@@ -41,6 +41,7 @@ def table(study: Study, winners: Winners, device: Device) -> Table:
         is_random=bool(case.reruns.notice_randomness(NOTICED)),
         is_ragged=first.outputs != second.outputs,
         free=tuple(name for name, each in first.scalars.items() if type(each) is float or each != second.scalars[name]),
+        settled=_settled(case, forms) if study.dialect.site else {},
         axes={} if study.dialect.site else _axes(study, forms, smallest, draw),
     )
 
@@ -74,6 +75,15 @@ def form_of(case: Case, study: Study) -> Form:
         nests={name: nesting.plain(outline, only_slots=True) for name, outline in terms.nests.items()},
         upstream=tuple(name for name in outputs if gradient_of(name) in case.upstream),
     )
+
+
+def _settled(case: Case, forms: dict[str, Form]) -> dict[str, Any]:
+    """The plain values that all of a site's calls share, such as its module's attributes."""
+    return {
+        name: scalar(value)
+        for name, value in case.scalars.items()
+        if all(form.scalars.get(name, ...) == value for form in forms.values())
+    }
 
 
 def _axes(study: Study, forms: dict[str, Form], smallest: str, draw: Draw) -> dict[str, tuple[str, int] | None]:

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from kernelrank.dispatch import torch_modes
 from kernelrank.dispatch.calling import BothPasses, Call, duplicate
 from kernelrank.dispatch.choosing import Chooser
 from kernelrank.dispatch.package import hooks_of
@@ -37,6 +38,11 @@ def original_of(part: parts.Part, form: Form) -> Callable[..., Any]:
         return part.with_own(named)(**named)
 
     return original
+
+
+def asks_for_original(source: str) -> bool:
+    hooks = (getattr(usercode.load(source), name, None) for name in HOOKS)
+    return any(ORIGINAL in usercode.wanted_names(hook) for hook in hooks if callable(hook))
 
 
 class Site:
@@ -107,7 +113,8 @@ class Site:
         spare = duplicate(
             named, [name for name, each in tensors_in(named).items() if not isinstance(each, torch.nn.Parameter)]
         )
-        exchange = calls.observed(lambda: part.with_own(spare)(**spare), spare)[1]
+        with torch_modes.rehearsal(named):
+            exchange = calls.observed(lambda: part.with_own(spare)(**spare), spare)[1]
         if exchange.form.results != form.results:
             return None
         size = form.size | exchange.form.size
@@ -135,8 +142,7 @@ class Site:
             self.detours_s.append(time.perf_counter() - start - self._own_s)
             return result
 
-        untraced = torch.compiler.disable(call)
-        return lambda *args, **options: (untraced if torch.compiler.is_compiling() else call)(*args, **options)
+        return parts.untraced(call)
 
     def _outputs(self, call: Call, form: Form, named: Named) -> Named:
         trained = (

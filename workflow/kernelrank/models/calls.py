@@ -43,12 +43,12 @@ def dimensions(layouts: Named) -> dict[str, int]:
 def observed(call: Callable[[], Any], named: Named) -> tuple[Any, Exchange]:
     """Make the call, whose values these are, and return its result with what it did."""
     (layouts, scalars), tensors = signature(named), tensors_in(named)
-    before = {name: (each._version, each.detach().clone()) for name, each in tensors.items() if not _is_weight(each)}
+    before = {name: (arrays.version(t), t.detach().clone()) for name, t in tensors.items() if not _is_weight(t)}
     result = call()
     changed = [
         name
         for name, (version, values) in before.items()
-        if tensors[name]._version != version or not torch.equal(_bits(values), _bits(tensors[name]))
+        if arrays.version(tensors[name]) != version or not torch.equal(_bits(values), _bits(tensors[name]))
     ]
     name, leaves = RESULT if RESULT not in named else "result", dict[str, Any]()
     whole = stripped(result, objects_in(named), nesting.Slot)

@@ -60,7 +60,7 @@ class _Recorder:
             finally:
                 self._is_inside = False
 
-        return record
+        return parts.untraced(record)
 
     def _record(self, part: parts.Part, arguments: Named, call: Callable[[], Any]) -> Any:
         own = part.own()

@@ -1,6 +1,7 @@
 """A model's file: loading it, drawing its inputs, and running one step that can be run again."""
 
 import contextlib
+import copy
 import fnmatch
 import functools
 import inspect
@@ -20,6 +21,10 @@ Arguments = tuple[tuple[str, Any], ...]
 # Besides what a step returns: the tensors that it puts into its inputs' objects, and the model's own that it changes.
 RESULT, REBOUND, STATE, GRADIENTS = "out", "after", "model_state", "gradients"
 WEIGHTS_SEED, UPSTREAM_SEED = 0, 1 << 32
+COMPILED = (
+    "load() returns a compiled module, whose sites cannot be seen or replaced. Return the plain module, and add a "
+    "variant with `reference: compiled`."
+)
 
 
 def tensors_in(named: Named) -> Named:
@@ -79,6 +84,10 @@ class Model:
             self.module = _from_disk_first(load)
         if not isinstance(self.module, torch.nn.Module):
             raise TypeError(f"load() must return a torch.nn.Module, and returned {type(self.module).__name__}")
+        if hasattr(self.module, "_orig_mod") or isinstance(self.module, torch.jit.ScriptModule):
+            raise TypeError(COMPILED)
+        if any(each.is_inference() for each in self.module.parameters()):  # such weights cannot be shaken or watched
+            self.module = copy.deepcopy(self.module)
         self.module.to(device)
         torch.cuda.empty_cache()  # of weights that were made in a wider type
         self._state = {name: (holder, key, holder[key]) for name, holder, key in self._holdings()}

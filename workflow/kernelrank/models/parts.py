@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from kernelrank.analysis.sites import pattern_of
+from kernelrank.dispatch.torch_modes import AUTOCAST, as_called, autocast_now
 from kernelrank.models.model import Named
 from kernelrank.support import digests, usercode
 from kernelrank.support.errors import KernelrankError, suggestion
@@ -72,8 +73,8 @@ class Part:
         return bind
 
     def own(self) -> Named:
-        """What belongs to it, and not to a call."""
-        return {}
+        """What it goes by, beside a call's arguments."""
+        return autocast_now()
 
     def _by_name(self, function: Callable[..., Any], named: Named, own: Named) -> Callable[..., Any]:
         """The function, for values like these. What goes where is settled here, outside the original's time."""
@@ -83,7 +84,7 @@ class Part:
         rest = next((name for name, each in parameters.items() if each.kind is each.VAR_POSITIONAL), "")
         for name, each in parameters.items():
             if each.kind is each.VAR_KEYWORD:
-                keywords += [key for key in named if key not in own and key not in parameters]
+                keywords += [key for key in named if key not in (*own, *parameters, AUTOCAST)]
             elif name not in named or name == rest:
                 continue
             elif each.kind is not each.KEYWORD_ONLY and (rest or each.default is each.empty):
@@ -94,7 +95,7 @@ class Part:
         def call(**given: Any) -> Any:
             return function(*map(given.get, in_order), *given.get(rest, ()), **{key: given[key] for key in keywords})
 
-        return call
+        return as_called(call, named)
 
     def with_own(self, named: Named, compiled: bool = False) -> Callable[..., Any]:
         """Its own code as a function of named values, with the weights that are among these."""
@@ -111,7 +112,7 @@ class ModulePart(Part):
         self._copy: tuple[list[Any], Any] = ([], module)
 
     def own(self) -> Named:
-        return {name: holder[key] for name, holder, key in self._places} | {MAKE: self._make}
+        return {name: holder[key] for name, holder, key in self._places} | {MAKE: self._make} | super().own()
 
     def with_own(self, named: Named, compiled: bool = False) -> Callable[..., Any]:
         own = self.own()
@@ -129,6 +130,12 @@ class ModulePart(Part):
             function = self._copy[1].forward
         function = torch.compile(function) if compiled else function
         return self._by_name(function, named, own)
+
+
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """torch.compile goes around it. Other callers are spared what that costs."""
+    disabled = torch.compiler.disable(function)
+    return lambda *args, **options: (disabled if torch.compiler.is_compiling() else function)(*args, **options)
 
 
 def _places(module: Any) -> Iterator[tuple[str, dict[str, Any], str]]:

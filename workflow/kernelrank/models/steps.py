@@ -14,10 +14,11 @@ from kernelrank.dispatch.calling import duplicate
 from kernelrank.formats.measurements import Values
 from kernelrank.models import model, problems
 from kernelrank.models.model import Named
-from kernelrank.support import nesting, usercode
-from kernelrank.support.errors import UnfitError
+from kernelrank.support import files, nesting, usercode
+from kernelrank.support.errors import KernelrankError, UnfitError
 
 Result = TypeVar("Result")
+OWN_BACKWARD = "the step must not call backward(). Let it return its loss, and set `gradients: [parameters]`."
 
 
 class Prepared:
@@ -49,6 +50,8 @@ def at_size(subject: Subject, name: str, seed: int, use: Callable[[Prepared], Re
     try:
         return use(Prepared(subject, subject.sizes[name], seed))
     except Exception as error:
-        if not usercode.is_out_of_memory(error):
-            raise
-        raise UnfitError(usercode.explain(error)[1], name) from None
+        if usercode.is_out_of_memory(error):
+            raise UnfitError(usercode.explain(error)[1], name) from None
+        if "grad" in str(error) and ".backward(" in files.read_text(subject.model):
+            raise KernelrankError(f"{subject.model}: {OWN_BACKWARD}") from None
+        raise

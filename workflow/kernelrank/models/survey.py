@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import statistics
 import time
 from collections import Counter, defaultdict
@@ -13,7 +12,9 @@ import nvtx
 import torch
 
 from kernelrank.analysis.sites import Ceilings, Measured, Node, rows
+from kernelrank.checking import mixed_precision
 from kernelrank.config.model import Subject
+from kernelrank.dispatch import arrays
 from kernelrank.formats.sites import Captured, Step
 from kernelrank.models import steps
 
@@ -54,11 +55,14 @@ def _seconds(run: Callable[[], object], wait: Callable[[], None]) -> float:
 def _step(step: steps.Prepared) -> Step:
     module, on_gpu = step.model.module, step.device.type != "cpu"
     nodes = {path: Node(type(each).__name__, _is_container(each)) for path, each in module.named_modules()}
-    versions: list[list[int]] = []  # of the tensors of each call that is under way
-    with _hooked(
-        module,
-        lambda _, inputs: versions.append([each._version for each in _leaves(inputs)]),
-        lambda path, each, inputs, result: _note_call(nodes[path], each, _leaves(inputs), versions.pop(), result),
+    versions: list[list[int | None]] = []  # of the tensors of each call that is under way
+    with (
+        mixed_precision.autocasts() as narrow,
+        _hooked(
+            module,
+            lambda _, __, inputs: versions.append(list(map(arrays.version, _leaves(inputs)))),
+            lambda path, each, inputs, result: _note_call(nodes[path], each, _leaves(inputs), versions.pop(), result),
+        ),
     ):
         step.ready()()
     step_ms = 1e3 * statistics.median(_repeated(lambda: _seconds(step.ready(), step.wait)))
@@ -67,7 +71,7 @@ def _step(step: steps.Prepared) -> Step:
         path: dataclasses.replace(each, time_ms=statistics.median(p.get(path, Measured()).time_ms for p in profiles))
         for path, each in profiles[-1].items()
     }
-    dtype = next((each.dtype for each in module.parameters() if each.is_floating_point()), torch.float32)
+    dtype, *_ = *narrow, *(each.dtype for each in module.parameters() if each.is_floating_point()), torch.float32
     return rows(nodes, spent, step_ms, on_gpu, _ceilings(step.device, dtype, step.wait))
 
 
@@ -79,9 +83,9 @@ def _leaves(value: Any) -> list[torch.Tensor]:
     return [each for each in torch.utils._pytree.tree_leaves(value) if torch.is_tensor(each)]
 
 
-def _note_call(node: Node, module: Any, given: list[torch.Tensor], versions: list[int], result: Any) -> None:
+def _note_call(node: Node, module: Any, given: list[torch.Tensor], versions: list[int | None], result: Any) -> None:
     """Of a cache, a call uses an unknown part. So inputs count only if they lie in no object, and stay as they are."""
-    read = [each for each, version in zip(given, versions, strict=False) if each._version == version]
+    read = [each for each, version in zip(given, versions, strict=False) if arrays.version(each) == version]
     weights = [] if isinstance(module, torch.nn.Embedding | torch.nn.EmbeddingBag) else module.parameters()
     node.calls += 1
     node.bytes += sum({id(each): each.nbytes for each in (*read, *_leaves(result), *weights)}.values())
@@ -89,15 +93,20 @@ def _note_call(node: Node, module: Any, given: list[torch.Tensor], versions: lis
 
 
 @contextlib.contextmanager
-def _hooked(model: Any, before: Callable[[str, Any], None], after: Callable[..., None]) -> Iterator[None]:
+def _hooked(model: Any, before: Callable[..., None], after: Callable[..., None]) -> Iterator[None]:
+    """What the model compiles itself stays compiled, and counts for the module around it."""
+
+    def hook(function: Callable[..., None], path: str) -> Callable[..., None]:
+        def called(module: Any, args: Any, options: Any, *result: Any) -> None:
+            if not torch.compiler.is_compiling():
+                function(path, module, (args, options), *result)
+
+        return called
+
     with contextlib.ExitStack() as stack:
         for path, module in model.named_modules():
-            hook = functools.partial(lambda path, _, args, options: before(path, (args, options)), path)
-            stack.enter_context(module.register_forward_pre_hook(hook, with_kwargs=True))
-            hook = functools.partial(
-                lambda path, each, args, options, result: after(path, each, (args, options), result), path
-            )
-            stack.enter_context(module.register_forward_hook(hook, with_kwargs=True, always_call=True))
+            stack.enter_context(module.register_forward_pre_hook(hook(before, path), with_kwargs=True))
+            stack.enter_context(module.register_forward_hook(hook(after, path), with_kwargs=True, always_call=True))
         yield
 
 
@@ -105,7 +114,7 @@ def _profile(step: steps.Prepared, on_gpu: bool) -> dict[str, Measured]:
     """Each module is an NVTX range too, for whoever runs this under nsys."""
     opened: list[contextlib.ExitStack] = []
 
-    def enter(path: str, _: Any) -> None:
+    def enter(path: str, *_: Any) -> None:
         opened.append(contextlib.ExitStack())
         opened[-1].enter_context(nvtx.annotate(path or "model"))
         opened[-1].enter_context(torch.profiler.record_function(MARK + path))

@@ -12,6 +12,7 @@ import torch
 from kernelrank.checking import returned
 from kernelrank.checking.runner import RunContext
 from kernelrank.dispatch.calling import duplicate
+from kernelrank.dispatch.torch_modes import as_called
 from kernelrank.formats import sites
 from kernelrank.formats.measurements import Observed
 from kernelrank.kinds.python import PythonVariant
@@ -56,6 +57,10 @@ class SiteRunner(_WithObjects):
 
     def names(self, given: RunContext) -> Named:
         return {apply.ORIGINAL: apply.original_of(self._site.part, self._site.exchange.form)} | super().names(given)
+
+    def _bind(self, name: str, names: Named) -> "functools.partial[Any]":
+        bound = super()._bind(name, names)
+        return functools.partial(as_called(bound.func, names), **bound.keywords)
 
     def runnable(self, names: Named) -> "functools.partial[Any]":
         run, inputs = super().runnable(names), self._inputs
