@@ -167,6 +167,43 @@ def test_apply_changes_no_weight_counts_what_was_never_checked_and_can_be_undone
     assert printed == ["[['MLP', 6, 3], ['*.norm', 6, 3]]", "[['MLP', 6, 0], ['*.norm', 6, 0]]"]
 
 
+def test_a_model_that_is_changed_or_copied_after_apply_gives_what_it_would_without(tuned):
+    printed = in_project(
+        tuned,
+        """
+        import copy, pickle, torch, model
+        from kernelrank import api
+
+        def doubled(net):
+            net[0].mlp.up.weight.mul_(2)
+            return net
+
+        changes = {
+            "copied": lambda net: doubled(copy.deepcopy(net)),
+            "pickled": lambda net: doubled(pickle.loads(pickle.dumps(net))),
+            "swapped": lambda net: (setattr(net[0].mlp, "up", torch.nn.Linear(24, 48)), net)[1],
+            "wrapped": lambda net: (setattr(net[0].mlp, "up", torch.nn.Sequential(net[0].mlp.up, net[0].spare)), net)[1],
+            "hooked": lambda net: (net[0].mlp.up.register_forward_hook(lambda _, __, out: 2 * out), net)[1],
+        }
+        torch.set_grad_enabled(False)
+        x = torch.randn(8, 24)
+        for name, change in changes.items():
+            plain = model.load(24)
+            applied = api.apply(net := copy.deepcopy(plain), "mlp")
+            net(x)
+            torch.testing.assert_close(*[(torch.manual_seed(0), change(each)(x))[1] for each in (net, plain)])
+            print(name, *applied.calls().loc[0, ["calls", "fallbacks"]])
+
+        first, second = api.apply(plain, "mlp"), api.apply(plain, "mlp")
+        plain(x)
+        first.undo(), second.undo()
+        print(*[each.calls().loc[0, "calls"] for each in (first, second)], "forward" in vars(plain[0].mlp))
+        """,
+    )
+
+    assert printed == ["copied 3 0", "pickled 3 0", "swapped 6 0", "wrapped 6 1", "hooked 6 1", "0 3 False"]
+
+
 def test_torch_compile_goes_around_an_applied_site(tuned):
     printed = in_project(
         tuned,

@@ -5,6 +5,7 @@ import copy
 import fnmatch
 import functools
 import inspect
+import operator
 import os
 import pkgutil
 import re
@@ -23,21 +24,37 @@ from kernelrank.support.errors import KernelrankError, suggestion
 # Among a call's values: tells apart modules that have the same weights' shapes and other code inside.
 MAKE = "_make"
 PLAIN = (bool, int, float, str, type(None))
+HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+
+
+class _Replacement:
+    def __init__(self, part: "Part", function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, part.original, updated=())  # callers such as transformers' read the signature
+        self.part, self._function = part, function
+
+    def __call__(self, /, *args: Any, **options: Any) -> Any:
+        return self._function(*args, **options)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of the model gets its own code back, since this is bound to the first one's weights."""
+        return operator.getitem, ((self.part.original,), 0)
 
 
 class Part:
     """A function. Each call of it goes through `replace`, while that is in force."""
 
     def __init__(self, path: str, original: Callable[..., Any], holders: list[tuple[dict[str, Any], str]]) -> None:
-        self.path, self.original, self._holders = path, original, holders
-        self._signature = _signature(original)
+        self.original: Callable[..., Any] = original.part.original if isinstance(original, _Replacement) else original
+        self.path, self._holders, self._signature = path, holders, _signature(self.original)
         self._before: list[Any] = []
         self._binders: dict[tuple[Any, ...], Callable[[tuple[Any, ...], Named], Named]] = {}
 
     def replace(self, function: Callable[..., Any]) -> None:
-        self._before = [holder.get(key) for holder, key in self._holders]
-        # Callers such as transformers' read the signature.
-        replacement = functools.wraps(self.original, updated=())(lambda *args, **options: function(*args, **options))
+        """An earlier replacement is undone."""
+        for holder, key in self._holders:
+            if isinstance(earlier := holder.get(key), _Replacement):
+                earlier.part.undo()
+        self._before, replacement = [holder.get(key) for holder, key in self._holders], _Replacement(self, function)
         for holder, key in self._holders:
             holder[key] = replacement
 
@@ -107,11 +124,22 @@ class ModulePart(Part):
     def __init__(self, path: str, module: Any) -> None:
         super().__init__(path, module.forward, [(vars(module), "forward")])
         self.module = module
-        self._places = [place for place in _places(module) if place[0] not in self._signature.parameters]
-        self._make = digests.digest([type(each).__name__ for each in module.modules()])
-        self._copy: tuple[list[Any], Any] = ([], module)
+        self._look_inside()
+
+    def _look_inside(self) -> None:
+        """A winner skips the modules inside, and their hooks. So with others there, a call is of another make."""
+        modules = list(self.module.modules())
+        hooks = [getattr(each, name) for each in modules[1:] for name in HOOKS]
+        self._watched = [*(each._modules for each in modules), *hooks]
+        self._as_found = list(map(dict, self._watched))
+        kinds = [type(each).__name__ for each in modules]
+        self._make = digests.digest([*kinds, *(place for place, each in enumerate(hooks) for _ in each)])
+        self._places = [place for place in _places(self.module) if place[0] not in self._signature.parameters]
+        self._copy: tuple[list[Any], Any] = ([], self.module)
 
     def own(self) -> Named:
+        if self._watched != self._as_found:
+            self._look_inside()
         return {name: holder[key] for name, holder, key in self._places} | {MAKE: self._make} | super().own()
 
     def with_own(self, named: Named, compiled: bool = False) -> Callable[..., Any]:
@@ -122,11 +150,7 @@ class ModulePart(Part):
             function = self.original
         else:
             if len(given) != len(self._copy[0]) or any(a is not b for a, b in zip(given, self._copy[0], strict=True)):
-                replaced = vars(self.module).get("forward")
-                made = copy.deepcopy(self.module, {id(old): new for old, new in pairs} | {id(replaced): replaced})
-                if self._before == [None]:
-                    del vars(made)["forward"]
-                self._copy = given, made
+                self._copy = given, copy.deepcopy(self.module, {id(old): new for old, new in pairs})
             function = self._copy[1].forward
         function = torch.compile(function) if compiled else function
         return self._by_name(function, named, own)
