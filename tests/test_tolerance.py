@@ -48,6 +48,19 @@ def compute(rounded, a, b, short=0, through=None):
     a, b = (x.astype(through or x.dtype).astype(x.dtype) for x in (a, b))
     return a[:, short:] @ b[short:]
 """
+# A few channels on each side are far larger than the others, as in a trained model.
+OUTLIERS = """
+def compute(rounded, x, dy, short=0, corner=1):
+    x, dy = (rounded(np.where(np.arange(each.shape[1]) < 6, 150.3, 1.1) * each) for each in (x, dy))
+    out = dy[short:].T @ x[short:]
+    out[:2, :6] *= corner
+    return out
+"""
+PEAKS = """
+def compute(rounded, x, peak=1):
+    out = np.exp(8 * (x - x.max(1, keepdims=True)))
+    return out * np.where(out == 1, peak, 1) / out.sum(1, keepdims=True)
+"""
 HEADS = dict.fromkeys("qkv", (2048, 128))
 MATRICES = {"a": (64, 4096), "b": (4096, 64)}
 # name -> compute, shapes, dtype, draw
@@ -56,6 +69,8 @@ PROBLEMS = {
     "attention in float16": (ATTENTION, dict.fromkeys("qkv", (512, 128)), "float16", "standard_normal"),
     "layer norm": (WEIGHT_GRADIENT, dict.fromkeys(("x", "dy"), (2048, 1024)), "bfloat16", "standard_normal"),
     "gelu": (GELU, {"x": 100_000}, "bfloat16", "standard_normal"),
+    "outliers": (OUTLIERS, dict.fromkeys(("x", "dy"), (32, 2048)), "bfloat16", "standard_normal"),
+    "peaks": (PEAKS, {"x": (64, 4096)}, "bfloat16", "standard_normal"),
     "product": (PRODUCT, MATRICES, "bfloat16", "standard_normal"),
     "positive product": (PRODUCT, MATRICES, "bfloat16", "random"),
     "product in float32": (PRODUCT, MATRICES, "float32", "standard_normal"),
@@ -95,6 +110,9 @@ def test_ordinary_code_passes_with_its_error_in_sight(judge, name, options):
         ("attention", {"ahead": 1}, "a bug"),
         ("attention in float16", {"ahead": 1}, "a bug"),
         ("gelu", {"spoilt": 500}, "a bug"),
+        ("outliers", {"short": 1}, "a bug"),
+        ("outliers", {"corner": 0.9}, "a bug"),
+        ("peaks", {"peak": 1.1}, "No tolerance tells"),
         ("product", {"short": 32}, "a bug"),
         ("product", {"short": 16}, "a dropped term"),
         ("positive product", {"short": 32}, "a bug"),
@@ -125,6 +143,22 @@ def test_one_rounding_at_1_is_allowed_in_a_sparse_activation_and_not_in_a_probab
     got[1] = 0
 
     assert Comparison(adopt(got), case, case.expected["out"], None).scan().bad == (0 if passes else 1)
+
+
+@pytest.mark.parametrize(("places", "off", "passes"), [(3, 16, True), (3, 400, False), (30, 16, False)])
+def test_a_rare_element_whose_large_terms_cancel_may_be_off_by_their_rounding(tmp_path, places, off, passes):
+    (tmp_path / "problem.py").write_text(
+        "import ml_dtypes, numpy as np\n"
+        "def inputs(rng):\n"
+        f"    x = np.where(np.arange(100_000) < {places}, 4096, rng.standard_normal((2, 100_000)))\n"
+        "    return {'x': x.astype(ml_dtypes.bfloat16)}\n"
+        "def reference(x): return {'out': x[0] - x[1]}\n"
+    )
+    case = problems.draw(str(tmp_path / "problem.py"), {}, 0)
+    got = case.expected["out"].values.typed().copy()
+    got[:places] = off
+
+    assert Comparison(adopt(got), case, case.expected["out"], None).scan().bad == (0 if passes else places)
 
 
 CACHE = """

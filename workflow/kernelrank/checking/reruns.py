@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -101,14 +101,23 @@ class Reruns:
         for each in outputs:
             each.note_noise(math.sqrt(np.mean(squares[each.name] or [0.0])), input_size)
 
+    def _nudged(self, amount: float, seed: int) -> dict[str, Tensor]:
+        nudged = self.inputs | self._caller.nudged(self._floats, amount, seed)
+        return self._attempted(nudged, (amount, seed)) if self._floats or self._caller.weights_size() else {}
+
+    def movements_at(self, expected: Expected, places: Any) -> Iterator[Any]:
+        """How far the elements at some flat places move under each nudge, with no cap."""
+        for seed in range(1, MAX_NUDGES + 1):
+            moved = self._nudged(expected.share_and_nudge[1], seed).get(expected.name)
+            if moved and moved.data.size == expected.values.data.size:
+                yield abs(moved.numbers(places) - expected.values.numbers(places))
+
     def nudge(self, amount: float) -> bool:
         """Run the reference on inputs that are off by about `amount`, and note how far each output element moves."""
         count = self._nudges[amount] = self._nudges.get(amount, 0) + 1
         if count > MAX_NUDGES:
             return False
-        floats, xp = self._floats, self._caller.device.xp
-        nudged = self.inputs | self._caller.nudged(floats, amount, count)
-        moved = self._attempted(nudged, (amount, count)) if floats or self._caller.weights_size() else {}
+        floats, xp, moved = self._floats, self._caller.device.xp, self._nudged(amount, count)
         is_stiff = any(values.step_of(tensor.dtype) > STIFF * amount for tensor in floats.values())
         for name, expected in self.expected.items():
             if not dtypes.is_float(expected.dtype) or expected.share_and_nudge[1] != amount:

@@ -68,7 +68,7 @@ class Comparison:
                 if not self.case.reruns.nudge(expected.share_and_nudge[1]):
                     break
                 scan = self._scan()
-            if scan.bad and self._is_noise(scan):
+            if scan.bad and (self._is_noise(scan) or self._moves_as_far(scan)):
                 scan.bad = 0
         return scan
 
@@ -89,6 +89,10 @@ class Comparison:
     @property
     def _by_noise(self) -> bool:
         return self._is_float and self.expected.is_16_bit and self.stated is None
+
+    @property
+    def _rare(self) -> float:
+        return RARE * int(self.got.data.size) * self._by_noise
 
     def _scan(self) -> Scan:
         got, expected = self.got, self.expected
@@ -158,7 +162,8 @@ class Comparison:
                 passes |= xp.isinf(have) & (have * want > 0) & (size > expected.largest)
             if not scan.hopeless:
                 reach = NOISE_MEDIAN * NOISE_TAIL if self._by_noise else 1
-                scan.hopeless = count(~(passes | (distance - reach * (limit + expected.most_movement) <= 0))) > 0
+                far = count(~(passes | (distance - reach * (limit + expected.most_movement) <= 0)))
+                scan.hopeless = far > self._rare
             finite = xp.isfinite(error)
             scan.not_finite += count(~passes & ~finite)
             scan.worst = max(scan.worst, float(xp.where(finite & ~passes, distance / limit, 0.0).max()))
@@ -176,12 +181,30 @@ class Comparison:
         return difference[kept], want[kept], limit[kept]
 
     def _is_noise(self, scan: Scan) -> bool:
-        if not self._by_noise or scan.unwritten or scan.not_finite:
-            return False
-        difference, _, limit = self.sampled()
-        median = float(np.median(abs(difference) / limit)) if difference.size else 0.0
-        is_rare = scan.bad <= RARE * self.got.data.size and scan.worst <= RARE_REACH
+        median, is_rare = self._median_noise(scan), scan.bad <= self._rare and scan.worst <= RARE_REACH
         return median <= NOISE_MEDIAN and (is_rare or scan.worst <= NOISE_TAIL * median)
+
+    def _median_noise(self, scan: Scan) -> float:
+        """As a share of the limit. It is infinite where noise excuses nothing."""
+        if not self._by_noise or scan.unwritten or scan.not_finite:
+            return math.inf
+        difference, _, limit = self.sampled()
+        return float(np.median(abs(difference) / limit)) if difference.size else 0.0
+
+    def _moves_as_far(self, scan: Scan) -> bool:
+        """Some rows of a real gradient are hundreds of times its RMS, so their noise passes the cap on the movement."""
+        if scan.bad > self._rare or self._median_noise(scan) > NOISE_MEDIAN:
+            return False
+        xp, expected = self.got.xp, self.expected
+        parts = chunks(self.got.data.size)
+        places = xp.concatenate([part.start + xp.flatnonzero(~self.passes(part, Scan())) for part in parts])
+        want, (relative, absolute) = expected.values.numbers(places), expected.limits(None)
+        left = abs(self.got.numbers(places) - want) - relative * abs(want) - absolute
+        for movement in self.case.reruns.movements_at(expected, places):
+            left = xp.where(left <= movement, 0.0, left)
+            if not count(left > 0):
+                return True
+        return False
 
     def _bias(self) -> float | None:
         """By which share the output is larger than it should be over all, if rounding does not explain that."""
