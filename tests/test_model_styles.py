@@ -57,6 +57,7 @@ def run(x, up_weight, up_bias, down_weight, down_bias, scale):
     hidden = hidden + up_bias.to(hidden.dtype)
     return scale * torch.nn.functional.linear(hidden * hidden.sigmoid(), down_weight, down_bias)
 """
+WIDE = MLP.rstrip() + ".float()\n"
 IN_INFERENCE_MODE = """
 load = torch.inference_mode()(load)
 
@@ -112,7 +113,7 @@ def mixed(tmp_path_factory):
             "model.py": MODEL + UNDER_AUTOCAST,
             "unbiased.py": unbiased,
             "mlp.py": MLP,
-            "wide.py": MLP.rstrip() + ".float()\n",
+            "wide.py": WIDE,
             "own.py": "def run(original, x):\n    return original(x=x)\n",
             "norm.py": norm,
             "narrow.py": norm + ".bfloat16().float()",
@@ -222,6 +223,20 @@ def test_a_training_step_with_autocast_and_a_checkpoint_gets_its_winners(project
 
     assert statuses(mlp) == {"original": "ok", "quick": "ok", "frozen": "wrong"}
     assert statuses(model) == {"eager": "ok", "ours": "ok"} and model["selected"] == "ours"
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("keys", [{}, {"gradients": ["parameters"]}], ids=["inference", "training"])
+def test_so_do_such_steps_on_a_gpu(project, keys):
+    step = CHECKPOINTED if keys else UNDER_AUTOCAST + "step = torch.inference_mode()(step)\n"
+    site = site_study("MLP", quick="mlp.py", wide="wide.py")
+    del site["variants"]["original"]  # the GPU's clock does not see its pause
+    project.write({"model.py": MODEL + step.replace('"cpu"', '"cuda"'), "mlp.py": MLP, "wide.py": WIDE})
+    project.configure(m=model_study(ONE, ours=["mlp"]) | keys, mlp=site).run()
+    model, mlp = project.summary()["studies"].values()
+
+    assert (statuses(mlp), statuses(model)) == ({"quick": "ok", "wide": "wrong"}, {"eager": "ok", "ours": "ok"})
+    assert model["variants"]["ours"]["applied"]["mlp"]["fallbacks"] == 0
 
 
 def test_a_checkpoint_gets_the_gradient_of_the_first_calls_own_random_numbers():
