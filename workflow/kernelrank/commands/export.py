@@ -52,7 +52,9 @@ def run(options: argparse.Namespace) -> int:
     if options.variant:
         chosen = dict.fromkeys(outcome.sizes or study.variants[name].sizes, name)
     for each in (each for each in chosen.values() if study.dialect.site and _needs_the_model(study.variants[each])):
-        raise KernelrankError(f"{study.name}: {each} needs the model's own code, which no package has. Use api.apply.")
+        raise KernelrankError(
+            f"{study.name}: {each} needs the model's own code, which a package lacks. Use api.apply or --variant."
+        )
     sources = _sources(study, result, name, folder)
     written = [*sources, *_package(study, result, chosen, folder, warning)]
     for path, content in sources.items():

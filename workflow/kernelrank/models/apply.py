@@ -1,5 +1,6 @@
 """Putting the winners of sites into a model, and taking them out again."""
 
+import ast
 import dataclasses
 import functools
 import itertools
@@ -21,7 +22,7 @@ from kernelrank.formats import sites
 from kernelrank.models import calls, parts, samples
 from kernelrank.models.model import Named, tensors_in
 from kernelrank.models.problems import SIZE
-from kernelrank.support import nesting, serial, usercode
+from kernelrank.support import code_text, files, nesting, serial, usercode
 from kernelrank.support.errors import KernelrankError
 
 ORIGINAL = "original"
@@ -41,8 +42,9 @@ def original_of(part: parts.Part, form: Form) -> Callable[..., Any]:
 
 
 def asks_for_original(source: str) -> bool:
-    hooks = (getattr(usercode.load(source), name, None) for name in HOOKS)
-    return any(ORIGINAL in usercode.wanted_names(hook) for hook in hooks if callable(hook))
+    tree = code_text.python_tree(files.read_text(source)) or ast.Module([], [])
+    hooks = [each.args for each in tree.body if isinstance(each, ast.FunctionDef) and each.name in HOOKS]
+    return any(each.arg == ORIGINAL for hook in hooks for each in (*hook.args, *hook.kwonlyargs))
 
 
 class Site:

@@ -15,10 +15,10 @@ from kernelrank.formats.measurements import Values
 from kernelrank.models import model, problems
 from kernelrank.models.model import Named
 from kernelrank.support import files, nesting, usercode
-from kernelrank.support.errors import KernelrankError, UnfitError
+from kernelrank.support.errors import UnfitError
 
 Result = TypeVar("Result")
-OWN_BACKWARD = "the step must not call backward(). Let it return its loss, and set `gradients: [parameters]`."
+OWN_BACKWARD = "A step must not call backward(). Let it return its loss, and set `gradients: [parameters]`."
 
 
 class Prepared:
@@ -52,6 +52,6 @@ def at_size(subject: Subject, name: str, seed: int, use: Callable[[Prepared], Re
     except Exception as error:
         if usercode.is_out_of_memory(error):
             raise UnfitError(usercode.explain(error)[1], name) from None
-        if "grad" in str(error) and ".backward(" in files.read_text(subject.model):
-            raise KernelrankError(f"{subject.model}: {OWN_BACKWARD}") from None
+        if isinstance(error, RuntimeError) and "grad" in str(error) and ".backward(" in files.read_text(subject.model):
+            raise RuntimeError(f"{str(error).partition('. ')[0]}. {OWN_BACKWARD}") from None
         raise
