@@ -43,6 +43,11 @@ class Scan:
         return bool(self.bad and (self.unwritten or self.not_finite or not 0 < self.error <= GROSS_ERROR))
 
 
+def _in_whole(part: Any, places: Any) -> Any:
+    """From places in a part, which is a slice or a list of places itself, to those in the flat output."""
+    return part.start + places if isinstance(part, slice) else part[places]
+
+
 class Comparison:
     """`poison` is the byte that the output started with."""
 
@@ -105,8 +110,7 @@ class Comparison:
         scan = Scan(hopeless=self.stated is not None or not self._is_float)
         for part in self._parts():
             if (bad := got.device.census(~self.passes(part, scan))).total:
-                first = part.start + bad.first if isinstance(part, slice) else int(part[bad.first])
-                scan.first = scan.first if scan.bad else first
+                scan.first = scan.first if scan.bad else int(_in_whole(part, bad.first))
                 scan.bad += bad.total
         scan.hopeless |= scan.unwritten > 0
         return scan
@@ -196,8 +200,7 @@ class Comparison:
         if scan.bad > self._rare or self._median_noise(scan) > NOISE_MEDIAN:
             return False
         xp, expected = self.got.xp, self.expected
-        parts = chunks(self.got.data.size)
-        places = xp.concatenate([part.start + xp.flatnonzero(~self.passes(part, Scan())) for part in parts])
+        places = xp.concatenate([_in_whole(part, xp.flatnonzero(~self.passes(part, Scan()))) for part in self._parts()])
         want, (relative, absolute) = expected.values.numbers(places), expected.limits(None)
         left = abs(self.got.numbers(places) - want) - relative * abs(want) - absolute
         for movement in self.case.reruns.movements_at(expected, places):

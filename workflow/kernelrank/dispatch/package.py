@@ -59,10 +59,11 @@ class Package:
 
     def prepare(self, **held: Any) -> Callable[..., Any]:
         """`run` with these inputs filled in. They must stay as they are, so that a variant's `setup` runs only once."""
+        given = self.table.settled | held
 
         def run(nearest: bool = False, **inputs: Any) -> Any:
             promised = dict.fromkeys(held.keys() - inputs.keys(), run)
-            return self._whole(*self.outputs(self.table.settled | held | inputs, nearest, promised))
+            return self._whole(*self.outputs(given | inputs, nearest, promised))
 
         return run
 
