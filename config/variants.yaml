@@ -362,7 +362,7 @@ studies:
       v3_fused_tiled: {<<: *trainer, source: kernels/autoencoder_training/train_v3_fused_tiled.cu}
       batched: {<<: *trainer, source: kernels/autoencoder_training/train_batched.cu}
       torch_graph:
-        command: "{python} -m kernels.autoencoder_training.train_torch {data} {epochs} {batch} {build_dir}"
+        command: "{python} kernels/autoencoder_training/train_torch.py {data} {epochs} {batch} {build_dir}"
         gpu: true
         peer: true
     targets:

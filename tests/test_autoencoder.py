@@ -1,13 +1,15 @@
 """What can be checked of the autoencoder studies with no GPU."""
 
+import os
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 from kernels.autoencoder import network, problem
+from ruamel.yaml import YAML
 
-from support import ROOT
+from support import ROOT, importing
 
 
 def test_the_reference_gradient_is_the_slope_of_its_loss():
@@ -46,10 +48,15 @@ def test_the_trainer_refuses_missing_and_truncated_data(nvcc, tmp_path):
     ("epochs", "batch", "complaint"),
     [("0", "2", "at least one epoch"), ("1", "many", "usage"), ("1", "10", "fewer images than one batch")],
 )
-def test_the_trainer_in_torch_refuses_a_run_with_no_step(tmp_path, epochs, batch, complaint):
+def test_the_trainer_in_torch_refuses_a_run_with_no_step(project, epochs, batch, complaint):
+    """It starts as its study starts it, and beside an installed package that is called `kernels` too."""
     pytest.importorskip("torch")
-    from kernels.autoencoder_training import train_torch
+    project.write({"installed/kernels/__init__.py": ""})
+    (data := project.folder / "nine.bin").write_bytes(bytes(3073 * 9))
+    study = YAML(typ="safe").load(ROOT / "config/variants.yaml")["studies"]["autoencoder_training"]
+    values = {"python": sys.executable, "data": data, "epochs": epochs, "batch": batch, "build_dir": project.folder}
+    command = [word.format(**values) for word in study["variants"]["torch_graph"]["command"].split()]
+    env = os.environ | importing(project.folder / "installed")
 
-    (data := tmp_path / "nine.bin").write_bytes(bytes(3073 * 9))
-    with pytest.raises(SystemExit, match=complaint):
-        train_torch.main([str(data), epochs, batch, str(tmp_path)])
+    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
+    assert done.returncode == 1 and complaint in done.stderr and "Traceback" not in done.stderr

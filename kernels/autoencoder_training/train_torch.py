@@ -1,13 +1,19 @@
 """A whole training run on cuDNN in float32, with a CUDA graph for the step: train_torch DATA EPOCHS BATCH FOLDER.
 It starts from the weights of the other trainers, and prints what they print.
 """
+# ruff: noqa: E402
 
 import sys
 import time
 from pathlib import Path
+from types import ModuleType
 
 import numpy as np
 import torch
+
+# Python would prefer an installed package called `kernels`, such as Hugging Face's, to this project's folder.
+sys.modules.setdefault("kernels", ModuleType("kernels")).__path__ = [str(Path(__file__).resolve().parents[1])]
+
 from kernels.autoencoder.network import LAYERS, PARAMETERS, split
 from kernels.autoencoder.torch_model import Model, reset
 from kernels.autoencoder_training.with_data import located

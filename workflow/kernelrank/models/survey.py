@@ -20,8 +20,8 @@ from kernelrank.models import steps
 
 MARK = "kernelrank module "
 BACKWARD = "autograd::engine::evaluate_function"
-# So many steps give a median, unless they take longer than this.
-REPEATS, PATIENCE_S = 7, 1.5
+# So many steps give a median, unless they take longer than this. A host's pace varies far more than a GPU's.
+REPEATS, REPEATS_ON_HOST, PATIENCE_S = 7, 50, 1.5
 # Larger than any cache, and a product large enough to fill the device.
 COPIED_BYTES, MATRIX = {"cpu": 1 << 27, "cuda": 1 << 29}, {"cpu": 512, "cuda": 4096}
 
@@ -36,10 +36,10 @@ def survey(subject: Subject) -> Captured:
     return captured
 
 
-def _repeated(once: Callable[[], Any]) -> list[Any]:
+def _repeated(once: Callable[[], Any], most: int = REPEATS) -> list[Any]:
     once()  # to warm up
     deadline, results = time.monotonic() + PATIENCE_S, [once()]
-    while len(results) < REPEATS and time.monotonic() < deadline:
+    while len(results) < most and time.monotonic() < deadline:
         results.append(once())
     return results
 
@@ -65,7 +65,7 @@ def _step(step: steps.Prepared) -> Step:
         ),
     ):
         step.ready()()
-    step_ms = 1e3 * statistics.median(_repeated(lambda: _seconds(step.ready(), step.wait)))
+    step_ms = 1e3 * statistics.median(_repeated(lambda: _seconds(step.ready(), step.wait), REPEATS_ON_HOST))
     profiles = _repeated(lambda: _profile(step, on_gpu))
     spent = {
         path: dataclasses.replace(each, time_ms=statistics.median(p.get(path, Measured()).time_ms for p in profiles))
