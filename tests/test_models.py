@@ -10,8 +10,6 @@ from ruamel.yaml import YAML
 
 from kernelrank.analysis.applying import predicted_saving_ms
 from kernelrank.commands import record
-from kernelrank.device.devices import HOST
-from kernelrank.engine.pool import MAX_PROCESSES, ProcessPool
 from kernelrank.formats.sites import IDLE, SiteTime, Step
 from kernelrank.kinds import load_studies
 from kernelrank.stages.jobs import StudyJob, read_job
@@ -422,24 +420,17 @@ def test_a_mistake_in_the_keys_is_named(project, study, complaint):
 
 
 @pytest.mark.parametrize(
-    ("busy_ms", "in_graph", "on_host_ms", "expected_ms"),
-    [(9.5, False, 1, 1), (4, True, 1, 1), (4, False, 0, 0), (4, False, 2, 2), (4, False, -0.5, -0.5), (8, False, 9, 3)],
+    ("busy_ms", "on_host_ms", "expected_ms"),
+    [(9.5, 2, 1), (4, None, 1), (4, 0, 0), (4, 2, 2), (4, -0.5, -0.5), (8, 9, 3)],
 )
-def test_outside_a_graph_the_prediction_lets_the_host_set_the_pace(busy_ms, in_graph, on_host_ms, expected_ms):
+def test_outside_a_graph_the_prediction_lets_the_host_set_the_pace(busy_ms, on_host_ms, expected_ms):
     rows = [SiteTime("MLP", 1, busy_ms / 10, busy_ms), SiteTime(IDLE, 0, 1 - busy_ms / 10, 10 - busy_ms)]
 
-    assert predicted_saving_ms(Step(10, "gpu", rows), in_graph, 1, on_host_ms) == pytest.approx(expected_ms)
+    assert predicted_saving_ms(Step(10, "gpu", rows), 1, on_host_ms) == pytest.approx(expected_ms)
 
 
-def test_on_a_cpu_the_prediction_counts_what_it_costs_to_reach_a_winner():
-    assert predicted_saving_ms(Step(10, "cpu", [SiteTime("MLP", 1, 1, 10)]), False, 1, 0.25) == 0.25
-
-
-def test_variants_get_no_copies_of_weights_that_would_not_fit():
-    free_bytes = HOST.free_and_total_bytes()[0]
-    rooms = [ProcessPool(int(share * free_bytes)).room(HOST.name) for share in (0, 0.11, 0.6)]
-
-    assert rooms[0] == MAX_PROCESSES and 4 <= rooms[1] <= 6 and rooms[2] == 0
+def test_on_a_cpu_the_host_always_sets_the_pace():
+    assert predicted_saving_ms(Step(10, "cpu", [SiteTime("MLP", 1, 1, 10)]), 1, 0.25) == 0.25
 
 
 DEEP = """

@@ -17,7 +17,9 @@ from kernelrank.support import dtypes
 CUDA = devices.named("cuda")
 pytestmark = pytest.mark.gpu
 COUNT = 300_007
-NO_RERUNS = SimpleNamespace(reruns=SimpleNamespace(nudge=lambda amount: False, measure_noise=lambda: None))
+NO_RERUNS = SimpleNamespace(
+    reruns=SimpleNamespace(nudge=lambda amount: False, measure_noise=lambda: None, movements_at=lambda *_: ())
+)
 
 
 def scan(got, reference, on_gpu, stated=None, movement=0.0):

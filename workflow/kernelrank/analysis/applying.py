@@ -1,12 +1,11 @@
 """What the winners of sites should save a model, beside what they did save."""
 
-import math
 from dataclasses import dataclass, field
 
+from kernelrank.analysis.standings import Standings
 from kernelrank.config.model import Study
 from kernelrank.config.variant import Variant
-from kernelrank.formats.measurements import Check
-from kernelrank.formats.sites import IDLE, ON_DEVICE, ON_HOST, Applied, Chosen, Step
+from kernelrank.formats.sites import IDLE, Applied, Chosen, Step
 from kernelrank.formats.summary import VariantResult
 
 # A GPU that never waits for the host still idles between its kernels.
@@ -21,31 +20,31 @@ class Model:
     chosen: dict[str, list[Chosen]] = field(default_factory=dict)  # by the variant that applies them
 
 
-def predicted_saving_ms(step: Step | None, in_graph: bool, on_device_ms: float, on_host_ms: float) -> float:
-    """Outside a graph, a step takes as long as the slower of the host and the GPU."""
-    if step and step.clock != "gpu":
+def predicted_saving_ms(step: Step | None, on_device_ms: float, on_host_ms: float | None) -> float:
+    """A step takes as long as the slower of the host and the GPU. In a graph, the host has no part in a site."""
+    if step is None or on_host_ms is None:
+        return on_device_ms
+    if step.clock != "gpu":
         return on_host_ms
-    busy_ms = sum(row.time_ms for row in step.sites if row.at != IDLE) if step else 0.0
-    if step is None or in_graph or busy_ms >= GPU_BOUND * step.step_ms:
+    busy_ms = sum(row.time_ms for row in step.sites if row.at != IDLE)
+    if busy_ms >= GPU_BOUND * step.step_ms:
         return on_device_ms
     return step.step_ms - max(step.step_ms - on_host_ms, busy_ms - on_device_ms)
 
 
-def add(results: dict[str, VariantResult], study: Study, variant: Variant, model: Model, check: Check) -> None:
-    outcome, chosen = results[variant.name], model.chosen[variant.name]
-    observed = next(iter(check.points.values())).observed
+def add(results: dict[str, VariantResult], standings: Standings, name: str, model: Model) -> None:
+    study, outcome, chosen = standings.study, results[name], model.chosen[name]
+    observed = next(iter(standings.measured.checks[name].points.values())).observed
+    on_host_ms = {size: each.host_savings_ms for size in study.sizes if (each := standings.samples(name, size))}
     for site in chosen:
         counts = [
             each.applied[site.study]
             for size, each in observed.items()
             if size in study.sizes and site.study in each.applied
         ]
-        dispatch_ms = {size: each.dispatch_ms.get(site.study, 0.0) for size, each in observed.items()}
         savings = {
-            size: predicted_saving_ms(
-                model.steps.get(size), variant.graph, each[ON_DEVICE], each[ON_HOST] - dispatch_ms.get(size, 0.0)
-            )
-            for size, each in site.savings_ms.items()
+            size: predicted_saving_ms(model.steps.get(size), gain_ms, on_host_ms.get(size, {}).get(site.study))
+            for size, gain_ms in site.gains_ms.items()
         }
         calls, fallbacks = sum(each[0] for each in counts), sum(each[1] for each in counts)
         final = _mean(study, {size: savings.get(size, 0.0) for size in study.final_sizes}) if savings else None
@@ -62,7 +61,7 @@ def add(results: dict[str, VariantResult], study: Study, variant: Variant, model
         outcome.message += (
             "\nIt applies " + " and ".join(f"{each.study} at the site {each.at!r}" for each in chosen) + "."
         )
-    _add_measured(results, study, variant)
+    _add_measured(outcome, standings, name)
 
 
 def _mean(study: Study, by_size: dict[str, float]) -> float:
@@ -81,13 +80,13 @@ def twin_of(study: Study, variant: Variant) -> str | None:
     return next(alike, None)
 
 
-def _add_measured(results: dict[str, VariantResult], study: Study, variant: Variant) -> None:
-    outcome, twin = results[variant.name], twin_of(study, variant)
+def _add_measured(outcome: VariantResult, standings: Standings, name: str) -> None:
+    twin = twin_of(standings.study, standings.study.variants[name])
     if twin is None or any(each.predicted_saving_ms is None for each in outcome.applied.values()):
         return
     for size, at in outcome.sizes.items():
-        if plain := results[twin].sizes.get(size):
+        if (plain := standings.time(twin, size)) and (own := standings.time(name, size)):
             at.predicted_saving_ms = sum(each.by_size_ms.get(size, 0.0) for each in outcome.applied.values())
-            at.saving_ms = plain.median_ms - at.median_ms
-            if plain.interval_ms and at.interval_ms:
-                at.saving_error_ms = math.hypot(*(high - low for low, high in (plain.interval_ms, at.interval_ms))) / 2
+            at.saving_ms = (plain - own).value
+            if interval := (plain - own).interval():
+                at.saving_error_ms = (interval[1] - interval[0]) / 2

@@ -41,7 +41,7 @@ def judge(
         _compare(standings, variants, size)
     selected, model = standings.selected(), model or applying.Model()
     for name in model.chosen:
-        applying.add(variants, study, study.variants[name], model, measured.checks[name])
+        applying.add(variants, standings, name, model)
     outcomes = [targets.evaluate(t, standings, variants, selected) for t in study.targets or [targets.DEFAULT_TARGET]]
     timing = measured.timing
     machine = timing.machine

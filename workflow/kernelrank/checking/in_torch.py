@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import random
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -25,6 +26,8 @@ from kernelrank.support import dtypes, nesting, usercode
 TF32_SHARE = 3e-5
 # The outputs' gradients are drawn from another stream of numbers than the inputs, or the two would be equal.
 UPSTREAM_SEEDS, WEIGHT_SEEDS = 1 << 32, 2 << 32
+# Weights are worked on in pieces of about so many elements, since that takes several arrays of float32.
+PIECE = 1 << 24
 
 # By problem and size.
 _coarse: "weakref.WeakKeyDictionary[Any, dict[str, dict[str, str]]]" = weakref.WeakKeyDictionary()
@@ -79,16 +82,22 @@ class TorchCaller(Caller):
         return [each.data for each in self.weights() if each.is_floating_point() and each.numel()]
 
     def weights_size(self) -> float:
-        return max((float(each.float().square().mean().sqrt()) for each in self._float_weights()), default=0.0)
+        def squares(weight: Any) -> float:
+            return sum(float(each.float().square().sum()) for each in _pieces(weight))
+
+        return max((math.sqrt(squares(each) / each.numel()) for each in self._float_weights()), default=0.0)
 
     @contextlib.contextmanager
     def weights_moved(self, amount: float, seed: int) -> Iterator[None]:
-        rng = torch.Generator(self.torch_device).manual_seed(WEIGHT_SEEDS + seed)
+        """The true ones wait on the host, if they would take half of what the device has free."""
+        rng, weights = torch.Generator(self.torch_device).manual_seed(WEIGHT_SEEDS + seed), self._float_weights()
+        self.device.make_room()
+        is_short = 2 * sum(each.nbytes for each in weights) > self.device.free_and_total_bytes()[0]
         with contextlib.ExitStack() as stack:
-            for weight in self._float_weights():
-                stack.callback(weight.copy_, weight.clone())
-                noise = torch.randn(weight.shape, generator=rng, device=self.torch_device).to(weight.device)
-                weight.copy_(weight * (1 + max(amount, torch.finfo(weight.dtype).eps) * noise))
+            for piece in (each for weight in weights for each in _pieces(weight)):
+                stack.callback(piece.copy_, piece.to("cpu" if is_short else piece.device, copy=True))
+                noise = torch.randn(piece.shape, generator=rng, device=self.torch_device).to(piece.device)
+                piece.copy_(piece * (1 + max(amount, torch.finfo(piece.dtype).eps) * noise))
             yield
 
     def call(self, name: str, arrays: Arrays, others: dict[str, Any], copied: bool = False) -> Any:
@@ -225,6 +234,10 @@ class TorchCaller(Caller):
             moved = adopt(torch.addcmul(wide, wide, noise.to(wide.dtype), value=amount).to(values.dtype))
             nudged[name] = Tensor(moved.data, moved.dtype, tensor.layout)
         return nudged
+
+
+def _pieces(weight: Any) -> Any:
+    return torch.atleast_1d(weight).chunk(math.ceil(weight.numel() / PIECE))
 
 
 def _differentiable(outputs: dict[str, Any]) -> dict[str, Any]:

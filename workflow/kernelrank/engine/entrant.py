@@ -258,6 +258,10 @@ class Entrant:
             self.samples.energy_j, self.samples.power_w = energy or (None, None)
             bench.check_untouched(self.variant)
 
+    def time_sites(self) -> None:
+        with self.bench.attempt(self.variant, self.label, "while its sites were timed"):
+            self.samples.host_savings_ms = self.player.host_savings_ms()
+
     def keep(self, clock: str, samples_ms: list[float]) -> None:
         # Six digits are finer than any clock here. No clock reads zero, but a ratio could not survive one that did.
         self.samples.rounds_ms.setdefault(clock, []).append([max(float(f"{ms:.6g}"), 1e-6) for ms in samples_ms])

@@ -127,11 +127,11 @@ class ProcessPool:
     def room(self, name: str) -> int:
         if name not in self._room:
             device = devices.named(name)
-            affordable = (
-                device.free_and_total_bytes()[0] * PROCESS_SHARE / max(device.process_bytes + self._own_bytes, 1)
-            )
-            fits = device.allows_processes and affordable + 1 >= MIN_PROCESSES
-            self._room[name] = int(min(affordable + 1, MAX_PROCESSES)) if fits else 0
+            # This process has its context already, and has yet to load a copy of its own.
+            allowance = (device.free_and_total_bytes()[0] - self._own_bytes) * PROCESS_SHARE + device.process_bytes
+            affordable = allowance / max(device.process_bytes + self._own_bytes, 1)
+            fits = device.allows_processes and affordable >= MIN_PROCESSES
+            self._room[name] = int(min(affordable, MAX_PROCESSES)) if fits else 0
         return 0 if self.is_closed else self._room[name]
 
     def hosts(self, variant: Variant) -> bool:

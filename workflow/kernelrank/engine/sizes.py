@@ -58,6 +58,8 @@ def time_size(bench: Bench, names: list[str], pace: Pace = THOROUGH, ready: Read
     _hold_rounds(bench, [*entrants, *filter(None, [twin])], rule, pace.turn_s)
     for entrant in entrants:
         entrant.count_bursts()
+        if entrant.variant.apply and not entrant.failed:
+            entrant.time_sites()
         largest = bench.size_name == bench.study.largest_size(bench.study.variants[entrant.variant.name])
         if pace.with_extras and largest and entrant.on_device and not entrant.failed:
             entrant.measure_energy()

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from types import ModuleType
 
+from kernelrank.analysis import fitting
 from kernelrank.config.model import Study
 from kernelrank.config.variant import Variant
 from kernelrank.engine.worker import OWN_STEP_LIMIT_S
@@ -135,4 +136,5 @@ class Task:
                 self.unfit.setdefault(name, {}).setdefault(loss.size, loss.message)
                 self.study = self.study.without_sizes(name, [loss.size])
                 for label in self.alive(name) if loss.size in self.study.variants[name].sizes else ():
-                    self.fail(name, label, Failure("not_measured", f"{BROKEN_PROBLEM} no size fits. {loss.message}"))
+                    cause = fitting.cause(next(iter(self.unfit[name].values())))
+                    self.fail(name, label, Failure("not_measured", f"{BROKEN_PROBLEM} no size fits. {cause}"))

@@ -72,7 +72,6 @@ class Observed:
 
     tuned: dict[str, dict[str, str]] = field(default_factory=dict)  # kernel -> Triton's key -> the config that it chose
     applied: dict[str, tuple[int, int]] = field(default_factory=dict)  # a site's study -> its calls and fallbacks
-    dispatch_ms: dict[str, Real] = field(default_factory=dict)  # and what reaching its winners cost the host
 
 
 @dataclass
@@ -148,6 +147,7 @@ class Samples:
     calls: int = 0  # in the graph of its `steady` samples
     uncaptured: str = ""  # why it has none
     host_ms: list[Real] = field(default_factory=list)  # what a call took the host, in each round
+    host_savings_ms: dict[str, Real] = field(default_factory=dict)  # an applied study -> in the calls of its site
     spread: dict[str, tuple[Real, Real]] = field(default_factory=dict)  # clock -> from run to run, as a share and in ms
 
     def on(self, clock: str) -> list[list[float]]:

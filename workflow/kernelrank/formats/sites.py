@@ -7,7 +7,6 @@ from kernelrank.formats.measurements import Values
 from kernelrank.support.serial import Real
 
 CAPTURED, CHOSEN = "captured.json", "chosen.json"
-ON_DEVICE, ON_HOST = "device", "host"
 # The rows of a step that are no site.
 OUTSIDE, IDLE = "(outside any module)", "(idle)"
 
@@ -69,7 +68,7 @@ class Chosen:
     capture: str  # the folder
     winners: Winners
     built: str = ""  # the folder of what was compiled
-    savings_ms: dict[str, dict[str, Real]] = field(default_factory=dict)  # the model's size -> where -> in one step
+    gains_ms: dict[str, Real] = field(default_factory=dict)  # over the original in one step, by the model's size
     error: str = ""
 
 

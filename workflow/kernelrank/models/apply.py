@@ -4,8 +4,6 @@ import ast
 import dataclasses
 import functools
 import itertools
-import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -27,7 +25,6 @@ from kernelrank.support.errors import KernelrankError
 
 ORIGINAL = "original"
 HOOKS = ("setup", "reset", "run", "collect")
-KEPT_DETOURS = 64
 
 
 def original_of(part: parts.Part, form: Form) -> Callable[..., Any]:
@@ -56,8 +53,6 @@ class Site:
         self.chosen, self.parts = chosen, parts.find(model, chosen.at)
         captured = serial.load(Path(chosen.capture, sites.CAPTURED), sites.Captured)
         self._returns: dict[str, Any] = {}
-        self.detours_s: deque[float] = deque(maxlen=KEPT_DETOURS)  # of the last calls, without the winner's own time
-        self._own_s = 0.0
         forms = {}
         for name, choice in chosen.winners.choices.items():
             exchange = samples.load_exchange(chosen.capture, captured.sizes[name].stem)
@@ -72,14 +67,14 @@ class Site:
             )
             for part in self.parts
         ]
-        self._replacements = list(map(self._replacement, self.parts, self._choosers))
+        self.replacements = list(map(self._replacement, self.parts, self._choosers))
 
     @property
     def counts(self) -> tuple[int, int]:
         return sum(each.calls for each in self._choosers), sum(each.fallbacks for each in self._choosers)
 
     def install(self) -> None:
-        for part, replacement in zip(self.parts, self._replacements, strict=True):
+        for part, replacement in zip(self.parts, self.replacements, strict=True):
             part.replace(replacement)
 
     def undo(self) -> None:
@@ -94,19 +89,7 @@ class Site:
             for name, hook in hooks.items()
             if ORIGINAL in usercode.wanted_names(hook)
         }
-        if code.details is None:  # the `run` of compiled code is part of the detour
-            hooks["run"] = self._timed(hooks["run"])
         return SimpleNamespace(**hooks), usercode.own_modules()
-
-    def _timed(self, run: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(run)
-        def timed(**named: Any) -> Any:
-            start = time.perf_counter()
-            result = run(**named)
-            self._own_s = time.perf_counter() - start
-            return result
-
-        return timed
 
     def _stretch(self, part: parts.Part, form: Form, named: Named) -> Form | None:
         """The original runs once on copies, to show which outputs such a call has."""
@@ -128,21 +111,17 @@ class Site:
         def call(*args: Any, **options: Any) -> Any:
             if inside[0]:  # a variant may call the function that it replaces
                 return part.original(*args, **options)
-            start, self._own_s = time.perf_counter(), 0.0
             named = part.own() | part.arguments(args, options)
             inside[0] = True
             try:
                 decision = chooser.counted(named)
                 if not (decision.form and decision.call):
                     is_compiled = decision.form and decision.form.choice.compiled
-                    self.detours_s.append(time.perf_counter() - start)
                     return (compiled() if is_compiled else part.original)(*args, **options)
                 outputs = self._outputs(decision.call, decision.form, named)
             finally:
                 inside[0] = False
-            result = nesting.filled(self._returns[str(decision.form.size[SIZE])], named | outputs)
-            self.detours_s.append(time.perf_counter() - start - self._own_s)
-            return result
+            return nesting.filled(self._returns[str(decision.form.size[SIZE])], named | outputs)
 
         return parts.untraced(call)
 

@@ -28,23 +28,15 @@ def chosen(study: Study, result: StudyResult, folder: Path) -> sites.Chosen:
         return sites.Chosen(*place, Winners({}, {}), error=study.broken or error)
     captured = serial.load(Path(study.dialect.capture, sites.CAPTURED), sites.Captured)
     plain = [name for name, each in study.variants.items() if each.is_plain_reference and result.variants[name].sizes]
-    savings: dict[str, dict[str, float]] = {}
+    gains: dict[str, float] = {}
     for size, name in names.items() if plain else ():
         old, new = result.variants[plain[0]].sizes.get(size), result.variants[name].sizes[size]
         for model_size, calls in captured.sizes[size].calls.items():
-            saved = savings.setdefault(model_size, {sites.ON_DEVICE: 0.0, sites.ON_HOST: 0.0})
-            if old:
-                saved[sites.ON_DEVICE] += calls * _gain_ms(old, new)
-                saved[sites.ON_HOST] += calls * (_host_ms(old) - _host_ms(new))
-    return sites.Chosen(*place, winners.winners(study, result, names, folder), str(folder), savings)
+            gains[model_size] = gains.get(model_size, 0.0) + (calls * _gain_ms(old, new) if old else 0.0)
+    return sites.Chosen(*place, winners.winners(study, result, names, folder), str(folder), gains)
 
 
 def _gain_ms(old: SizeResult, new: SizeResult) -> float:
     if STEADY in old.clocks_ms and STEADY in new.clocks_ms:
         return old.clocks_ms[STEADY] - new.clocks_ms[STEADY]
     return old.median_ms - new.median_ms
-
-
-def _host_ms(at: SizeResult) -> float:
-    """A call that waits for the GPU keeps the host for all its time."""
-    return at.host_ms or at.clocks_ms.get("end_to_end", at.median_ms)

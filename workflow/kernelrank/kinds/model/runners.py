@@ -1,7 +1,6 @@
 """Python variants whose inputs may hold objects, such as a cache, which a run changes."""
 
 import functools
-import statistics
 from collections.abc import Callable
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,7 +16,7 @@ from kernelrank.formats import sites
 from kernelrank.formats.measurements import Observed
 from kernelrank.kinds.python import PythonVariant
 from kernelrank.kinds.python.runner import PythonRunner
-from kernelrank.models import apply, model, problems
+from kernelrank.models import apply, host_time, model, problems
 from kernelrank.models.model import REBOUND, STATE, Named
 from kernelrank.support import nesting, serial
 from kernelrank.support.errors import KernelrankError, VariantError
@@ -121,19 +120,19 @@ class ModelRunner(_WithObjects):
     def observed_work(self) -> Observed:
         places = self._applied.sites if self._applied else []
         before = [site.counts for site in places]
-        for site in places:
-            site.detours_s.clear()  # a module's first call loads its winner
         tuned = super().observed_work().tuned
         counts = {
             site.chosen.study: (site.counts[0] - calls, site.counts[1] - fallbacks)
             for site, (calls, fallbacks) in zip(places, before, strict=True)
         }
-        dispatch_ms = {
-            site.chosen.study: 1e3 * statistics.median(site.detours_s) * counts[site.chosen.study][0]
-            for site in places
-            if site.detours_s
-        }
-        return Observed(tuned, counts, dispatch_ms)
+        return Observed(tuned, counts)
+
+    def host_savings_ms(self) -> dict[str, float]:
+        if not self._applied or self._replay:
+            return {}
+        savings = host_time.saved_ms(self._applied.sites, self._step_with)
+        self._model.use(self._applied)
+        return savings
 
     def suspicions(self) -> list[str]:
         """The site that moves the outputs most, when it is the only one applied."""
@@ -148,12 +147,18 @@ class ModelRunner(_WithObjects):
         winners = ", ".join(worst.winners.codes) or "the compiled original"
         return [f"The cause is at the site {worst.at!r}, where {winners} of {worst.study} runs."]
 
-    def _outputs_with(self, site: apply.Site | None) -> Named:
+    def _step_with(self, patch: apply.Site | host_time.Timed | None) -> Named:
+        """The model's own step, as plain calls."""
         self.restore()
-        self._model.use(site)
+        self.wait()
+        self._model.use(patch)
         step = self._model.stepper(self._given.values)
         outputs = self._model.outputs(step, self._inputs, self.variant.dialect.trained, list(self._model.state()))
         self._model.use(None)
+        return outputs
+
+    def _outputs_with(self, site: apply.Site | None) -> Named:
+        outputs = self._step_with(site)
         return {name: each.detach().double().clone() for name, each in model.tensors_in(self._inputs | outputs).items()}
 
 

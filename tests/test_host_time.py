@@ -1,0 +1,59 @@
+"""The time of a site's calls inside a step, on a clock that only the model moves."""
+
+from types import SimpleNamespace
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+from kernelrank.models import host_time, parts  # noqa: E402
+
+CLOCK = [0.0]
+
+
+class Costing(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x, forward_ms, backward_ms):
+        ctx.backward_ms = backward_ms
+        CLOCK[0] += forward_ms / 1e3
+        return x.clone()
+
+    @staticmethod
+    def backward(ctx, upstream):
+        CLOCK[0] += ctx.backward_ms / 1e3
+        return upstream, None, None
+
+
+class Gate(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.ones(3))
+
+    def forward(self, x):
+        return Costing.apply(Costing.apply(x, 1, 10) * Costing.apply(self.weight, 2, 20), 4, 40)
+
+
+@pytest.mark.parametrize(("trains", "expected_ms"), [(False, 2 * (7 - 3)), (True, 2 * (77 - 3 - 5))])
+def test_only_the_sites_own_part_of_each_pass_counts(monkeypatch, trains, expected_ms):
+    monkeypatch.setattr(host_time, "time", SimpleNamespace(perf_counter=lambda: CLOCK[0], monotonic=float))
+    model = torch.nn.ModuleList([Gate(), Gate()])
+    found = parts.find(model, "Gate")
+    site = SimpleNamespace(
+        chosen=SimpleNamespace(study="gate"),
+        parts=found,
+        replacements=[lambda x, gate=gate: Costing.apply(x * gate.weight, 3, 5) for gate in model],
+        undo=lambda: [part.undo() for part in found],
+    )
+
+    def step(patch):
+        patch.install()
+        with torch.set_grad_enabled(trains):
+            x = torch.ones(3, requires_grad=True)
+            for gate in model:
+                x = Costing.apply(x, 100, CLOCK[0] % 1 * 1000)  # the rest of the step is never twice the same
+                x = Costing.apply(x, 100, CLOCK[0] % 1 * 1000) + gate(x)
+        if trains:
+            x.sum().backward()
+        patch.undo()
+
+    assert host_time.saved_ms([site], step) == {"gate": pytest.approx(expected_ms)}
