@@ -79,3 +79,18 @@ def test_a_model_too_large_for_copies_is_ranked_with_its_winners_in_one_process(
     assert statuses(study) == {"eager": "ok", "ours": "ok"} and study["selected"] == "ours"
     assert study["variants"]["ours"]["sizes"]["b2"]["predicted_saving_ms"] == pytest.approx(20, rel=0.3)
     assert any("timed in one process" in warning for warning in study["warnings"])
+
+
+def test_a_full_card_does_not_send_a_draw_to_the_host_whose_numbers_differ():
+    torch = pytest.importorskip("torch")
+    from kernelrank.checking.in_torch import made_on
+
+    def too_large(device):
+        if device.type != "cpu":
+            raise torch.OutOfMemoryError("CUDA out of memory.")
+
+    elsewhere = torch.device("meta")
+    assert made_on(elsewhere, lambda _: torch.ones(2)).is_meta
+    assert made_on(elsewhere, lambda _: torch.ones(2).numpy()).sum() == 2
+    with pytest.raises(torch.OutOfMemoryError):
+        made_on(elsewhere, too_large)

@@ -102,16 +102,9 @@ class TorchCaller(Caller):
 
     def call(self, name: str, arrays: Arrays, others: dict[str, Any], copied: bool = False) -> Any:
         if name == "inputs":
-            return self._draw()
+            return made_on(self.torch_device, lambda device: self.invoke("inputs", self.seeded(device)))
         tensors = {key: self.present(name, each, copied) for key, each in arrays.items()}
         return self.invoke(name, others | nesting.assembled(self.nests, tensors))
-
-    def _draw(self) -> Any:
-        """Tensors are made on the GPU with no `device=`. Code that then fails, as `.numpy()` does, gets the CPU."""
-        if self.torch_device.type != "cpu":
-            with contextlib.suppress(RuntimeError, TypeError), self.torch_device:
-                return self.invoke("inputs", self.seeded(self.torch_device))
-        return self.invoke("inputs", self.seeded(torch.device("cpu")))
 
     def seeded(self, device: Any) -> dict[str, Any]:
         """Seed the global generators, and give what inputs() may ask for to draw from."""
@@ -234,6 +227,22 @@ class TorchCaller(Caller):
             moved = adopt(torch.addcmul(wide, wide, noise.to(wide.dtype), value=amount).to(values.dtype))
             nudged[name] = Tensor(moved.data, moved.dtype, tensor.layout)
         return nudged
+
+
+def made_on(device: Any, make: Callable[[Any], Any]) -> Any:
+    """Its tensors are made on the GPU with no `device=`. Code that then fails, as `.numpy()` does, gets the CPU.
+
+    A lack of memory is no such failure. The CPU draws other numbers, so they would depend on how full the card is.
+    """
+    if device.type != "cpu":
+        try:
+            with device:
+                return make(device)
+        except (RuntimeError, TypeError, ValueError) as error:
+            if usercode.is_out_of_memory(error):
+                raise
+    with torch.device("cpu") as host:
+        return make(host)
 
 
 def _pieces(weight: Any) -> Any:

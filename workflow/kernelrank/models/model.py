@@ -11,6 +11,7 @@ from unittest import mock
 
 import torch
 
+from kernelrank.checking.in_torch import made_on
 from kernelrank.config.variant import PARAMETERS
 from kernelrank.dispatch import naming
 from kernelrank.formats.measurements import Values
@@ -79,9 +80,13 @@ class Model:
     def __init__(self, path: str, size: Values, device: Any) -> None:
         """`size` has what `load` asks for. Random weights are the same in every process."""
         self.file, self.device = usercode.load(path), device
+
+        def load(_: Any) -> Any:
+            torch.manual_seed(WEIGHTS_SEED)
+            return asking(self.file.load, size, {"device": device})()
+
         with torch.random.fork_rng(devices=[device] * (device.type != "cpu")):
-            load = functools.partial(_made_on, device, asking(self.file.load, size, {"device": device}))
-            self.module = _from_disk_first(load)
+            self.module = _from_disk_first(lambda: made_on(device, load))
         if not isinstance(self.module, torch.nn.Module):
             raise TypeError(f"load() must return a torch.nn.Module, and returned {type(self.module).__name__}")
         if hasattr(self.module, "_orig_mod") or isinstance(self.module, torch.jit.ScriptModule):
@@ -196,17 +201,6 @@ def _from_disk_first(load: Callable[[], Any]) -> Any:
     with contextlib.suppress(ImportError, OSError), mock.patch("huggingface_hub.constants.HF_HUB_OFFLINE", True):
         return load()
     return load()
-
-
-def _made_on(device: Any, load: Callable[[], Any]) -> Any:
-    """Drawing a billion weights on the host takes many seconds. Code that fails on the GPU gets the host."""
-    if device.type != "cpu":
-        with contextlib.suppress(RuntimeError, TypeError, ValueError), device:
-            torch.manual_seed(WEIGHTS_SEED)
-            return load()
-    with torch.device("cpu"):
-        torch.manual_seed(WEIGHTS_SEED)
-        return load()
 
 
 def _is_same(first: Any, second: Any) -> bool:
