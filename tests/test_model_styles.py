@@ -287,3 +287,22 @@ def test_what_a_models_file_must_leave_to_kernelrank_is_named(project, code, key
     done = kernelrank("sites", "m", cwd=project.folder, env=ENV)
 
     assert done.returncode == 2 and said in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_winner_may_return_its_outputs_in_another_tuple_at_each_call():
+    """`cache` is changed in place, so it may be returned, be None, or be left out."""
+    ways = iter([lambda a, b, c: ((a, b), c), lambda a, b, c: (a, b), lambda a, b, c: ((a, b), None)] * 3)
+
+    class Hooks:
+        @staticmethod
+        def run(x, cache):
+            return next(ways)(x + 1, x + 2, cache.add_(1))
+
+    outputs = dict.fromkeys(["out[0]", "out[1]"], Output((), "float32")) | {"cache": Output((), "float32", "cache")}
+    results = {"out": (nesting.Slot("out[0]"), nesting.Slot("out[1]")), "cache": nesting.Slot("cache")}
+    inputs = {"x": torch.tensor(0.0), "cache": torch.tensor(0.0)}
+    call = Call(Hooks, (), Code("", "torch", "cpu"), Form({}, {}, {}, outputs, results), inputs)
+
+    for count in range(1, 9):
+        found = call(inputs | {"x": torch.tensor(10.0 * count)})
+        assert found == {"out[0]": 10 * count + 1, "out[1]": 10 * count + 2, "cache": count}

@@ -58,6 +58,7 @@ class Call:
         self._state: Named = {}
         self._prepared_for: list[_Stamp] | None = None
         self._copies: set[str] | None = None  # the outputs that it returns in memory which it uses again
+        self._places: dict[tuple[type, ...], dict[str, int]] = {}  # of the outputs in a tuple, by its items' classes
 
     def _bound(self, function: Callable[..., Any] | None, inputs: Named) -> Any:
         """A function of all names, which passes on those that this one asks for."""
@@ -142,12 +143,27 @@ class Call:
 
     def _by_name(self, result: Any) -> Named:
         results = self._form.results
+        if type(result) is tuple and (places := self._places_in(result)):
+            return {name: result[place] for name, place in places.items()}
         if len(results) == 1 == len(self._form.outputs) and arrays.is_array(result):
             return dict.fromkeys(self._form.outputs, result)
         result = nesting.opened(result, arrays.is_array)
         if not (arrays.is_array(result) or isinstance(result, dict | list | tuple | int | float) or _is_number(result)):
             return {}
         return nesting.returned(result, results, self._updated, arrays.is_array)
+
+    def _places_in(self, result: tuple[Any, ...]) -> dict[str, int]:
+        """Empty, unless it holds only arrays and None. Matching it anew would take longer than a launch."""
+        kinds = tuple(map(type, result))
+        if kinds not in self._places:
+            marks = tuple(None if each is None else place for place, each in enumerate(result))
+            is_flat = all(each is None or arrays.is_array(each) for each in result)
+            self._places[kinds] = (
+                nesting.returned(marks, self._form.results, self._updated, lambda each: type(each) is int)
+                if is_flat
+                else {}
+            )
+        return self._places[kinds]
 
     def _set_up(self, named: Named, given: Named, held: Held) -> None:
         """Again whenever what it has prepared may have changed. Only torch can tell that an array has not."""

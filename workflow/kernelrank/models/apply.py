@@ -52,12 +52,12 @@ class Site:
             raise KernelrankError(f"{chosen.study} cannot be applied: {chosen.error}")
         self.chosen, self.parts = chosen, parts.find(model, chosen.at)
         captured = serial.load(Path(chosen.capture, sites.CAPTURED), sites.Captured)
-        self._returns: dict[str, Any] = {}
+        self._returns: dict[str, Callable[[Named], Any]] = {}
         forms = {}
         for name, choice in chosen.winners.choices.items():
             exchange = samples.load_exchange(chosen.capture, captured.sizes[name].stem)
             forms[name] = dataclasses.replace(exchange.form, size=captured.sizes[name].values, choice=choice)
-            self._returns[name] = exchange.returns
+            self._returns[name] = nesting.filler(exchange.returns)
         self._table = Table(chosen.study, forms, chosen.winners.codes, gradients=tuple(captured.gradients))
         self._choosers = [
             Chooser(
@@ -121,7 +121,7 @@ class Site:
                 outputs = self._outputs(decision.call, decision.form, named)
             finally:
                 inside[0] = False
-            return nesting.filled(self._returns[str(decision.form.size[SIZE])], named | outputs)
+            return self._returns[str(decision.form.size[SIZE])](named | outputs)
 
         return parts.untraced(call)
 

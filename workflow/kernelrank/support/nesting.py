@@ -127,13 +127,23 @@ def slots(outline: Any) -> list[str]:
     return [outline.name] if _is_slot(outline) else [name for _, item in items(outline) for name in slots(item)]
 
 
-def filled(outline: Any, leaves: Mapping[str, Any], opened: bool = False) -> Any:
+def filler(outline: Any, opened: bool = False) -> Callable[[Mapping[str, Any]], Any]:
+    """A function from the leaves to the whole. The outline is looked through only now."""
     if _is_slot(outline):
-        return leaves[outline.name]
+        return lambda leaves: leaves[outline.name]
     if not slots(outline):
-        return outline
-    whole = _rebuilt(outline, [filled(item, leaves, opened) for _, item in items(outline)])
-    return whole.instance() if isinstance(whole, Fields) and not opened else whole
+        return lambda _: outline
+    parts, is_object = [filler(item, opened) for _, item in items(outline)], isinstance(outline, Fields) and not opened
+
+    def fill(leaves: Mapping[str, Any]) -> Any:
+        whole = _rebuilt(outline, [part(leaves) for part in parts])
+        return whole.instance() if is_object else whole
+
+    return fill
+
+
+def filled(outline: Any, leaves: Mapping[str, Any], opened: bool = False) -> Any:
+    return filler(outline, opened)(leaves)
 
 
 def assembled(outlines: Mapping[str, Any], leaves: Mapping[str, Any]) -> Named:
