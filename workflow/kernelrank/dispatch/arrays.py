@@ -9,6 +9,10 @@ from typing import Any
 
 from kernelrank.dispatch.table import Layout
 
+ARRAYS = (("torch", "Tensor"), ("numpy", "ndarray"), ("cupy", "ndarray"), ("jax", "Array"))
+
+_libraries: dict[type, str | None] = {}
+
 
 def module(library: str) -> Any:
     return sys.modules.get(library) or importlib.import_module(library)
@@ -16,10 +20,10 @@ def module(library: str) -> Any:
 
 def library_of(value: Any) -> str | None:
     """None for what is no array."""
-    for library, kind in (("torch", "Tensor"), ("numpy", "ndarray"), ("cupy", "ndarray"), ("jax", "Array")):
-        if isinstance(value, getattr(sys.modules.get(library), kind, ())):
-            return library
-    return None
+    if (kind := type(value)) not in _libraries:
+        found = (each for each, name in ARRAYS if isinstance(value, getattr(sys.modules.get(each), name, ())))
+        _libraries[kind] = next(found, None)
+    return _libraries[kind]
 
 
 def is_array(value: Any) -> bool:

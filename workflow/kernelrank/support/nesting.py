@@ -7,6 +7,7 @@ from typing import Any
 
 Named = dict[str, Any]
 Test = Callable[[Any], bool]
+ATOMS, CONTAINERS = frozenset({bool, int, float, str, type(None)}), (list, tuple, Mapping)
 
 
 @dataclass(frozen=True)
@@ -71,16 +72,20 @@ def mapped_items(value: Any, function: Callable[[Any], Any]) -> Any:
     return _rebuilt(value, [function(item) for _, item in items(value)]) if items(value) else value
 
 
+def _parts(value: Any, within: tuple[int, ...]) -> Mapping[Any, Any]:
+    """A container's items, or an object's attributes. Code is never opened."""
+    if type(value) in ATOMS or id(value) in within or callable(value) or isinstance(value, ModuleType):
+        return {}
+    return dict(items(value)) if isinstance(value, CONTAINERS) else getattr(value, "__dict__", {})
+
+
 def opened(value: Any, is_leaf: Test, within: tuple[int, ...] = ()) -> Any:
-    """With `Fields` in place of each object that holds a leaf, such as a model's cache. Code is never opened."""
-    if is_leaf(value) or id(value) in within or callable(value) or isinstance(value, ModuleType | Fields):
-        return value
-    is_container = isinstance(value, Mapping | list | tuple)
-    parts = dict(items(value)) if is_container else getattr(value, "__dict__", {})
+    """With `Fields` in place of each object that holds a leaf, such as a model's cache."""
+    parts = {} if is_leaf(value) or isinstance(value, Fields) else _parts(value, within)
     inner = [opened(item, is_leaf, (*within, id(value))) for item in parts.values()]
     if not holds(inner, is_leaf):
         return value
-    if is_container and (type(value) is dict or not isinstance(value, Mapping)):
+    if type(value) is dict or isinstance(value, list | tuple):
         return _rebuilt(value, inner)
     fields = Fields(zip(parts, inner, strict=True))
     fields.kind = type(value)
@@ -91,8 +96,21 @@ def flattened(values: Mapping[str, Any], is_leaf: Test) -> Named:
     """By flat name, all that lies in the containers and objects that hold a leaf, and the other values whole."""
     flat: Named = {}
     for name, value in values.items():
-        split(name, opened(value, is_leaf), lambda each: holds(each, is_leaf), lambda _: True, flat)
+        _flatten(name, value, is_leaf, (), flat)
     return flat
+
+
+def _flatten(name: str, value: Any, is_leaf: Test, within: tuple[int, ...], flat: Named) -> bool:
+    """Whether it is or holds a leaf. One pass must do, since a model's cache comes this way at every call."""
+    if type(value) is Fields:  # an object that was left whole in it leads back to one around it
+        split(name, value, lambda each: holds(each, is_leaf), lambda _: True, flat)
+        return holds(value, is_leaf)
+    is_one, holds_one = is_leaf(value), False
+    inner: Named = {}
+    for key, item in () if is_one else _parts(value, within).items():
+        holds_one |= _flatten(f"{name}[{key}]", item, is_leaf, (*within, id(value)), inner)
+    flat.update(inner if holds_one else {name: value})
+    return is_one or holds_one
 
 
 def split(name: str, value: Any, opens: Test, is_leaf: Test, leaves: Named) -> Any:
