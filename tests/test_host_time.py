@@ -37,12 +37,10 @@ class Gate(torch.nn.Module):
 def test_only_the_sites_own_part_of_each_pass_counts(monkeypatch, trains, expected_ms):
     monkeypatch.setattr(host_time, "time", SimpleNamespace(perf_counter=lambda: CLOCK[0], monotonic=float))
     model = torch.nn.ModuleList([Gate(), Gate()])
-    found = parts.find(model, "Gate")
     site = SimpleNamespace(
         chosen=SimpleNamespace(study="gate"),
-        parts=found,
+        parts=parts.find(model, "Gate"),
         replacements=[lambda x, gate=gate: Costing.apply(x * gate.weight, 3, 5) for gate in model],
-        undo=lambda: [part.undo() for part in found],
     )
 
     def step(patch):

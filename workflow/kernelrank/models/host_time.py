@@ -13,6 +13,7 @@ import torch
 
 from kernelrank.models.apply import Site
 from kernelrank.models.model import tensors_in
+from kernelrank.models.parts import untraced
 
 # So many pairs of steps give a median, unless they take longer than this.
 PAIRS, PATIENCE_S = 30, 1.5
@@ -22,17 +23,21 @@ class Timed:
     """Put into a model like the winners, it times each call of the sites, with its part of the backward pass."""
 
     def __init__(self, sites: Sequence[Site], with_winners: bool) -> None:
-        self._sites, self._with_winners, self._is_inside = sites, with_winners, False
+        self._is_inside = False
+        self._calls = [
+            (part, untraced(self._timed(site.chosen.study, replacement if with_winners else part.original)))
+            for site in sites
+            for part, replacement in zip(site.parts, site.replacements, strict=True)
+        ]
         self._spans: list[tuple[str, list[float]]] = []  # a site's study, and moments within one stretch of its work
 
     def install(self) -> None:
-        for site in self._sites:
-            for part, replacement in zip(site.parts, site.replacements, strict=True):
-                part.replace(self._timed(site.chosen.study, replacement if self._with_winners else part.original))
+        for part, call in self._calls:
+            part.replace(call)
 
     def undo(self) -> None:
-        for site in self._sites:
-            site.undo()
+        for part, _ in self._calls:
+            part.undo()
 
     def seconds(self, step: Callable[["Timed"], object]) -> dict[str, float]:
         self._spans, spent = [], defaultdict[str, float](float)
