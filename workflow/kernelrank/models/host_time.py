@@ -40,6 +40,8 @@ class Timed:
             part.undo()
 
     def seconds(self, step: Callable[["Timed"], object]) -> dict[str, float]:
+        """Of the second of two steps, since the first finds the allocator and the caches as other code left them."""
+        step(self)
         self._spans, spent = [], defaultdict[str, float](float)
         step(self)
         for study, moments in self._spans:
@@ -92,7 +94,6 @@ def _backward_moments(ends: set[Any], before: set[Any]) -> list[float]:
 def saved_ms(sites: Sequence[Site], step: Callable[[Timed], object]) -> dict[str, float]:
     """In one step, by the site's study. `step` runs one with what it is given in place."""
     without, winning = Timed(sites, False), Timed(sites, True)
-    without.seconds(step)  # to warm up
     deadline, pairs = time.monotonic() + PATIENCE_S, list[tuple[dict[str, float], dict[str, float]]]()
     while not pairs or (len(pairs) < PAIRS and time.monotonic() < deadline):
         pairs.append((without.seconds(step), winning.seconds(step)))
