@@ -4,6 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from modelled import ENV, model_study, site_study, statuses
+
 torch = pytest.importorskip("torch")
 
 from kernelrank.models import host_time, parts  # noqa: E402
@@ -55,3 +57,31 @@ def test_only_the_sites_own_part_of_each_pass_counts(monkeypatch, trains, expect
         patch.undo()
 
     assert host_time.saved_ms([site], step) == {"gate": pytest.approx(expected_ms)}
+
+
+def test_each_of_the_steps_that_time_a_site_has_the_whole_timeout(project):
+    model = """
+        import time
+        import torch
+
+        class Slow(torch.nn.Module):
+            def forward(self, x):
+                time.sleep(0.02)
+                return x.tanh()
+
+        def load():
+            return torch.nn.Sequential(Slow())
+
+        def step(model, x):
+            time.sleep(0.6)
+            return model(x)
+
+        def inputs(batch):
+            return {"x": torch.randn(batch)}
+    """
+    study = model_study({"b2": {"batch": 2}}, ours=["s"]) | {"fixed": "all"}
+    study["variants"]["ours"]["timeout"] = 2
+    project.write({"model.py": model, "tanh.py": "def run(x): return x.tanh()"})
+    project.configure(m=study, s=site_study("Slow", quick="tanh.py")).run(env=ENV)
+
+    assert statuses(project.summary()["studies"]["m"]) == {"eager": "ok", "ours": "ok"}

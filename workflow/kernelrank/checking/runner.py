@@ -122,7 +122,7 @@ class Runner(ABC):
         """What is known about it that would explain a wrong result."""
         return []
 
-    def host_savings_ms(self) -> dict[str, float]:
+    def host_savings_ms(self, beat: Callable[[], None]) -> dict[str, float]:
         """By the study of each site that it applies, the host's time that the winners save in the calls of one run."""
         return {}
 

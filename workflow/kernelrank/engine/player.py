@@ -234,7 +234,7 @@ class Player:
         return Habits(watch.synchronises, watch.other_streams, self.runner.copies_result, *self._device.adapter())
 
     def host_savings_ms(self) -> dict[str, float]:
-        return self.runner.host_savings_ms()
+        return self.runner.host_savings_ms(self._beat)
 
     def energy(self) -> tuple[float, float] | None:
         return energy.measure(self.runner, self._stopwatch.run_s, self._beat)

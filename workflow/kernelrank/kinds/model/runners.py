@@ -127,11 +127,16 @@ class ModelRunner(_WithObjects):
         }
         return Observed(tuned, counts)
 
-    def host_savings_ms(self) -> dict[str, float]:
+    def host_savings_ms(self, beat: Callable[[], None]) -> dict[str, float]:
         if not self._applied or self._replay:
             return {}
-        savings = host_time.saved_ms(self._applied.sites, self._step_with)
-        self._model.use(self._applied)
+
+        def step(patch: host_time.Timed) -> None:
+            beat()
+            self._step_with(patch)
+
+        savings = host_time.saved_ms(self._applied.sites, step)
+        self._model.use(self._applied)  # outside the time of its next run
         return savings
 
     def suspicions(self) -> list[str]:
