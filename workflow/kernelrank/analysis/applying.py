@@ -87,6 +87,7 @@ def _add_measured(outcome: VariantResult, standings: Standings, name: str) -> No
     for size, at in outcome.sizes.items():
         if (plain := standings.time(twin, size)) and (own := standings.time(name, size)):
             at.predicted_saving_ms = sum(each.by_size_ms.get(size, 0.0) for each in outcome.applied.values())
-            at.saving_ms = (plain - own).value
-            if interval := (plain - own).interval():
+            saved = plain - own
+            at.saving_ms = saved.value
+            if interval := saved.interval():
                 at.saving_error_ms = (interval[1] - interval[0]) / 2

@@ -87,12 +87,15 @@ class TorchCaller(Caller):
 
         return max((math.sqrt(squares(each) / each.numel()) for each in self._float_weights()), default=0.0)
 
+    def _free_bytes(self) -> int:
+        self.device.make_room()
+        return self.device.free_and_total_bytes()[0]
+
     @contextlib.contextmanager
     def weights_moved(self, amount: float, seed: int) -> Iterator[None]:
         """The true ones wait on the host, if they would take half of what the device has free."""
         rng, weights = torch.Generator(self.torch_device).manual_seed(WEIGHT_SEEDS + seed), self._float_weights()
-        self.device.make_room()
-        is_short = 2 * sum(each.nbytes for each in weights) > self.device.free_and_total_bytes()[0]
+        is_short = bool(weights) and self._free_bytes() < 2 * sum(each.nbytes for each in weights)
         with contextlib.ExitStack() as stack:
             for piece in (each for weight in weights for each in _pieces(weight)):
                 stack.callback(piece.copy_, piece.to("cpu" if is_short else piece.device, copy=True))
