@@ -26,7 +26,9 @@ ROWS = (1, 16, 256)
 
 def package(name: str, calls: list[dict[str, Any]]) -> Package:
     variant = sys.modules[f"{name}.nothing"] = ModuleType("nothing")
-    vars(variant)["run"] = lambda x0: x0.view(x0.shape)
+    # A result that lay in the same memory twice running would be copied.
+    results = itertools.cycle([torch.ones(1), torch.ones(1)])
+    vars(variant)["run"] = lambda x0: next(results)
     forms = {}
     for place, inputs in enumerate(calls):
         layouts = {key: arrays.layout_of(each) for key, each in inputs.items() if key != "eps"}

@@ -7,9 +7,11 @@ import sys
 import textwrap
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 from kernelrank.dispatch.arrays import layout_of
+from kernelrank.dispatch.calling import Call
 from kernelrank.dispatch.choosing import Chooser
 from kernelrank.dispatch.table import Choice, Code, Form, Output, Table
 from kernelrank.support.nesting import Slot
@@ -300,10 +302,21 @@ def test_code_that_needs_aligned_arrays_gets_no_others():
 
 def test_a_call_that_differs_in_any_way_from_the_last_is_decided_anew():
     torch = pytest.importorskip("torch")
-    usual, ran = {"x": torch.ones(4, 4), "n": 1}, SimpleNamespace(run=lambda x: 2 * x)
-    form = Form({}, {"x": layout_of(usual["x"])}, {"n": 1}, {}, {}, Choice("v"))
+    usual, ran = {"x": torch.ones(4, 4), "n": 1, "window": (3, 3)}, SimpleNamespace(run=lambda x: 2 * x)
+    form = Form({}, {"x": layout_of(usual["x"])}, {"n": 1, "window": (3, 3)}, {}, {}, Choice("v"))
     chooser = Chooser(Table("s", {"only": form}, {"v": Code("v")}), lambda *_: (ran, []))
     tensors = torch.ones(4, 5), torch.ones(4, 4).T, torch.ones(4, 4).double(), None
+    others = {"n": 2}, {"n": torch.ones(1)}, {"more": 1}, {"window": (3, 4)}, {"window": (3, torch.full((), 3))}
 
-    for other in [*({"x": each} for each in tensors), {"n": 2}, {"n": torch.ones(1)}, {"more": 1}]:
+    for other in [*({"x": each} for each in tensors), *others]:
         assert [bool(chooser.choose(each).call) for each in (usual, usual, usual | other)] == [True, True, False], other
+
+
+@pytest.mark.parametrize("name", ["scale", "lambda", "a.b", "it's", "ﬁt"])
+def test_a_variant_gets_each_input_by_its_own_name_whatever_that_is(name):
+    inputs, ran = {"x": np.ones(4), name: 3}, SimpleNamespace(run=lambda x, **rest: x * rest[name])
+    outputs, results = {"out": Output((4,), "float64")}, {"out": Slot("out")}
+    form = Form({}, {"x": layout_of(inputs["x"])}, {name: 3}, outputs, results, Choice("v"))
+    call = Call(ran, [], Code("v", library="numpy"), form, inputs)
+
+    assert [call(inputs | {name: factor})["out"].tolist() for factor in (3, 5)] == [[3] * 4, [5] * 4]

@@ -42,7 +42,7 @@ def test_only_the_sites_own_part_of_each_pass_counts(monkeypatch, trains, expect
     site = SimpleNamespace(
         chosen=SimpleNamespace(study="gate"),
         parts=parts.find(model, "Gate"),
-        replacements=[lambda x, gate=gate: Costing.apply(x * gate.weight, 3, 5) for gate in model],
+        replacements=[lambda args, _, gate=gate: Costing.apply(args[0] * gate.weight, 3, 5) for gate in model],
     )
 
     def step(patch):

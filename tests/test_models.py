@@ -231,11 +231,11 @@ def test_a_calls_arguments_get_their_names_and_reach_the_original_again(args, op
         return {"a": a, "b": b, "rest": rest, "c": c} | others
 
     part = Part("original", original, [])
-    part.arguments(tuple(map(str, args)), dict.fromkeys(options))  # an earlier call leaves nothing behind
-    named = part.arguments(args, options)
+    part.values(tuple(map(str, args)), dict.fromkeys(options))  # an earlier call leaves nothing behind
+    named = part.values(args, options)
 
     assert list(named.items()) == list(original(*args, **options).items())
-    assert part.with_own(named)(**named) == named
+    assert part.with_own(named)(**named) == named == part.arguments(args, options)
 
 
 def test_try_works_on_a_site_and_on_the_model(tuned):

@@ -45,7 +45,7 @@ studies:
       fused: {source: benchmarks/models/rms_norm.py}
 
   decode:
-    time_budget: 8  # the host sets the pace, and needs many rounds
+    time_budget: 20  # the host sets the pace, and needs many rounds
     model: benchmarks/models/llama.py
     sizes: {token: {batch: 4, tokens: 512, decodes: true}}
     variants:

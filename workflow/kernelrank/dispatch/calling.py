@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from types import MappingProxyType, ModuleType
 from typing import Any, NamedTuple
 
-from kernelrank.dispatch import arrays, naming, torch_modes, tuning
+from kernelrank.dispatch import arrays, naming, torch_modes, tuning, written
 from kernelrank.dispatch.table import Code, Form, Output, gradient_of
 from kernelrank.support import nesting
 
@@ -17,6 +17,7 @@ Named = dict[str, Any]
 # The inputs that the caller promises not to change, each with a token of that promise.
 Held = Mapping[str, object]
 NONE: Held = MappingProxyType({})
+HOOKS = ("setup", "reset", "run", "collect")
 
 
 def mapped(value: Any, function: Callable[[Any], Any]) -> Any:
@@ -50,39 +51,50 @@ class Call:
         self._converts = {arrays.library_of(value) for value in flat.values()} - {code.library, None}
         self._updated = {name: each.start for name, each in form.outputs.items() if each.start in flat}
         self._pins = tuning.pins(modules, form.choice.tuned)
-        self._hooks = {name: self._bound(getattr(hooks, name, None), inputs) for name in ("setup", "reset", "collect")}
-        self._run = self._bound(hooks.run, inputs)
-        self._asked = {name for hook in (self._run, *self._hooks.values()) for name in getattr(hook, "names", ())}
+        functions = {name: each for name in HOOKS if callable(each := getattr(hooks, name, None))}
+        offered = [*inputs, *form.results, "state"]
+        self._asked = {name for each in functions.values() for name in naming.asked(each, offered)}
         asked = [name for name in form.outputs if self._asked & {name, nesting.root(name)}]
         self.filled = [name for name in asked if name not in self._updated]
+        self._started = self._starter()
+        names = [*inputs, *self._whole(dict.fromkeys([*self._updated, *self.filled]))]
+        self._setup = self._bound(functions.get("setup"), names)
+        self._reset, self._run, self._collect = (
+            self._bound(functions.get(name), [*names, "state"] if self._setup else names) for name in HOOKS[1:]
+        )
+        self._sole = next(iter(form.outputs)) if len(form.results) == 1 == len(form.outputs) else ""
+        self._ready: type | None = None  # the class of a result that is this output as it stands
         self._state: Named = {}
         self._prepared_for: list[_Stamp] | None = None
         self._copies: set[str] | None = None  # the outputs that it returns in memory which it uses again
         self._places: dict[tuple[type, ...], dict[str, int]] = {}  # of the outputs in a tuple, by its items' classes
 
-    def _bound(self, function: Callable[..., Any] | None, inputs: Named) -> Any:
+    def _starter(self) -> Callable[[Named], Named]:
+        """From the flat inputs, it gives the outputs that are there before the variant runs."""
+        starts = {name: f"flat[{start!r}]" for name, start in self._updated.items()}
+        starts |= {name: f"made(flat[{self._first!r}], *specs[{name!r}])" for name in self.filled}
+        specs = {name: (each.shape, each.dtype, each.start == "zero") for name, each in self._form.outputs.items()}
+        return written.function("flat", written.dictionary(starts), made=arrays.made, specs=specs)
+
+    def _whole(self, outputs: Named) -> Named:
+        results = self._form.results
+        return outputs if outputs.keys() <= results.keys() else nesting.assembled(results, outputs)
+
+    def _bound(self, function: Callable[..., Any] | None, names: list[str]) -> Any:
         """A function of all names, which passes on those that this one asks for."""
-        if not callable(function):
+        if function is None:
             return None
         size = self._form.size | self._form.choice.params
         size = naming.with_torch_dtypes(function, size) if self._code.library == "torch" else size
-        settled = {name: size[name] for name in naming.asked(function, size) if name not in inputs}
-        names = naming.asked(function, [*inputs, *self._form.results, "state"])
+        passed = {name: f"size[{name!r}]" for name in naming.asked(function, size)}
+        passed |= {name: f"named[{name!r}]" for name in naming.asked(function, names)}
         call = torch_modes.as_called(function, self._form.scalars)
-
-        def hook(named: Named) -> Any:
-            return call(**settled, **{name: named[name] for name in names if name in named})
-
-        hook.names = names  # type: ignore[attr-defined]
-        return hook
+        return written.function("named", f"call({written.keywords(passed)})", call=call, size=size)
 
     def asks_for(self, name: str) -> bool:
         return name in self._asked
 
     def __call__(self, inputs: Named, held: Held = NONE) -> Named:
-        return self._checked(inputs, held)
-
-    def _checked(self, inputs: Named, held: Held) -> Named:
         if self._copies is None:
             return self._first_call(inputs, held)
         if not self._converts:
@@ -100,8 +112,8 @@ class Call:
         try:
             held = dict.fromkeys(inputs, object()) | dict(held)
             with torch_modes.rehearsal(inputs):
-                earlier = self._checked(spare, held)
-            outputs = self._checked(inputs, held)
+                earlier = Call.__call__(self, spare, held)
+            outputs = Call.__call__(self, inputs, held)
         except BaseException:
             self._copies = None
             raise
@@ -111,27 +123,25 @@ class Call:
             if name not in self._updated and arrays.is_array(value) and name in earlier
             if arrays.address(value) == arrays.address(earlier[name])
         }
+        if arrays.is_array(outputs.get(self._sole)) and not (self._updated or self._copies):
+            self._ready = type(outputs[self._sole])
         return outputs | {name: arrays.copied(outputs[name]) for name in self._copies}
 
     def _outputs(self, own: Named, given: Named, held: Held) -> Named:
-        form, hooks = self._form, self._hooks
-        flat = own if self._is_flat else nesting.flattened(own, arrays.is_array)
-        outputs = {name: flat[start] for name, start in self._updated.items()}
-        for name in self.filled:
-            spec = form.outputs[name]
-            outputs[name] = arrays.made(flat[self._first], spec.shape, spec.dtype, spec.start == "zero")
-        named = outputs if outputs.keys() <= form.results.keys() else nesting.assembled(form.results, outputs)
-        named = named | own
+        outputs = self._started(own if self._is_flat else nesting.flattened(own, arrays.is_array))
+        named = self._whole(outputs) | own if outputs else own
         for tuner, cache in self._pins:
             tuner.cache = cache
-        if hooks["setup"]:
+        if self._setup:
             self._set_up(named, given, held)
-            named |= self._state
-        if hooks["reset"]:
-            hooks["reset"](named)
+            named = named | self._state
+        if self._reset:
+            self._reset(named)
         result = self._run(named)
-        if hooks["collect"] and (collected := hooks["collect"](named)) is not None:
+        if self._collect and (collected := self._collect(named)) is not None:
             result = collected
+        if type(result) is self._ready:
+            return {self._sole: result}
         for name, value in self._by_name(result).items():
             if name not in self._updated:
                 outputs[name] = arrays.copied(value) if name in (self._copies or ()) else value
@@ -145,8 +155,8 @@ class Call:
         results = self._form.results
         if type(result) is tuple and (places := self._places_in(result)):
             return {name: result[place] for name, place in places.items()}
-        if len(results) == 1 == len(self._form.outputs) and arrays.is_array(result):
-            return dict.fromkeys(self._form.outputs, result)
+        if self._sole and arrays.is_array(result):
+            return {self._sole: result}
         result = nesting.opened(result, arrays.is_array)
         if not (arrays.is_array(result) or isinstance(result, dict | list | tuple | int | float) or _is_number(result)):
             return {}
@@ -171,7 +181,7 @@ class Call:
         flat = nesting.flattened(prepared, arrays.is_array)
         now = [_Stamp(value, _version(value), held.get(nesting.root(name))) for name, value in flat.items()]
         if self._prepared_for is None or not all(map(_Stamp.is_same, self._prepared_for, now)):
-            self._state = {"state": self._hooks["setup"](named)}
+            self._state = {"state": self._setup(named)}
             self._prepared_for = now
 
 
@@ -207,12 +217,12 @@ class BothPasses(Call):
         zeros = {
             name: arrays.made(first, specs[name].shape, specs[name].dtype, True) for name in self._forward.upstream
         }
-        outputs = self._checked(inputs | {gradient_of(name): each for name, each in zeros.items()}, held)
+        outputs = super().__call__(inputs | {gradient_of(name): each for name, each in zeros.items()}, held)
         return {name: outputs[name] for name in specs}
 
     def gradients(self, inputs: Named, upstream: Named) -> list[Any]:
         plain = {name: mapped(value, lambda array: array.detach()) for name, value in inputs.items()}
-        outputs = self._checked(plain | {gradient_of(name): each for name, each in upstream.items()}, NONE)
+        outputs = super().__call__(plain | {gradient_of(name): each for name, each in upstream.items()})
         return [outputs[name] for name in self._wanted]
 
 

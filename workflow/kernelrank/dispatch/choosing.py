@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from types import ModuleType
 from typing import Any
 
-from kernelrank.dispatch import arrays
+from kernelrank.dispatch import arrays, written
 from kernelrank.dispatch.calling import Call, Named, call_for
 from kernelrank.dispatch.table import Code, Form, Table
 from kernelrank.support import nesting
@@ -25,6 +25,11 @@ KEYS = {
 }
 
 OFFSETS = {"torch": "{0}.data_ptr() % {1}", "cupy": "{0}.data.ptr % {1}"}
+
+
+def is_plain(value: Any) -> bool:
+    """It holds no array, and cannot change."""
+    return all(map(is_plain, value)) if type(value) is tuple else type(value) in PLAIN
 
 
 def scalar(value: Any) -> Any:
@@ -86,7 +91,7 @@ class Chooser:
         return decision
 
     def _key_for(self, inputs: Named) -> Callable[[Named], Any]:
-        """Straight-line code for inputs with these names and kinds, since a loop would cost a microsecond more."""
+        """For inputs with these names and kinds."""
         parts = ["len(given)"]
         for place, (name, value) in enumerate(inputs.items()):
             fields = KEYS.get(arrays.library_of(value) or "", "{0}, type({0})" if type(value) in PLAIN else "_key({0})")
@@ -96,8 +101,8 @@ class Chooser:
             parts.append(
                 fields.replace("{0}", f"(v{place} := given[{name!r}])", 1).format(f"v{place}", self._alignment)
             )
-        text = f"lambda given: ({', '.join(parts)},)"
-        return self._keys.get(text) or self._keys.setdefault(text, eval(text))
+        text = f"({', '.join(parts)},)"
+        return self._keys.setdefault(text, written.function("given", text, _key=_key, _misaligned=_misaligned))
 
     def _decide(self, inputs: Named) -> Decision:
         flat = nesting.flattened(inputs, arrays.is_array)
@@ -145,7 +150,7 @@ def _never(given: Named) -> bool:
 def _likeness(inputs: Named, alignment: int) -> Callable[[Named], bool]:
     """A quick test for inputs like these. torch.compile's guard compares tensors in a third of the time of a key."""
     tensors = {name: value for name, value in inputs.items() if arrays.library_of(value) == "torch"}
-    plain = {name: value for name, value in inputs.items() if type(value) in PLAIN}
+    plain = {name: value for name, value in inputs.items() if is_plain(value)}
     if not tensors or len(tensors) + len(plain) < len(inputs):
         return _never
     try:
@@ -154,16 +159,12 @@ def _likeness(inputs: Named, alignment: int) -> Callable[[Named], bool]:
     except (AttributeError, TypeError):  # it is private to torch, and an export outlives this release
         return _never
     parts = [f"len(given) == {len(inputs)}", f"check({', '.join(f'given[{name!r}]' for name in tensors)})"]
-    parts += [
-        f"type(v := given[{name!r}]) is {type(value).__name__} and v == plain[{name!r}]"
-        for name, value in plain.items()
-    ]
+    for number, (name, value) in enumerate(plain.items()):
+        is_equal = f" or type(v) is type(plain[{number}]) and v == plain[{number}]" if type(value) in PLAIN else ""
+        parts.append(f"((v := given[{name!r}]) is plain[{number}]{is_equal})")
     for name, value in tensors.items() if alignment > 1 else ():
         parts.append(f"given[{name!r}].data_ptr() % {alignment} == {value.data_ptr() % alignment}")
-    test: Callable[[Named], bool] = eval(
-        f"lambda given: {' and '.join(parts)}", {"check": check, "plain": plain, "NoneType": type(None)}
-    )
-    return test
+    return written.function("given", " and ".join(parts), check=check, plain=tuple(plain.values()))
 
 
 def _key(given: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from kernelrank.dispatch import torch_modes
-from kernelrank.dispatch.calling import BothPasses, Call, duplicate
+from kernelrank.dispatch.calling import HOOKS, BothPasses, Call, duplicate
 from kernelrank.dispatch.choosing import Chooser
 from kernelrank.dispatch.package import hooks_of
 from kernelrank.dispatch.table import Code, Form, Table
@@ -24,7 +24,6 @@ from kernelrank.support import code_text, files, nesting, serial, usercode
 from kernelrank.support.errors import KernelrankError
 
 ORIGINAL = "original"
-HOOKS = ("setup", "reset", "run", "collect")
 
 
 def original_of(part: parts.Part, form: Form) -> Callable[..., Any]:
@@ -105,32 +104,30 @@ class Site:
         size = form.size | exchange.form.size
         return dataclasses.replace(form, size=size, arrays=calls.signature(named)[0], outputs=exchange.form.outputs)
 
-    def _replacement(self, part: parts.Part, chooser: Chooser) -> Callable[..., Any]:
+    def _replacement(self, part: parts.Part, chooser: Chooser) -> parts.Handler:
         compiled, inside = functools.cache(lambda: torch.compile(part.original, dynamic=False)), [False]
 
-        def call(*args: Any, **options: Any) -> Any:
+        def call(args: tuple[Any, ...], options: Named) -> Any:
             if inside[0]:  # a variant may call the function that it replaces
                 return part.original(*args, **options)
-            named = part.own() | part.arguments(args, options)
+            named = part.values(args, options)
             inside[0] = True
             try:
                 decision = chooser.counted(named)
                 if not (decision.form and decision.call):
                     is_compiled = decision.form and decision.form.choice.compiled
                     return (compiled() if is_compiled else part.original)(*args, **options)
-                outputs = self._outputs(decision.call, decision.form, named)
+                is_tracked = torch.is_grad_enabled()
+                outputs = self._tracked(decision.call, decision.form, named) if is_tracked else decision.call(named)
             finally:
                 inside[0] = False
             return self._returns[str(decision.form.size[SIZE])](named | outputs)
 
-        return parts.untraced(call)
+        return call
 
-    def _outputs(self, call: Call, form: Form, named: Named) -> Named:
-        trained = (
-            {name: each for name, each in tensors_in(named).items() if each.requires_grad}
-            if torch.is_grad_enabled()
-            else {}
-        )
+    def _tracked(self, call: Call, form: Form, named: Named) -> Named:
+        """The outputs, with their place in autograd's graph."""
+        trained = {name: each for name, each in tensors_in(named).items() if each.requires_grad}
         is_checked = trained.keys() <= set(self._table.gradients)
         if not trained or (is_checked and call.keeps_graph):
             return call(named)

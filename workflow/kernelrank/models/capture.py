@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from kernelrank.config.model import Subject
+from kernelrank.dispatch.choosing import PLAIN
 from kernelrank.formats.measurements import Values
 from kernelrank.formats.sites import Captured, SiteSize
 from kernelrank.models import calls, parts, samples, steps
@@ -50,8 +51,8 @@ class _Recorder:
         self.step, self.size_name, self.size = 0, "", Values()
         self._is_inside = False
 
-    def replacement(self, part: parts.Part) -> Callable[..., Any]:
-        def record(*args: Any, **options: Any) -> Any:
+    def replacement(self, part: parts.Part) -> parts.Handler:
+        def record(args: tuple[Any, ...], options: Named) -> Any:
             if self._is_inside:
                 return part.original(*args, **options)
             self._is_inside = True
@@ -60,7 +61,7 @@ class _Recorder:
             finally:
                 self._is_inside = False
 
-        return parts.untraced(record)
+        return record
 
     def _record(self, part: parts.Part, arguments: Named, call: Callable[[], Any]) -> Any:
         own = part.own()
@@ -142,7 +143,7 @@ def _described(value: Any) -> str:
         return f"{str(value.dtype).removeprefix('torch.')} {list(value.shape)}{strides}"
     if isinstance(value, tuple | list):
         return f"({', '.join(map(_described, value))})"
-    return repr(value) if type(value) in parts.PLAIN else f"a {type(value).__name__}"
+    return repr(value) if type(value) in PLAIN else f"a {type(value).__name__}"
 
 
 def capture(subject: Subject, folder: Path) -> Captured:

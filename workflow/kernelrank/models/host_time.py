@@ -12,8 +12,8 @@ from typing import Any
 import torch
 
 from kernelrank.models.apply import Site
-from kernelrank.models.model import tensors_in
-from kernelrank.models.parts import untraced
+from kernelrank.models.model import Named, tensors_in
+from kernelrank.models.parts import Handler, Part
 
 # So many pairs of steps give a median, unless they take longer than this.
 PAIRS, PATIENCE_S = 30, 1.5
@@ -25,7 +25,7 @@ class Timed:
     def __init__(self, sites: Sequence[Site], with_winners: bool) -> None:
         self._is_inside = False
         self._calls = [
-            (part, untraced(self._timed(site.chosen.study, replacement if with_winners else part.original)))
+            (part, self._timed(site.chosen.study, replacement if with_winners else _original(part)))
             for site in sites
             for part, replacement in zip(site.parts, site.replacements, strict=True)
         ]
@@ -48,14 +48,14 @@ class Timed:
             spent[study] += moments[-1] - moments[0] if moments else 0.0
         return spent
 
-    def _timed(self, study: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*args: Any, **options: Any) -> Any:
+    def _timed(self, study: str, function: Handler) -> Handler:
+        def call(args: tuple[Any, ...], options: Named) -> Any:
             if self._is_inside:
-                return function(*args, **options)
+                return function(args, options)
             before = _nodes((args, options))
             self._is_inside, start = True, time.perf_counter()
             try:
-                result = function(*args, **options)
+                result = function(args, options)
             finally:
                 self._is_inside = False
                 self._spans.append((study, [start, time.perf_counter()]))
@@ -63,6 +63,10 @@ class Timed:
             return result
 
         return call
+
+
+def _original(part: Part) -> Handler:
+    return lambda args, options: part.original(*args, **options)
 
 
 def _nodes(value: Any) -> set[Any]:

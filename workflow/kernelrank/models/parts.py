@@ -10,12 +10,14 @@ import os
 import pkgutil
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
 from kernelrank.analysis.sites import pattern_of
+from kernelrank.dispatch import written
+from kernelrank.dispatch.choosing import is_plain
 from kernelrank.dispatch.torch_modes import AUTOCAST, as_called, autocast_now
 from kernelrank.models.model import Named
 from kernelrank.support import digests, usercode
@@ -23,17 +25,30 @@ from kernelrank.support.errors import KernelrankError, suggestion
 
 # Among a call's values: tells apart modules that have the same weights' shapes and other code inside.
 MAKE = "_make"
-PLAIN = (bool, int, float, str, type(None))
 HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+# The name of a value, and the dict and the key that it lies at.
+Place = tuple[str, dict[str, Any], str]
+# Takes a call's arguments, those in order and those by name, and gives its result.
+Handler = Callable[[tuple[Any, ...], Named], Any]
+
+
+@functools.cache
+def _untraced() -> Any:
+    """Made on first use, since it imports the compiler."""
+    return torch.compiler.disable(lambda function, args, options: function(args, options))
 
 
 class _Replacement:
-    def __init__(self, part: "Part", function: Callable[..., Any]) -> None:
+    """torch.compile goes around it. Other callers are spared what that costs."""
+
+    def __init__(self, part: "Part", function: Handler) -> None:
         functools.update_wrapper(self, part.original, updated=())  # callers such as transformers' read the signature
-        self.part, self._function = part, function
+        self.part, self._function, self._untraced = part, function, _untraced()
 
     def __call__(self, /, *args: Any, **options: Any) -> Any:
-        return self._function(*args, **options)
+        if torch.compiler.is_compiling():
+            return self._untraced(self._function, args, options)
+        return self._function(args, options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of the model gets its own code back, since this is bound to the first one's weights."""
@@ -47,9 +62,12 @@ class Part:
         self.original: Callable[..., Any] = original.part.original if isinstance(original, _Replacement) else original
         self.path, self._holders, self._signature = path, holders, _signature(self.original)
         self._before: list[Any] = []
-        self._binders: dict[tuple[Any, ...], Callable[[tuple[Any, ...], Named], Named]] = {}
+        self._binders: dict[Any, Callable[[tuple[Any, ...], Named], Named]] = {}
+        self._places: list[Place] = []  # of its own values
+        self._watched: list[dict[Any, Any]] = []
+        self._as_found: list[dict[Any, Any]] = []
 
-    def replace(self, function: Callable[..., Any]) -> None:
+    def replace(self, function: Handler) -> None:
         """An earlier replacement is undone."""
         for holder, key in self._holders:
             if isinstance(earlier := holder.get(key), _Replacement):
@@ -64,34 +82,41 @@ class Part:
         self._before = []
 
     def arguments(self, args: tuple[Any, ...], options: Named) -> Named:
-        """By name, with the defaults. `inspect` is slow, so it is asked once for each way to call."""
-        way = len(args), *options
-        if way not in self._binders:
-            self._binders[way] = self._binder(len(args), options)
-        return self._binders[way](args, options)
-
-    def _binder(self, count: int, keywords: Iterable[str]) -> Callable[[tuple[Any, ...], Named], Named]:
-        bound = self._signature.bind(*[None] * count, **dict.fromkeys(keywords))
-        bound.apply_defaults()
-        defaults: Named = {}
-        kinds = {name: each.kind for name, each in self._signature.parameters.items()}
-        for name, value in bound.arguments.items():
-            defaults |= value if kinds[name] is inspect.Parameter.VAR_KEYWORD else {name: value}
-        in_order = [name for name, kind in kinds.items() if kind < inspect.Parameter.VAR_POSITIONAL]
-        rest = next((name for name, kind in kinds.items() if kind is inspect.Parameter.VAR_POSITIONAL), None)
-
-        def bind(args: tuple[Any, ...], options: Named) -> Named:
-            named = defaults | options
-            named.update(zip(in_order, args, strict=False))
-            if rest:
-                named[rest] = args[len(in_order) :]
-            return named
-
-        return bind
+        """By name, with the defaults."""
+        return self._binder(len(args), options, [])(args, options)
 
     def own(self) -> Named:
         """What it goes by, beside a call's arguments."""
-        return autocast_now()
+        if self._watched != self._as_found:
+            self._look_inside()
+        return {name: holder[key] for name, holder, key in self._places} | autocast_now()
+
+    def values(self, args: tuple[Any, ...], options: Named) -> Named:
+        """Both of those. `inspect` is slow, so it is asked once for each way to call."""
+        if self._watched != self._as_found:
+            self._look_inside()
+        way = (len(args), *options) if options else len(args)
+        if way not in self._binders:
+            self._binders[way] = self._binder(len(args), options, self._places)
+        named = self._binders[way](args, options)
+        return named | autocast_now() if torch._C._is_any_autocast_enabled() else named
+
+    def _look_inside(self) -> None:
+        """A function has nothing inside."""
+
+    def _binder(self, count: int, options: Named, places: list[Place]) -> Callable[[tuple[Any, ...], Named], Named]:
+        self._signature.bind(*[None] * count, **options)
+        found = {name: f"holders[{number}][{key!r}]" for number, (name, _, key) in enumerate(places)}
+        defaults = {name: each.default for name, each in self._signature.parameters.items()}
+        for number, (name, each) in enumerate(self._signature.parameters.items()):
+            if each.kind is each.VAR_POSITIONAL:
+                found[name] = f"args[{number}:]"
+            elif each.kind is not each.VAR_KEYWORD:
+                is_given = number < count and each.kind is not each.KEYWORD_ONLY
+                found[name] = f"args[{number}]" if is_given else f"defaults[{name!r}]"
+        found |= {name: f"options[{name!r}]" for name in options}
+        holders = tuple(holder for _, holder, _ in places)
+        return written.function("args, options", written.dictionary(found), holders=holders, defaults=defaults)
 
     def _by_name(self, function: Callable[..., Any], named: Named, own: Named) -> Callable[..., Any]:
         """The function, for values like these. What goes where is settled here, outside the original's time."""
@@ -133,14 +158,11 @@ class ModulePart(Part):
         self._watched = [*(each._modules for each in modules), *hooks]
         self._as_found = list(map(dict, self._watched))
         kinds = [type(each).__name__ for each in modules]
-        self._make = digests.digest([*kinds, *(place for place, each in enumerate(hooks) for _ in each)])
+        make = digests.digest([*kinds, *(place for place, each in enumerate(hooks) for _ in each)])
         self._places = [place for place in _places(self.module) if place[0] not in self._signature.parameters]
+        self._places.append((MAKE, {MAKE: make}, MAKE))
+        self._binders.clear()
         self._copy: tuple[list[Any], Any] = ([], self.module)
-
-    def own(self) -> Named:
-        if self._watched != self._as_found:
-            self._look_inside()
-        return {name: holder[key] for name, holder, key in self._places} | {MAKE: self._make} | super().own()
 
     def with_own(self, named: Named, compiled: bool = False) -> Callable[..., Any]:
         own = self.own()
@@ -156,28 +178,18 @@ class ModulePart(Part):
         return self._by_name(function, named, own)
 
 
-def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
-    """torch.compile goes around it. Other callers are spared what that costs."""
-    disabled = torch.compiler.disable(function)
-    return lambda *args, **options: (disabled if torch.compiler.is_compiling() else function)(*args, **options)
-
-
-def _places(module: Any) -> Iterator[tuple[str, dict[str, Any], str]]:
+def _places(module: Any) -> Iterator[Place]:
     for path, each in module.named_modules():
         attributes = [
             key
             for key, value in vars(each).items()
-            if (torch.is_tensor(value) or _is_plain(value)) and not key.startswith("_")
+            if (torch.is_tensor(value) or is_plain(value)) and not key.startswith("_")
             if key != "training" or each is module
         ]
         for holder, keys in ((each._parameters,) * 2, (each._buffers,) * 2, (vars(each), attributes)):
             for key in keys:
                 name = re.sub(r"\W", "_", f"{path}.{key}".lstrip("."))
                 yield "_" * name[0].isdigit() + name, holder, key
-
-
-def _is_plain(value: Any) -> bool:
-    return all(map(_is_plain, value)) if type(value) is tuple else type(value) in PLAIN
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:
