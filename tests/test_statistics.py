@@ -144,7 +144,7 @@ def test_verdicts(statuses, verdict):
     assert verdict_of(statuses) == verdict
 
 
-def play(costs_s, spread):
+def play(costs_s, spread, budget_s=2):
     clock, order, rng = [0.0], [], random.Random(4)
 
     def turn_of(name):
@@ -155,12 +155,17 @@ def play(costs_s, spread):
 
         return turn
 
-    take_turns([turn_of(name) for name in costs_s], StoppingRule(budget_s=2), rng, lambda: clock[0])
+    take_turns([turn_of(name) for name in costs_s], StoppingRule(budget_s), rng, lambda: clock[0])
     return order
 
 
 def test_tight_samples_stop_early_and_noisy_ones_go_on():
     assert (len(play({"a": 0.001}, 0.0001)), len(play({"a": 0.001}, 0.1))) == (11, 60)
+
+
+@pytest.mark.parametrize(("budget_s", "noise", "rounds"), [(1, 0.3, 60), (20, 0.3, 600), (99, 0.3, 1200), (20, 0, 11)])
+def test_a_larger_budget_buys_more_rounds_where_the_noise_needs_them(budget_s, noise, rounds):
+    assert len(play({"a": 0.001}, noise, budget_s)) == rounds
 
 
 @pytest.mark.parametrize(("time", "wobble", "tight"), [(1.02, 0.004, False), (1.2, 0.004, True), (5, 0.02, False)])

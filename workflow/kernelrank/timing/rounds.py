@@ -23,6 +23,8 @@ FINEST_MS = 0.00001
 SHARE_OF_LAG, COARSEST = 0.05, 0.01
 # Among a few turns, one that is off by this share leaves no rank certain. More turns may take another budget, or this.
 DISTURBED, OVERTIME_S = 0.05, 0.5
+# A larger budget than the usual one buys as many times more rounds, up to so many times.
+USUAL_BUDGET_S, MAX_STRETCH = 2.0, 20
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,10 @@ class StoppingRule:
     # Fewer rounds give no trustworthy spread, and more buy little once the noise is drift.
     min_rounds: int = 10
     max_rounds: int = 60
+
+    @property
+    def last_round(self) -> int:
+        return round(self.max_rounds * min(max(self.budget_s / USUAL_BUDGET_S, 1), MAX_STRETCH))
 
     def are_tight(self, variants: Sequence[Sequence[float]]) -> bool:
         """Each variant is the medians of its turns."""
@@ -70,10 +76,10 @@ def take_turns(
     turns: Sequence[Turn], rule: StoppingRule, rng: random.Random, now: Callable[[], float] = time.perf_counter
 ) -> None:
     takers = [_Taker(turn) for turn in turns]
-    for number in range(1, rule.max_rounds + 1):
+    for number in range(1, rule.last_round + 1):
         if not takers:
             return
-        closing = number == rule.max_rounds or rule.are_tight([taker.medians for taker in takers])
+        closing = number == rule.last_round or rule.are_tight([taker.medians for taker in takers])
         rng.shuffle(takers)
         staying = []
         for taker in takers:
